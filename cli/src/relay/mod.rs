@@ -1,0 +1,10 @@
+//! `tidegate relay`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`relay` is not built yet")
+}

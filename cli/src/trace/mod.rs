@@ -1,0 +1,1 @@
+//! Recorded arrivals, read from CSV.

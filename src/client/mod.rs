@@ -1,0 +1,1 @@
+//! Admission on the calling side.

@@ -1,0 +1,1 @@
+//! Admission for gRPC servers.

@@ -1,0 +1,1 @@
+//! Admission for HTTP servers.
