@@ -1,0 +1,174 @@
+//! Where time comes from. Inside the engine, a time is a count of nanoseconds from no particular origin.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use crate::sync::unmodelled::AtomicU64;
+use crate::sync::{AcqRel, Acquire, Relaxed};
+
+pub(crate) type Nanos = u64;
+
+pub(crate) const NANOS_PER_SECOND: f64 = 1e9;
+
+pub(crate) fn nanos(duration: Duration) -> Nanos {
+    Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
+}
+
+/// Saturates where `Duration::from_secs_f64` would panic.
+pub(crate) fn duration(seconds: f64) -> Duration {
+    Duration::from_nanos((seconds * NANOS_PER_SECOND).round() as Nanos)
+}
+
+/// An engine's source of time.
+///
+/// The default reads the processor's counter, which is the cheapest. A [`ManualClock`] converts into one.
+#[derive(Clone, Debug)]
+pub struct Clock(Source);
+
+#[derive(Clone, Debug)]
+enum Source {
+    Counter(quanta::Clock),
+    Standard(Instant),
+    Manual(ManualClock),
+}
+
+impl Default for Clock {
+    /// The first call in a process calibrates the counter, which may take 200 ms.
+    fn default() -> Self {
+        Self(Source::Counter(quanta::Clock::new()))
+    }
+}
+
+impl Clock {
+    /// The operating system's monotonic clock, for machines whose cores disagree about the time.
+    pub fn standard() -> Self {
+        Self(Source::Standard(Instant::now()))
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Nanos {
+        match &self.0 {
+            Source::Counter(counter) => counter.delta_as_nanos(0, counter.raw()),
+            Source::Standard(origin) => nanos(origin.elapsed()),
+            Source::Manual(manual) => manual.0.now.load(Acquire),
+        }
+    }
+
+    pub(crate) fn manual(&self) -> Option<&ManualClock> {
+        match &self.0 {
+            Source::Manual(manual) => Some(manual),
+            _ => None,
+        }
+    }
+}
+
+impl From<ManualClock> for Clock {
+    fn from(clock: ManualClock) -> Self {
+        Self(Source::Manual(clock))
+    }
+}
+
+/// A clock that moves only when told to, for tests and simulations. Clones share one time.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let clock = tidegate::ManualClock::new();
+/// clock.advance(Duration::from_millis(250));
+/// assert_eq!(clock.now(), Duration::from_millis(250));
+/// ```
+#[derive(Clone, Debug)]
+pub struct ManualClock(Arc<Manual>);
+
+#[derive(Debug)]
+struct Manual {
+    now: AtomicU64,
+    /// How many alarms are set, so that `advance` takes no lock when there are none.
+    alarms_set: AtomicU64,
+    next_alarm: AtomicU64,
+    alarms: Mutex<BTreeMap<(Nanos, u64), Waker>>,
+}
+
+/// Leaves a new clock 36 years to step back.
+const MANUAL_ORIGIN: Nanos = 1 << 60;
+
+impl ManualClock {
+    /// A clock that stands at zero.
+    pub fn new() -> Self {
+        Self(Arc::new(Manual {
+            now: AtomicU64::new(MANUAL_ORIGIN),
+            alarms_set: AtomicU64::new(0),
+            next_alarm: AtomicU64::new(0),
+            alarms: Mutex::default(),
+        }))
+    }
+
+    /// How far the clock is past its start.
+    pub fn now(&self) -> Duration {
+        Duration::from_nanos(self.0.now.load(Acquire).saturating_sub(MANUAL_ORIGIN))
+    }
+
+    /// Moves time forward, and wakes the waiters that are due. The clock stops after 500 years.
+    pub fn advance(&self, step: Duration) {
+        let now = self.shift(|now| now.saturating_add(nanos(step)));
+        if self.0.alarms_set.load(Relaxed) > 0 {
+            self.ring(now);
+        }
+    }
+
+    /// Moves time back, as a faulty clock would.
+    pub fn rewind(&self, step: Duration) {
+        self.shift(|now| now.saturating_sub(nanos(step)));
+    }
+
+    fn shift(&self, to: impl Fn(Nanos) -> Nanos) -> Nanos {
+        let (Ok(before) | Err(before)) = self.0.now.fetch_update(AcqRel, Acquire, |now| Some(to(now)));
+        to(before)
+    }
+
+    fn alarms(&self) -> MutexGuard<'_, BTreeMap<(Nanos, u64), Waker>> {
+        self.0.alarms.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn ring(&self, now: Nanos) {
+        let mut due = Vec::new();
+        let mut alarms = self.alarms();
+        while let Some(alarm) = alarms.first_entry().filter(|alarm| alarm.key().0 <= now) {
+            due.push(alarm.remove());
+        }
+        drop(alarms);
+        due.into_iter().for_each(Waker::wake);
+    }
+
+    /// Wakes `waker` once the clock reaches `at`, unless the alarm is dropped first.
+    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Alarm {
+        let key = (at, self.0.next_alarm.fetch_add(1, Relaxed));
+        self.0.alarms_set.fetch_add(1, Relaxed);
+        self.alarms().insert(key, waker.clone());
+        // A write to the time orders this against `advance`: one of the two sees the other.
+        self.advance(Duration::ZERO);
+        Alarm { clock: self.clone(), key }
+    }
+}
+
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Alarm {
+    clock: ManualClock,
+    key: (Nanos, u64),
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        // A waker may own the task that holds other alarms, so it is dropped outside the lock.
+        let _waker = self.clock.alarms().remove(&self.key);
+        self.clock.0.alarms_set.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,126 @@
+//! Why work was refused, and when to try again.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::clock::{Nanos, nanos};
+
+/// Why work was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Reason {
+    /// The class has used up its rate, or its next tokens belong to waiters.
+    Rate,
+    /// More work is in flight than this priority may join.
+    InFlight,
+    /// A [`Sensor`](crate::Sensor) reads more than this priority may add to.
+    Sensor,
+    /// The class's rate is overridden to zero, or its downstream asked for a pause.
+    Paused,
+    /// The class is closed for good.
+    Closed,
+    /// The cost is above the burst set for the class, so no wait would help.
+    CostTooLarge,
+    /// The class already has [`Class::MAX_WAITERS`](crate::Class::MAX_WAITERS) waiters.
+    QueueFull,
+    /// The wait outlasted its timeout, or would have at the current rate.
+    Timeout,
+}
+
+impl Reason {
+    /// Every reason.
+    pub const ALL: &'static [Reason] = &[
+        Reason::Rate,
+        Reason::InFlight,
+        Reason::Sensor,
+        Reason::Paused,
+        Reason::Closed,
+        Reason::CostTooLarge,
+        Reason::QueueFull,
+        Reason::Timeout,
+    ];
+
+    /// The name in snake case, fit for a metric label.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Reason::Rate => "rate",
+            Reason::InFlight => "in_flight",
+            Reason::Sensor => "sensor",
+            Reason::Paused => "paused",
+            Reason::Closed => "closed",
+            Reason::CostTooLarge => "cost_too_large",
+            Reason::QueueFull => "queue_full",
+            Reason::Timeout => "timeout",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A refusal to admit work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rejected {
+    reason: Reason,
+    wait: Nanos,
+}
+
+/// The hint when only a person can change the answer.
+const UNKNOWN_WAIT: Duration = Duration::from_secs(1);
+
+impl Rejected {
+    pub(crate) fn new(reason: Reason, retry_after: Duration) -> Self {
+        Self::after(reason, nanos(retry_after))
+    }
+
+    #[inline]
+    pub(crate) fn after(reason: Reason, wait: Nanos) -> Self {
+        Self { reason, wait }
+    }
+
+    pub(crate) fn indefinitely(reason: Reason) -> Self {
+        Self::new(reason, UNKNOWN_WAIT)
+    }
+
+    /// Why the work was refused.
+    #[inline]
+    pub fn reason(&self) -> Reason {
+        self.reason
+    }
+
+    /// When a retry could first succeed if nothing else changes. Never zero.
+    ///
+    /// It is one second when no wait is known to help: for a closed class, a pause with no expiry, or a
+    /// cost that never fits.
+    #[inline]
+    pub fn retry_after(&self) -> Duration {
+        Duration::from_nanos(self.wait())
+    }
+
+    #[inline]
+    pub(crate) fn wait(&self) -> Nanos {
+        self.wait.max(1)
+    }
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = match self.reason {
+            Reason::Rate => "the class is over its rate",
+            Reason::InFlight => "too much work is in flight",
+            Reason::Sensor => "a sensor is over its limit",
+            Reason::Paused => "the class is paused",
+            Reason::QueueFull => "too many callers are waiting",
+            Reason::Timeout => "no permit within the timeout",
+            Reason::Closed => return f.write_str("rejected: the class is closed"),
+            Reason::CostTooLarge => return f.write_str("rejected: the cost is above the class's burst"),
+        };
+        write!(f, "rejected: {cause}; retry after {:?}", self.retry_after())
+    }
+}
+
+impl std::error::Error for Rejected {}
