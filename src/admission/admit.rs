@@ -1,0 +1,296 @@
+//! Admitting a request and ending it. Nothing here locks, and nothing allocates once a thread is warm.
+
+use super::bucket::Pace;
+use super::counters::{Count, Outcome};
+use super::guard::{SHUT, UNLIMITED};
+use super::lease::{LEASE_TIME, Lane};
+use super::pacing::PROMISED_BURST;
+use super::samples::{Sample, Timing};
+use super::state::ClassState;
+use crate::clock::{NANOS_PER_SECOND, Nanos};
+use crate::sync::{Acquire, Relaxed};
+use crate::{Reason, Rejected};
+
+/// A class is busy, and gets lanes, when this many calls come within `BUSY_TIME`: 10,000 a second.
+const BUSY_CALLS: u64 = 32;
+const BUSY_TIME: Nanos = 3_200_000;
+
+/// A lease holds at most this fraction of the burst, and of the room under the guard, so that one thread
+/// cannot leave the others without.
+const LEASE_DIVISOR: u32 = 8;
+
+/// What a class allows at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) now: Nanos,
+    pub(super) rate: f64,
+    pub(super) burst: u32,
+    pub(super) pace: Pace,
+    /// The most work in flight that the class may join.
+    pub(super) limit: i64,
+}
+
+impl ClassState {
+    #[inline]
+    pub(super) fn admit_one(&self) -> Result<Timing, Rejected> {
+        let lane = self.lanes.mine();
+        let Some(current) = lane.filter(|lane| lane.is_current(self.epoch.load(Relaxed))) else {
+            return self.admit(1);
+        };
+        match current.spend() {
+            Some(0) => Ok(Timing { started: 0, weight: 0 }),
+            Some(weight) => Ok(Timing { started: self.gate.clock.now(), weight }),
+            None => {
+                let reading = self.gate.clock.now();
+                let Some(wait) = current.refusal_left(reading) else {
+                    return self.admit_at(reading, lane, 1);
+                };
+                current.counters.add_alone(Count::Rejected(Reason::Rate), 1);
+                Err(Rejected::after(Reason::Rate, wait))
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn admit(&self, cost: u32) -> Result<Timing, Rejected> {
+        let make_lane = || self.lanes.is_used().then(|| self.lanes.mine_or(Lane::new)).flatten();
+        self.admit_at(self.gate.clock.now(), self.lanes.mine().or_else(make_lane), cost)
+    }
+
+    #[inline(never)]
+    fn admit_at(&self, reading: Nanos, lane: Option<&Lane>, cost: u32) -> Result<Timing, Rejected> {
+        match self.decide(reading, lane, cost) {
+            Ok(Some(weight)) => return Ok(Timing { started: reading, weight }),
+            Ok(None) => {}
+            Err(rejected) => {
+                self.reject(reading, lane, rejected)?;
+                self.gate.guard.add(1);
+            }
+        }
+        Ok(self.start(reading, lane, cost))
+    }
+
+    /// Admits on a new lease, and gives the timing's weight, or else takes one request's tokens and its
+    /// place in flight.
+    #[inline]
+    fn decide(&self, reading: Nanos, lane: Option<&Lane>, cost: u32) -> Result<Option<u32>, Rejected> {
+        // The epoch is read before the terms, so a lease is never newer than what it was granted on.
+        let unspent = lane.map_or(0, |lane| {
+            lane.report(&self.gate.guard);
+            lane.surrender(self.epoch.load(Acquire))
+        });
+        let terms = self.terms(self.gate.steady(reading), cost)?;
+        if unspent > 0 {
+            self.bucket.give_back(terms.now, terms.pace, unspent);
+        }
+        self.yield_to_waiters(&terms, cost)?;
+        let Some(lane) = lane.filter(|_| cost == 1) else {
+            return self.enter(&terms, cost).map(|()| None);
+        };
+        let size = self.lease_size(lane, &terms);
+        let decision = if size == 1 {
+            self.enter(&terms, 1).map(|()| None)
+        } else {
+            self.take(&terms, 1, size).map(|tokens| {
+                lane.grant(tokens, lane.admitted());
+                lane.spend()
+            })
+        };
+        decision.map_err(|rejected| self.remember(rejected, reading, lane, terms.pace, size))
+    }
+
+    /// Keeps the thread off an empty bucket until a whole lease has accrued.
+    fn remember(&self, rejected: Rejected, reading: Nanos, lane: &Lane, pace: Pace, size: u32) -> Rejected {
+        if rejected.reason() != Reason::Rate || self.in_shadow() || self.pinned_until.load(Relaxed) != 0 {
+            return rejected;
+        }
+        let wait = rejected.wait().saturating_add(pace.time_for(f64::from(size - 1)));
+        lane.refuse(reading, wait);
+        Rejected::after(Reason::Rate, wait)
+    }
+
+    #[inline]
+    fn lease_size(&self, lane: &Lane, terms: &Terms) -> u32 {
+        let by_rate = (terms.rate * (LEASE_TIME as f64 / NANOS_PER_SECOND)) as u32;
+        if !self.leases || by_rate < 2 {
+            return 1;
+        }
+        let room = self.room(terms).min(terms.burst);
+        lane.next_size(terms.now, by_rate.min(room / LEASE_DIVISOR))
+    }
+
+    pub(super) fn room(&self, terms: &Terms) -> u32 {
+        (terms.limit - self.gate.guard.in_flight()).clamp(0, u32::MAX.into()) as u32
+    }
+
+    /// Applies the tick's increase and reads what holds now, or says why nothing of this cost can pass.
+    #[inline]
+    pub(super) fn terms(&self, now: Nanos, cost: u32) -> Result<Terms, Rejected> {
+        self.refill(now);
+        if self.closed.load(Relaxed) {
+            return Err(Rejected::indefinitely(Reason::Closed));
+        }
+        if self.live.burst().is_some_and(|burst| cost > burst) {
+            return Err(Rejected::indefinitely(Reason::CostTooLarge));
+        }
+        let held_until = self.held_until.load(Relaxed);
+        if now < held_until {
+            return Err(Rejected::after(Reason::Paused, held_until - now));
+        }
+        let (rate, limit) = match self.pinned(now) {
+            Some(rate) if rate > 0.0 => (rate, UNLIMITED),
+            Some(_) => return Err(self.paused(now)),
+            None if self.live.is_fixed() => (self.learned_rate(), UNLIMITED),
+            None => {
+                (self.learned_rate(), self.gate.guard.limit(self.live.priority(), self.greedy.load(Relaxed)))
+            }
+        };
+        let burst = self.burst_at(rate);
+        let burst = if cost > burst { self.stretch_burst(cost) } else { burst };
+        Ok(Terms { now, rate, burst, pace: Pace::new(rate, burst), limit })
+    }
+
+    /// Lets the bucket fill to `cost`, so that cheaper requests do not keep resetting it to the burst.
+    #[cold]
+    fn stretch_burst(&self, cost: u32) -> u32 {
+        self.large_cost.store(cost, Relaxed);
+        cost
+    }
+
+    #[cold]
+    fn paused(&self, now: Nanos) -> Rejected {
+        match self.pinned_until.load(Relaxed) {
+            Nanos::MAX => Rejected::indefinitely(Reason::Paused),
+            until => Rejected::after(Reason::Paused, until.saturating_sub(now)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn yield_to_waiters(&self, terms: &Terms, cost: u32) -> Result<(), Rejected> {
+        match self.waiters() {
+            0 => Ok(()),
+            ahead => {
+                Err(Rejected::after(Reason::Rate, terms.pace.time_for(f64::from(ahead) + f64::from(cost))))
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn take(&self, terms: &Terms, least: u32, most: u32) -> Result<u32, Rejected> {
+        let taken = self.bucket.take(terms.now, terms.pace, least, most);
+        if least > 1 && taken.is_ok() && self.large_cost.load(Relaxed) == least {
+            self.large_cost.store(0, Relaxed);
+        }
+        taken.map_err(|wait| Rejected::after(Reason::Rate, wait))
+    }
+
+    /// Refuses early, and without a write, what the guard would refuse.
+    #[inline]
+    pub(super) fn check_guard(&self, terms: &Terms) -> Result<(), Rejected> {
+        let hopeless = self.gate.guard.in_flight() >= terms.limit && self.live.promised_rate.get() == 0.0;
+        if hopeless { Err(self.guard_refusal(terms)) } else { Ok(()) }
+    }
+
+    fn guard_refusal(&self, terms: &Terms) -> Rejected {
+        let reason = if terms.limit == SHUT { Reason::Sensor } else { Reason::InFlight };
+        Rejected::after(reason, self.gate.guard.retry_after())
+    }
+
+    /// Takes one request's tokens and its place in flight, or neither.
+    #[inline]
+    pub(super) fn enter(&self, terms: &Terms, cost: u32) -> Result<(), Rejected> {
+        self.check_guard(terms)?;
+        self.take(terms, cost, cost)?;
+        if !self.gate.guard.enter(terms.limit) {
+            self.pass_shut_guard(terms, cost)?;
+            self.gate.guard.add(1);
+        }
+        Ok(())
+    }
+
+    /// Lets a request that has its tokens past the guard if the user's floor covers it.
+    #[cold]
+    pub(super) fn pass_shut_guard(&self, terms: &Terms, cost: u32) -> Result<(), Rejected> {
+        let promised = self.live.promised_rate.get();
+        let pace = Pace::new(promised, self.burst_at(promised).max(PROMISED_BURST).max(cost));
+        if promised > 0.0 && self.promised.take(terms.now, pace, cost, cost).is_ok() {
+            return Ok(());
+        }
+        self.bucket.give_back(terms.now, terms.pace, cost);
+        Err(self.guard_refusal(terms))
+    }
+
+    /// Counts a refusal. It is `Ok` if shadow mode lets the request in after all.
+    pub(super) fn reject(
+        &self,
+        reading: Nanos,
+        lane: Option<&Lane>,
+        rejected: Rejected,
+    ) -> Result<(), Rejected> {
+        if self.in_shadow() && rejected.reason() != Reason::Closed {
+            self.count(reading, lane, Count::WouldReject, 1);
+            return Ok(());
+        }
+        self.count(reading, lane, Count::Rejected(rejected.reason()), 1);
+        Err(rejected)
+    }
+
+    /// Counts a request that has its tokens and its place in flight, and starts its clock.
+    #[inline]
+    pub(super) fn start(&self, reading: Nanos, lane: Option<&Lane>, cost: u32) -> Timing {
+        self.count(reading, lane, Count::Admitted, 1);
+        if cost > 1 {
+            self.count(reading, lane, Count::ExtraTokens, u64::from(cost - 1));
+        }
+        Timing { started: reading, weight: 1 }
+    }
+
+    #[inline]
+    fn count(&self, reading: Nanos, lane: Option<&Lane>, count: Count, amount: u64) {
+        match lane {
+            Some(lane) => lane.counters.add_alone(count, amount),
+            None => {
+                let calls = self.counters.add(count, amount) + 1;
+                if calls.is_multiple_of(BUSY_CALLS) && matches!(count, Count::Admitted | Count::Rejected(_)) {
+                    self.open_lanes_if_busy(reading);
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn open_lanes_if_busy(&self, reading: Nanos) {
+        if reading.wrapping_sub(self.pace_checked_at.swap(reading, Relaxed)) <= BUSY_TIME {
+            self.lanes.mine_or(Lane::new);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end(&self, timing: Timing, outcome: Outcome) {
+        if timing.weight > 0 {
+            self.sample(timing, outcome);
+        }
+        let absorbed = match self.lanes.mine() {
+            Some(lane) => {
+                lane.counters.add_alone(Count::Ended(outcome), 1);
+                lane.absorb_end()
+            }
+            None => {
+                self.counters.add(Count::Ended(outcome), 1);
+                false
+            }
+        };
+        if !absorbed {
+            self.gate.guard.add(-1);
+        }
+    }
+
+    #[inline(never)]
+    fn sample(&self, timing: Timing, outcome: Outcome) {
+        // A clock that stepped back measured nothing.
+        if let Some(latency) = self.gate.clock.now().checked_sub(timing.started) {
+            let nanos = latency.min(i64::MAX as u64) as i64 as f32;
+            self.gate.samples.push(Sample { nanos, slot: self.slot, weight: timing.weight, outcome });
+        }
+    }
+}

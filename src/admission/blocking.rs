@@ -1,0 +1,62 @@
+//! Waiting by parking the thread, with no runtime.
+
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use super::wait::{Progress, Wait};
+use super::waiters::{Answer, Ask};
+use super::{Class, Permit, Reservation};
+use crate::Rejected;
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+impl Class {
+    /// Blocks the thread until a request of `cost` tokens is admitted. Waiters are served in the order
+    /// they came, and the time spent waiting is no latency.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// let export = engine.class("export", tidegate::Priority::Bulk)?;
+    /// export.admit_blocking(1, Some(Duration::from_secs(5)))?.success();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the class is closed, its line is full, the cost never fits, or `timeout` passes. A timeout that
+    /// the current rate cannot meet is refused at once.
+    pub fn admit_blocking(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
+        self.block_for(Ask::Permit(cost), timeout).map(|_| self.granted_permit(cost))
+    }
+
+    /// Blocks the thread until there is a token, then reserves up to `most`. See [`Reservation`].
+    ///
+    /// # Errors
+    /// As [`admit_blocking`](Self::admit_blocking).
+    pub fn reserve_blocking(&self, most: u32, timeout: Option<Duration>) -> Result<Reservation, Rejected> {
+        self.block_for(Ask::UpTo(most), timeout).map(|tokens| Reservation::new(self, tokens))
+    }
+
+    fn block_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
+        if let granted @ Ok(_) = self.state.grant_now(ask) {
+            return granted;
+        }
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        let mut wait = Wait::new(&self.state, ask, timeout);
+        loop {
+            match wait.poll(&waker) {
+                Progress::Answered(answer) => return answer,
+                Progress::Pending(Some(time)) => thread::park_timeout(time),
+                Progress::Pending(None) => thread::park(),
+            }
+        }
+    }
+}

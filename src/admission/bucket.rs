@@ -1,0 +1,139 @@
+//! A token bucket in one word.
+//!
+//! The word is the moment at which the bucket was empty. The tokens in it are the time since then, capped
+//! at the burst, over the time a token takes. So nothing has to refill it, and a refusal writes nothing.
+
+use crate::clock::{NANOS_PER_SECOND, Nanos};
+use crate::sync::{AtomicU64, Relaxed};
+
+/// The word counts sixteenths of a nanosecond, so that rounding a token's time costs under 0.1 % at
+/// 10 million a second. It wraps every 36 years, and only differences are used.
+const UNITS_PER_NANO: u64 = 16;
+
+/// The most time that a bucket holds: nine years, well inside the word's range.
+const MAX_CREDIT: f64 = (1_u64 << 62) as f64;
+
+/// A racing thread with a later reading leaves the word a little ahead. A day ahead means it has wrapped.
+const WRAPPED: i64 = -86_400 * 1_000_000_000 * UNITS_PER_NANO as i64;
+
+/// A rate and a burst, in the bucket's units.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pace {
+    per_token: f64,
+    capacity: i64,
+}
+
+impl Pace {
+    #[inline]
+    pub(crate) fn new(rate: f64, burst: u32) -> Self {
+        let per_token = NANOS_PER_SECOND * UNITS_PER_NANO as f64 / rate;
+        Self { per_token, capacity: Self::span(per_token, burst) }
+    }
+
+    /// Rounds down, so that a full bucket pays for its burst however it is split.
+    #[inline]
+    fn span(per_token: f64, tokens: u32) -> i64 {
+        (per_token * f64::from(tokens)).min(MAX_CREDIT) as i64
+    }
+
+    #[inline]
+    fn price(self, tokens: u32) -> i64 {
+        Self::span(self.per_token, tokens)
+    }
+
+    /// Lets the bucket hold `time` beyond its burst, for a waiter who was woken that late.
+    pub(crate) fn with_grace(self, time: Nanos) -> Self {
+        Self { capacity: self.capacity.saturating_add((time * UNITS_PER_NANO) as i64), ..self }
+    }
+
+    pub(crate) fn time_for(self, tokens: f64) -> Nanos {
+        (self.per_token * tokens / UNITS_PER_NANO as f64) as Nanos
+    }
+
+    #[inline]
+    fn credit(self, empty_at: u64, now: u64) -> i64 {
+        let elapsed = now.wrapping_sub(empty_at) as i64;
+        if elapsed < WRAPPED { self.capacity } else { elapsed.min(self.capacity) }
+    }
+
+    /// The tokens taken and the word after it, or the wait for `least` tokens.
+    #[inline]
+    fn take(self, empty_at: u64, now: u64, least: u32, most: u32) -> Result<(u32, u64), Nanos> {
+        let credit = self.credit(empty_at, now);
+        let missing = self.price(least) - credit;
+        if missing > 0 {
+            return Err((missing as u64).div_ceil(UNITS_PER_NANO));
+        }
+        let taken = if least == most || credit >= self.price(most) {
+            most
+        } else {
+            // The price rounds down, so half a unit more finds the last token that the credit pays for.
+            (((credit as f64 + 0.5) / self.per_token) as u32).min(most).max(least)
+        };
+        Ok((taken, now.wrapping_sub((credit - self.price(taken)).max(0) as u64)))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Bucket {
+    empty_at: AtomicU64,
+    /// The latest time seen. An earlier reading counts as this one, so a clock that steps back takes no
+    /// token away. A race may leave it slightly behind, which only delays tokens.
+    latest: AtomicU64,
+}
+
+impl Bucket {
+    pub(crate) fn full(now: Nanos, pace: Pace) -> Self {
+        let empty_at = now.wrapping_mul(UNITS_PER_NANO).wrapping_sub(pace.capacity as u64);
+        Self { empty_at: AtomicU64::new(empty_at), latest: AtomicU64::new(now) }
+    }
+
+    /// One CAS loop around `step`, which gets the word and the time in the word's units.
+    #[inline]
+    fn update<T>(&self, now: Nanos, step: impl Fn(u64, u64) -> Result<(T, u64), Nanos>) -> Result<T, Nanos> {
+        let now = now.max(self.latest.load(Relaxed));
+        let mut empty_at = self.empty_at.load(Relaxed);
+        loop {
+            let (result, next) = step(empty_at, now.wrapping_mul(UNITS_PER_NANO))?;
+            // The word guards no other memory, so its own order of changes is all that matters.
+            match self.empty_at.compare_exchange_weak(empty_at, next, Relaxed, Relaxed) {
+                Ok(_) => {
+                    self.latest.store(now, Relaxed);
+                    return Ok(result);
+                }
+                Err(current) => empty_at = current,
+            }
+        }
+    }
+
+    /// Takes as many tokens as there are from `least` to `most`, or says how long `least` will take.
+    #[inline]
+    pub(crate) fn take(&self, now: Nanos, pace: Pace, least: u32, most: u32) -> Result<u32, Nanos> {
+        self.update(now, |empty_at, now| pace.take(empty_at, now, least, most))
+    }
+
+    /// Returns unspent tokens. What would overflow the burst is cut off when the bucket is next read.
+    pub(crate) fn give_back(&self, now: Nanos, pace: Pace, tokens: u32) {
+        let _ = self.update(now, |empty_at, now| {
+            let credit = pace.credit(empty_at, now).saturating_add(pace.price(tokens)).min(pace.capacity);
+            Ok(((), now.wrapping_sub(credit as u64)))
+        });
+    }
+
+    /// Keeps the number of tokens across a change of pace: the same time would buy more at a higher rate.
+    pub(crate) fn convert(&self, now: Nanos, from: Pace, to: Pace) {
+        let _ = self.update(now, |empty_at, now| {
+            let credit = from.credit(empty_at, now).max(0) as f64 * (to.per_token / from.per_token);
+            Ok(((), now.wrapping_sub((credit.round() as i64).min(to.capacity) as u64)))
+        });
+    }
+
+    pub(crate) fn empty(&self, now: Nanos) {
+        let _ = self.update(now, |_, now| Ok(((), now)));
+    }
+
+    pub(crate) fn tokens(&self, now: Nanos, pace: Pace) -> f64 {
+        let now = now.max(self.latest.load(Relaxed)).wrapping_mul(UNITS_PER_NANO);
+        pace.credit(self.empty_at.load(Relaxed), now).max(0) as f64 / pace.per_token
+    }
+}

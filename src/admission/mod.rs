@@ -1,0 +1,41 @@
+//! The request path: everything that runs on a caller's thread.
+//!
+//! A request spends a token of its thread's [`lease`], or goes to the class's [`bucket`], which fills at
+//! the class's [`rate`], and past the engine's [`guard`]. Its end moves the [`counters`] and may leave one
+//! of the latency [`samples`]. The congestion thread answers through the [`growth`] word and by cutting rates.
+
+mod admit;
+mod blocking;
+mod bucket;
+mod change;
+mod class;
+pub(crate) mod counters;
+pub(crate) mod gate;
+pub(crate) mod growth;
+pub(crate) mod guard;
+mod lease;
+#[cfg(all(test, tidegate_loom))]
+mod models;
+mod pacing;
+mod permit;
+mod rate;
+mod reservation;
+pub(crate) mod samples;
+pub(crate) mod seat;
+pub(crate) mod settings;
+mod snapshot;
+pub(crate) mod state;
+#[cfg(feature = "tokio")]
+mod stream;
+mod wait;
+mod waiters;
+#[cfg(feature = "tokio")]
+mod waiting;
+
+pub use change::ClassChange;
+pub use class::Class;
+pub use permit::{OwnedPermit, Permit};
+pub use reservation::Reservation;
+pub use snapshot::{ClassSnapshot, Rejections};
+#[cfg(feature = "tokio")]
+pub use stream::Paced;

@@ -1,0 +1,65 @@
+//! A class's rate and the tick it belongs to, in one word.
+//!
+//! Request threads add to the rate and the congestion thread multiplies it. With the tick in the same
+//! word, one CAS both applies an increase and records that this tick's increase is spent.
+
+use crossbeam_utils::CachePadded;
+
+use super::growth::Stamp;
+use crate::sync::{AtomicWord, Relaxed};
+
+/// The stamp replaces the low bits of the `f64`, which leaves the rate eleven digits.
+const STAMP_MASK: u64 = Stamp::MAX as u64;
+
+fn pack(rate: f64, stamp: Stamp) -> u64 {
+    let rounded = (rate.to_bits() + STAMP_MASK / 2) & !STAMP_MASK;
+    rounded | u64::from(stamp)
+}
+
+#[inline]
+fn unpack(word: u64) -> (f64, Stamp) {
+    (f64::from_bits(word & !STAMP_MASK), word as Stamp)
+}
+
+/// The rate before and after a change.
+pub(crate) type Step = (f64, f64);
+
+#[derive(Debug)]
+pub(crate) struct Rate(CachePadded<AtomicWord>);
+
+impl Rate {
+    pub(crate) fn new(rate: f64, stamp: Stamp) -> Self {
+        Self(CachePadded::new(AtomicWord::new(pack(rate, stamp))))
+    }
+
+    /// The rate, and the last tick in which the class was asked for a token.
+    #[inline]
+    pub(crate) fn load(&self) -> (f64, Stamp) {
+        unpack(self.0.load(Relaxed))
+    }
+
+    /// Moves the word from the tick `seen` to `stamp`. Of the threads that race to, one succeeds.
+    pub(crate) fn grow(&self, seen: Stamp, stamp: Stamp, grown: impl Fn(f64) -> f64) -> Option<Step> {
+        self.update(|rate, current| (current == seen).then(|| (grown(rate), stamp)))
+    }
+
+    /// Changes the rate within its tick.
+    pub(crate) fn change(&self, changed: impl Fn(f64) -> f64) -> Option<Step> {
+        self.update(|rate, stamp| Some((changed(rate), stamp)))
+    }
+
+    fn update(&self, next: impl Fn(f64, Stamp) -> Option<(f64, Stamp)>) -> Option<Step> {
+        let mut word = self.0.load(Relaxed);
+        loop {
+            let (before, stamp) = unpack(word);
+            let next = next(before, stamp).map(|(rate, stamp)| pack(rate, stamp))?;
+            if next == word {
+                return None;
+            }
+            match self.0.compare_exchange_weak(word, next, Relaxed, Relaxed) {
+                Ok(_) => return Some((before, unpack(next).0)),
+                Err(current) => word = current,
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A class's settings and counts at one moment.
+
+use super::counters::{Count, Outcome};
+use super::state::ClassState;
+use crate::sync::{Relaxed, lock};
+use crate::{Priority, Reason};
+
+/// A class's settings and counts. Counts run from the class's creation.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct ClassSnapshot {
+    /// Tells this class from an earlier one of the same name.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) id: u64,
+    /// The class's name.
+    pub name: String,
+    /// The priority in force.
+    pub priority: Priority,
+    /// The rate in force, in tokens a second.
+    pub rate: f64,
+    /// The floor, in tokens a second.
+    pub min_rate: f64,
+    /// The ceiling, in tokens a second, if one is set.
+    pub max_rate: Option<f64>,
+    /// How many tokens the bucket holds when full.
+    pub burst: u32,
+    /// Whether an override sets the rate.
+    pub overridden: bool,
+    /// Whether the class, or its engine, is in shadow mode.
+    pub shadow: bool,
+    /// Whether the class is closed.
+    pub closed: bool,
+    /// Permits given out. It equals the four kinds of end plus `in_flight`.
+    pub admitted: u64,
+    /// Permits ended with `success`.
+    pub succeeded: u64,
+    /// Permits ended with `overload`.
+    pub overloaded: u64,
+    /// Permits ended with `ignore`.
+    pub ignored: u64,
+    /// Permits that were just dropped.
+    pub cancelled: u64,
+    /// Permits that have not ended.
+    pub in_flight: u64,
+    /// Callers waiting now.
+    pub waiters: u64,
+    /// Requests that only shadow mode let in. They count as admitted too.
+    pub would_reject: u64,
+    /// Requests refused.
+    pub rejected: Rejections,
+}
+
+/// Refusals, by reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rejections([u64; Reason::ALL.len()]);
+
+impl Rejections {
+    /// The refusals for one reason.
+    pub fn get(&self, reason: Reason) -> u64 {
+        self.0[reason as usize]
+    }
+
+    /// The refusals for all reasons.
+    pub fn total(&self) -> u64 {
+        self.0.iter().sum()
+    }
+}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for Rejections {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Reason::ALL.iter().map(|&reason| (reason.as_str(), self.get(reason))))
+    }
+}
+
+impl ClassState {
+    pub(crate) fn snapshot(&self) -> ClassSnapshot {
+        let settings = *lock(&self.settings);
+        let now = self.gate.now();
+        let rate = self.rate_at(now);
+        let counts = self.counts();
+        ClassSnapshot {
+            id: self.id,
+            name: self.name.to_string(),
+            priority: settings.priority,
+            rate,
+            min_rate: settings.floor(),
+            max_rate: settings.max_rate,
+            burst: self.burst_at(rate),
+            overridden: self.pinned(now).is_some(),
+            shadow: self.in_shadow(),
+            closed: self.closed.load(Relaxed),
+            admitted: counts[Count::Admitted],
+            succeeded: counts[Count::Ended(Outcome::Success)],
+            overloaded: counts[Count::Ended(Outcome::Overload)],
+            ignored: counts[Count::Ended(Outcome::Ignored)],
+            cancelled: counts[Count::Ended(Outcome::Cancelled)],
+            in_flight: counts.in_flight(),
+            waiters: self.waiters().into(),
+            would_reject: counts[Count::WouldReject],
+            rejected: Rejections(std::array::from_fn(|index| counts[Count::Rejected(Reason::ALL[index])])),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The line of callers waiting on a class.
+//!
+//! Whoever holds the lock serves the line from its front: it takes tokens on the waiters' behalf, leaves
+//! each its answer, and wakes it. Every waiter does so when it is polled, and so do the congestion thread
+//! and every change of the class, so a waiter that is never polled holds nobody up for long. Only the
+//! first in line keeps a timer for the next token.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+
+use super::admit::Terms;
+use super::state::ClassState;
+use crate::clock::Nanos;
+use crate::sync::{MutexGuard, Relaxed, lock};
+use crate::{Reason, Rejected};
+
+/// Timers fire late, and the tokens that accrued meanwhile are the waiters' even beyond the burst. After a
+/// longer stall than this, the rest are lost rather than released in one flood.
+const MAX_GRACE: Nanos = 1_000_000_000;
+
+/// Ending a permit takes no lock, so it cannot wake anybody: a line held by the guard looks again after a
+/// quarter of the time it has been held, and at each tick.
+const GUARD_BACKOFF_DIVISOR: Nanos = 4;
+
+/// What a caller wants.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ask {
+    /// One request of this cost, in flight from the moment it is granted.
+    Permit(u32),
+    /// One token or more, up to this many, with nothing in flight yet.
+    UpTo(u32),
+}
+
+impl Ask {
+    pub(super) fn least(self) -> u32 {
+        match self {
+            Ask::Permit(cost) => cost,
+            Ask::UpTo(most) => most.min(1),
+        }
+    }
+
+    pub(super) fn most(self) -> u32 {
+        let (Ask::Permit(tokens) | Ask::UpTo(tokens)) = self;
+        tokens
+    }
+}
+
+/// The tokens granted.
+pub(super) type Answer = Result<u32, Rejected>;
+
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub(super) ask: Ask,
+    pub(super) since: Nanos,
+    pub(super) waker: Waker,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    /// By ticket, which is the order of arrival.
+    pub(super) line: BTreeMap<u64, Waiter>,
+    /// Answers not yet collected.
+    pub(super) answers: BTreeMap<u64, Answer>,
+    next_ticket: u64,
+    /// The tokens that the whole line needs.
+    pub(super) owed: u64,
+    /// The first in line and when it could be served, as it was last told.
+    pub(super) timer: Option<(u64, Nanos)>,
+    /// When the line was last held by something other than its rate. No grace reaches back past it.
+    held_at: Nanos,
+    held_since: Option<Nanos>,
+}
+
+impl Queue {
+    pub(super) fn join(&mut self, waiter: Waiter) -> u64 {
+        self.next_ticket += 1;
+        self.owed += u64::from(waiter.ask.least());
+        self.line.insert(self.next_ticket, waiter);
+        self.next_ticket
+    }
+
+    pub(super) fn leave(&mut self, ticket: u64) -> Option<Waiter> {
+        self.line.remove(&ticket).inspect(|waiter| self.owed -= u64::from(waiter.ask.least()))
+    }
+
+    /// When to look again, after the first in line was refused.
+    fn next_look(&mut self, now: Nanos, rejected: Rejected) -> Nanos {
+        if rejected.reason() == Reason::Rate {
+            self.held_since = None;
+            return now.saturating_add(rejected.wait());
+        }
+        self.held_at = now;
+        let held_for = now.saturating_sub(*self.held_since.get_or_insert(now));
+        let backoff = if rejected.reason() == Reason::Paused { 0 } else { held_for / GUARD_BACKOFF_DIVISOR };
+        now.saturating_add(rejected.wait().max(backoff))
+    }
+}
+
+impl ClassState {
+    /// Grants what `ask` can have now, taking no notice of the line.
+    pub(super) fn grant(&self, terms: &Terms, ask: Ask) -> Answer {
+        match ask {
+            Ask::Permit(cost) => self.enter(terms, cost).map(|()| cost),
+            Ask::UpTo(most) => {
+                self.check_guard(terms)?;
+                let (least, room) = (ask.least(), self.room(terms));
+                let taken = self.take(terms, least, most.min(room).max(least))?;
+                if room == 0 { self.pass_shut_guard(terms, taken).map(|()| taken) } else { Ok(taken) }
+            }
+        }
+    }
+
+    /// Counts a refusal, which shadow mode turns into a grant.
+    pub(super) fn refuse(&self, ask: Ask, rejected: Rejected) -> Answer {
+        self.reject(self.gate.clock.now(), None, rejected)?;
+        if let Ask::Permit(_) = ask {
+            self.gate.guard.add(1);
+        }
+        Ok(ask.most())
+    }
+
+    /// Takes back what was granted and never used.
+    pub(super) fn take_back(&self, ask: Ask, tokens: u32) {
+        if let Ask::Permit(_) = ask {
+            self.gate.guard.add(-1);
+        }
+        let now = self.gate.now();
+        let rate = self.rate_at(now);
+        if rate > 0.0 {
+            self.bucket.give_back(now, self.pace(rate), tokens);
+        }
+        self.announce_change();
+    }
+
+    pub(crate) fn serve_waiters(&self) {
+        self.serve(lock(&self.queue), None, |_| ());
+    }
+
+    /// Serves the line, runs `then` while it is still locked, and wakes those concerned. The caller with
+    /// the ticket `awake` needs no waking.
+    pub(super) fn serve<T>(
+        &self,
+        mut queue: MutexGuard<'_, Queue>,
+        awake: Option<u64>,
+        then: impl FnOnce(&mut Queue) -> T,
+    ) -> T {
+        let mut to_wake = Vec::new();
+        let now = self.gate.now();
+        let told = queue.timer.take();
+        while let Some((&ticket, first)) = queue.line.first_key_value() {
+            let ask = first.ask;
+            let grace = now.saturating_sub(first.since.max(queue.held_at)).min(MAX_GRACE);
+            let answer = self
+                .terms(now, ask.least())
+                .and_then(|terms| self.grant(&Terms { pace: terms.pace.with_grace(grace), ..terms }, ask));
+            let answer = match answer {
+                Err(rejected) if is_worth_waiting(rejected) && !self.in_shadow() => {
+                    let waker = first.waker.clone();
+                    if rejected.reason() == Reason::InFlight {
+                        self.guarded_wait.store(true, Relaxed);
+                    }
+                    let at = queue.next_look(now, rejected);
+                    // A timer that is set and will fire no later can stand.
+                    let standing = told.filter(|&(first, then)| first == ticket && now < then && then <= at);
+                    queue.timer = standing.or(Some((ticket, at)));
+                    to_wake.extend((standing.is_none() && awake != Some(ticket)).then_some(waker));
+                    break;
+                }
+                answer => answer.or_else(|rejected| self.refuse(ask, rejected)),
+            };
+            queue.held_since = None;
+            queue.answers.insert(ticket, answer);
+            to_wake.extend(queue.leave(ticket).filter(|_| awake != Some(ticket)).map(|waiter| waiter.waker));
+        }
+        let result = then(&mut queue);
+        self.waiting.store(queue.line.len() as u32, Relaxed);
+        // A waker may run its task on the spot, and that task may want the lock.
+        drop(queue);
+        to_wake.into_iter().for_each(Waker::wake);
+        result
+    }
+}
+
+pub(super) fn is_worth_waiting(rejected: Rejected) -> bool {
+    matches!(rejected.reason(), Reason::Rate | Reason::InFlight | Reason::Sensor | Reason::Paused)
+}
