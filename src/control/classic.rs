@@ -1,0 +1,72 @@
+//! The classic law: the table, literally.
+
+use std::time::Duration;
+
+use super::decision::Decision;
+use super::window::{Outside, Window};
+use super::{Cause, Law, Verdict};
+use crate::admission::guard::Limits;
+
+pub(super) const DEFAULT_TICK: Duration = Duration::from_secs(1);
+
+/// Tokens a second for a class that sets none: a few of the table's increases.
+pub(super) const INITIAL_RATE: f64 = 100.0;
+
+/// A window with more overloads than this share of its outcomes is congested.
+const TOLERATED_ERRORS: f64 = 0.1;
+
+#[derive(Debug)]
+pub(super) struct Classic {
+    percentile: f64,
+    smoothing: f64,
+    hysteresis: f64,
+    /// The smoothed latency, in seconds.
+    latency: Option<f64>,
+    slow: bool,
+}
+
+impl Classic {
+    pub(super) fn new(law: &Law) -> Self {
+        Self {
+            percentile: law.percentile.unwrap_or(50.0),
+            smoothing: law.smoothing.unwrap_or(1.0),
+            hysteresis: law.hysteresis.unwrap_or(1.0),
+            latency: None,
+            slow: false,
+        }
+    }
+
+    pub(super) fn decide(&mut self, window: &Window<'_>) -> Decision {
+        let slow = self.is_slow(window);
+        let outcomes = window.total.succeeded + window.total.overloaded;
+        let (verdict, cause) = match &window.outside {
+            Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
+            _ if window.total.overloaded > TOLERATED_ERRORS * outcomes => (Verdict::Cut, Cause::Errors),
+            _ if slow => (Verdict::Cut, Cause::Latency),
+            Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
+            Outside::Clear if outcomes == 0.0 => (Verdict::Hold, Cause::Idle),
+            Outside::Clear => (Verdict::Grow, Cause::Clear),
+        };
+        Decision {
+            verdict,
+            cause,
+            level: 0.0,
+            scales: [if verdict == Verdict::Grow { 1.0 } else { 0.0 }; 3],
+            released: false,
+            limits: Limits::NONE,
+            tick: DEFAULT_TICK,
+            baseline: None,
+        }
+    }
+
+    fn is_slow(&mut self, window: &Window<'_>) -> bool {
+        let Some((measured, target)) = window.latencies.percentile(self.percentile).zip(window.target) else {
+            return false;
+        };
+        let latency =
+            self.latency.map_or(measured, |old| old * (1.0 - self.smoothing) + measured * self.smoothing);
+        self.latency = Some(latency);
+        self.slow = latency > if self.slow { target * self.hysteresis } else { target };
+        self.slow
+    }
+}

@@ -1,0 +1,85 @@
+//! The congestion thread's record of each class.
+
+use std::sync::Arc;
+
+use super::adaptive::Profile;
+use super::window::{ClassWindow, Traffic};
+use crate::Reason;
+use crate::admission::counters::{Count, Counts, Outcome};
+use crate::admission::growth::Stamp;
+use crate::admission::state::ClassState;
+use crate::sync::{Acquire, fence};
+
+/// A class sleeps after this many ticks without a request, and then costs one load a tick.
+const TICKS_TO_SLEEP: u8 = 2;
+
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    pub(crate) state: Arc<ClassState>,
+    last_asked: Stamp,
+    quiet_ticks: u8,
+    /// Apart, so that a pass over sleeping classes stays within few cache lines.
+    pub(super) books: Box<Books>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Books {
+    seen: Counts,
+    pub(super) profile: Profile,
+}
+
+impl Ledger {
+    pub(crate) fn new(state: Arc<ClassState>) -> Self {
+        Self { last_asked: state.last_asked(), state, quiet_ticks: 0, books: Box::default() }
+    }
+
+    /// Whether no handle or permit of the class is left.
+    pub(crate) fn is_abandoned(&self) -> bool {
+        let abandoned = Arc::strong_count(&self.state) == 1;
+        // Pairs with the release in the last handle's drop, so that its final counts are seen.
+        fence(Acquire);
+        abandoned
+    }
+
+    /// Every request moves the stamp in the class's rate word, so a class with nothing in flight and an
+    /// old stamp has nothing to report.
+    pub(super) fn is_asleep(&self) -> bool {
+        self.quiet_ticks >= TICKS_TO_SLEEP && self.state.last_asked() == self.last_asked
+    }
+
+    /// What the class did since the last call.
+    pub(super) fn close_window(&mut self) -> ClassWindow {
+        let state = &self.state;
+        state.settle_leases();
+        let (asked, counts) = (state.last_asked(), state.counts());
+        let new = counts.since(&self.books.seen);
+        let quiet = asked == self.last_asked && counts == self.books.seen;
+        let idle = quiet && counts.in_flight() == 0 && state.waiters() == 0;
+        self.quiet_ticks = if idle { self.quiet_ticks.saturating_add(1) } else { 0 };
+        (self.last_asked, self.books.seen) = (asked, counts);
+        ClassWindow {
+            priority: state.live.priority(),
+            traffic: traffic(&new, state.take_guarded_waits()),
+            rate: state.learned_rate(),
+            can_grow: state.can_grow(),
+            waiters: f64::from(state.waiters()),
+        }
+    }
+}
+
+fn traffic(counts: &Counts, held_by_guard: bool) -> Traffic {
+    let sum = |kinds: &[Count]| kinds.iter().map(|&kind| counts[kind] as f64).sum::<f64>();
+    let guarded = sum(&[Count::Rejected(Reason::InFlight)]) + f64::from(u8::from(held_by_guard));
+    let others = [Reason::Rate, Reason::Sensor, Reason::QueueFull, Reason::Timeout].map(Count::Rejected);
+    let waived = sum(&[Count::WouldReject]);
+    Traffic {
+        admitted: sum(&[Count::Admitted]),
+        tokens: sum(&[Count::Admitted, Count::ExtraTokens]),
+        ended: counts.ended() as f64,
+        succeeded: sum(&[Count::Ended(Outcome::Success)]),
+        overloaded: sum(&[Count::Ended(Outcome::Overload), Count::LateOverloads]),
+        refused: sum(&others) + guarded + waived,
+        guarded,
+        waived,
+    }
+}

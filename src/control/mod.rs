@@ -1,0 +1,17 @@
+//! What happens in a tick. Nothing here reads a clock, locks or sleeps.
+//!
+//! The [`regulator`] gathers a [`window`] from each class's [`ledger`], has a law judge it, and carries the
+//! decision out. The laws, [`classic`] and [`adaptive`], see only numbers.
+
+mod adaptive;
+mod classic;
+mod decision;
+mod law;
+pub(crate) mod ledger;
+pub(crate) mod regulator;
+mod signal;
+pub(crate) mod window;
+
+pub use decision::{Cause, Verdict};
+pub use law::Law;
+pub use signal::Signal;

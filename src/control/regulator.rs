@@ -1,0 +1,179 @@
+//! One tick: gather a window, have the law judge it, and carry the decision out.
+
+use std::time::Duration;
+
+use super::adaptive::{self, Adaptive, Member};
+use super::classic::{self, Classic};
+use super::decision::Decision;
+use super::ledger::Ledger;
+use super::window::{Latencies, Outside, Traffic, Window};
+use super::{Law, Signal, Verdict};
+use crate::Class;
+use crate::admission::counters::Outcome;
+use crate::admission::gate::{Defaults, Gate};
+use crate::admission::growth::{Growth, Stamp};
+use crate::admission::guard::Limits;
+use crate::admission::samples::Sample;
+use crate::clock::{NANOS_PER_SECOND, Nanos, duration};
+use crate::sync::Relaxed;
+
+/// Each sleeping class is read in full once in this many ticks, in case a thread was paused between
+/// moving the stamp and counting.
+const SWEEP_TICKS: usize = 64;
+
+#[derive(Debug)]
+enum Judge {
+    Classic(Classic),
+    Adaptive(Box<Adaptive>),
+}
+
+/// What the engine hands to a tick.
+#[derive(Debug)]
+pub(crate) struct TickInput {
+    pub(crate) now: Nanos,
+    pub(crate) elapsed: Nanos,
+    pub(crate) target: Option<Duration>,
+    pub(crate) outside: Outside,
+}
+
+#[derive(Debug)]
+pub(crate) struct Regulator {
+    judge: Judge,
+    fixed_tick: Option<Duration>,
+    latencies: Latencies,
+    samples: Vec<(Sample, f64)>,
+    signal: Signal,
+}
+
+impl Law {
+    /// What classes start from, before any tick.
+    pub(crate) fn start(&self) -> (Defaults, Limits) {
+        let (initial_rate, limits) = if self.classic {
+            (classic::INITIAL_RATE, Limits::NONE)
+        } else {
+            (Class::MAX_RATE, adaptive::COLD_LIMITS)
+        };
+        (Defaults { coefficients: self.coefficients, initial_rate }, limits)
+    }
+}
+
+impl Regulator {
+    pub(crate) fn new(law: &Law, fixed_tick: Option<Duration>, target: Option<Duration>) -> Self {
+        // The classic law holds a percentile against the user's target, so it gets the finer histogram.
+        let (judge, tick, digits) = if law.classic {
+            (Judge::Classic(Classic::new(law)), classic::DEFAULT_TICK, 3)
+        } else {
+            (Judge::Adaptive(Box::default()), adaptive::SHORTEST_TICK, 2)
+        };
+        Self {
+            judge,
+            fixed_tick,
+            latencies: Latencies::new(digits),
+            samples: Vec::new(),
+            signal: Signal::before_first_tick(fixed_tick.unwrap_or(tick), target),
+        }
+    }
+
+    pub(crate) fn signal(&self) -> &Signal {
+        &self.signal
+    }
+
+    /// `ledgers` is indexed by the slots that samples carry. Returns the slots of the classes read.
+    pub(crate) fn tick(
+        &mut self,
+        gate: &Gate,
+        ledgers: &mut [Option<Ledger>],
+        input: TickInput,
+    ) -> Vec<usize> {
+        let target = input.target.map(|target| target.as_secs_f64());
+        // Samples first: each belongs to an admission that the counts below will then include.
+        self.drain_samples(gate, ledgers, target);
+        let sweep = self.signal.ticks as usize % SWEEP_TICKS;
+        let (mut slots, mut states, mut members) = (Vec::new(), Vec::new(), Vec::new());
+        let mut total = Traffic::default();
+        let p99 = self.latencies.percentile(99.0);
+        if let Judge::Adaptive(_) = self.judge {
+            for &(sample, weight) in &self.samples {
+                if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize) {
+                    ledger.books.profile.observe(seconds(sample), weight, sample.outcome, p99);
+                }
+            }
+        }
+        for (slot, ledger) in ledgers.iter_mut().enumerate() {
+            let Some(ledger) =
+                ledger.as_mut().filter(|ledger| slot % SWEEP_TICKS == sweep || !ledger.is_asleep())
+            else {
+                continue;
+            };
+            let class = ledger.close_window();
+            total.add(&class.traffic);
+            slots.push(slot);
+            states.push(&*ledger.state);
+            members.push(Member::new(class, &mut ledger.books.profile));
+        }
+        let window = Window {
+            length: input.elapsed as f64 / NANOS_PER_SECOND,
+            total,
+            in_flight: gate.guard.in_flight().max(0) as f64,
+            latencies: &self.latencies,
+            target,
+            outside: input.outside,
+        };
+        let decision = match &mut self.judge {
+            Judge::Classic(law) => law.decide(&window),
+            Judge::Adaptive(law) => {
+                let decision = law.decide(&window, &mut members);
+                for (state, member) in states.into_iter().zip(members) {
+                    state.increase_unit.set(member.increase_unit);
+                    state.greedy.store(member.greedy, Relaxed);
+                    member.cut_from.into_iter().for_each(|from| state.cut(input.now, from));
+                }
+                decision
+            }
+        };
+        if matches!(self.judge, Judge::Classic(_)) && decision.verdict == Verdict::Cut {
+            ledgers.iter().flatten().for_each(|ledger| ledger.state.cut(input.now, f64::INFINITY));
+        }
+        let throughput = (input.elapsed > 0).then(|| total.succeeded / window.length);
+        self.publish(gate, decision, throughput, p99);
+        slots
+    }
+
+    fn drain_samples(&mut self, gate: &Gate, ledgers: &[Option<Ledger>], target: Option<f64>) {
+        self.samples.clear();
+        self.latencies.clear();
+        gate.samples.drain(|mut sample, weight| {
+            // A caller that gives up late has seen slow work. One that hangs up early has seen nothing.
+            let healthy =
+                || target.or_else(|| ledgers.get(sample.slot as usize)?.as_ref()?.books.profile.healthy());
+            if sample.outcome == Outcome::Cancelled {
+                let late = healthy().is_some_and(|healthy| seconds(sample) > healthy);
+                sample.outcome = if late { Outcome::Cancelled } else { Outcome::Ignored };
+            }
+            if matches!(sample.outcome, Outcome::Success | Outcome::Cancelled) {
+                self.latencies.record(sample.nanos, weight);
+            }
+            self.samples.push((sample, weight));
+        });
+    }
+
+    fn publish(&mut self, gate: &Gate, decision: Decision, throughput: Option<f64>, p99: Option<f64>) {
+        let signal = &mut self.signal;
+        signal.ticks += 1;
+        gate.guard.set(decision.limits);
+        gate.publish(Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
+        (signal.verdict, signal.cause, signal.level) = (decision.verdict, decision.cause, decision.level);
+        signal.tick = self.fixed_tick.unwrap_or(decision.tick);
+        signal.baseline = decision.baseline.map(duration);
+        signal.throughput = throughput.unwrap_or(signal.throughput);
+        if p99.is_some() {
+            signal.latency_p50 = self.latencies.percentile(50.0).map(duration);
+            signal.latency_p90 = self.latencies.percentile(90.0).map(duration);
+            signal.latency_p99 = p99.map(duration);
+        }
+    }
+}
+
+fn seconds(sample: Sample) -> f64 {
+    f64::from(sample.nanos) / NANOS_PER_SECOND
+}

@@ -1,0 +1,89 @@
+//! An engine's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::snapshot::Status;
+use super::{Controller, Core, Engine, thread};
+use crate::admission::gate::Gate;
+use crate::control::regulator::Regulator;
+use crate::sync::Mutex;
+use crate::{Clock, Error, Law};
+
+/// An engine's settings, from [`Engine::builder`]. They are checked when it is built.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct EngineBuilder {
+    clock: Option<Clock>,
+    law: Law,
+    latency_target: Option<Duration>,
+    tick: Option<Duration>,
+    shadow: bool,
+}
+
+impl EngineBuilder {
+    /// Sets the source of time: a [`Clock`] or a [`ManualClock`](crate::ManualClock).
+    pub fn clock(self, clock: impl Into<Clock>) -> Self {
+        Self { clock: Some(clock.into()), ..self }
+    }
+
+    /// Sets the control law.
+    pub fn law(self, law: Law) -> Self {
+        Self { law, ..self }
+    }
+
+    /// Sets the latency above which the resource is congested, from a microsecond to an hour.
+    ///
+    /// The classic law needs one. The default law holds the mean latency against it, in place of twice the
+    /// baseline that it learns.
+    pub fn latency_target(self, target: Duration) -> Self {
+        Self { latency_target: Some(target), ..self }
+    }
+
+    /// Sets the time from one judgement to the next, from a millisecond to an hour.
+    ///
+    /// Otherwise it is one second under the classic law. The default law suits it to the latency it sees.
+    pub fn tick(self, tick: Duration) -> Self {
+        Self { tick: Some(tick), ..self }
+    }
+
+    /// Starts the engine in shadow mode. See [`Class::set_shadow`](crate::Class::set_shadow).
+    pub fn shadow(self, shadow: bool) -> Self {
+        Self { shadow, ..self }
+    }
+
+    /// Builds the engine and starts its congestion thread.
+    ///
+    /// # Errors
+    /// If a setting is out of range, the classic law has no target, or the thread cannot start.
+    pub fn build(self) -> Result<Engine, Error> {
+        let (engine, controller) = self.build_manual()?;
+        thread::spawn(controller)?;
+        Ok(engine)
+    }
+
+    /// Builds the engine with no thread. Call [`Controller::tick`] in its place.
+    ///
+    /// # Errors
+    /// If a setting is out of range, or the classic law has no target.
+    pub fn build_manual(self) -> Result<(Engine, Controller), Error> {
+        const TICKS: std::ops::RangeInclusive<Duration> =
+            Duration::from_millis(1)..=Duration::from_secs(3600);
+        self.law.validate()?;
+        self.law.validate_target(self.latency_target)?;
+        self.tick.map_or(Ok(()), |tick| Error::unless_within("tick", tick, TICKS))?;
+
+        let (defaults, limits) = self.law.start();
+        let gate = Arc::new(Gate::new(self.clock.unwrap_or_default(), defaults, limits, self.shadow));
+        let regulator = Regulator::new(&self.law, self.tick, self.latency_target);
+        let status = Status::new(regulator.signal().clone(), gate.now());
+        let core = Arc::new(Core {
+            gate,
+            law: self.law,
+            registry: Mutex::default(),
+            sensors: Mutex::default(),
+            status: Mutex::new(status),
+        });
+        Ok((Engine { core: Arc::clone(&core) }, Controller::new(core, regulator)))
+    }
+}

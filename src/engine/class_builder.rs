@@ -1,0 +1,102 @@
+//! A new class's settings.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::admission::settings::{Coefficients, Settings, validate_rate};
+use crate::admission::state::ClassState;
+use crate::sync::lock;
+use crate::{Class, Error, Priority};
+
+/// A new class's settings, from [`Engine::class_builder`]. They are checked when it is built.
+///
+/// A floor equal to the ceiling makes a plain rate limiter:
+///
+/// ```
+/// # let engine = tidegate::Engine::builder().build()?;
+/// let email = engine.class_builder("email", tidegate::Priority::Normal).min_rate(5.0).max_rate(5.0).build()?;
+/// assert_eq!(email.rate(), 5.0);
+/// # Ok::<(), tidegate::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClassBuilder<'a> {
+    engine: &'a Engine,
+    name: Result<Arc<str>, Error>,
+    settings: Settings,
+    initial_rate: Option<f64>,
+    shadow: bool,
+}
+
+impl<'a> ClassBuilder<'a> {
+    pub(super) fn new(engine: &'a Engine, name: &str, priority: Priority) -> Self {
+        let name = Error::unless_name(name).map(|()| name.into());
+        Self { engine, name, settings: Settings::new(priority), initial_rate: None, shadow: false }
+    }
+
+    /// Sets the rate to start from, in tokens a second. It is held within the floor and the ceiling.
+    ///
+    /// Otherwise a class starts at its ceiling under the default law, and at 100 under the classic one.
+    pub fn initial_rate(self, per_second: f64) -> Self {
+        Self { initial_rate: Some(per_second), ..self }
+    }
+
+    /// Sets the floor, in tokens a second. The class gets this much however congested the resource is.
+    ///
+    /// Otherwise the rate stops falling at 0.1, and the guard may refuse even that.
+    pub fn min_rate(mut self, per_second: f64) -> Self {
+        self.settings.min_rate = Some(per_second);
+        self
+    }
+
+    /// Sets the ceiling, in tokens a second. Otherwise it is [`Class::MAX_RATE`].
+    pub fn max_rate(mut self, per_second: f64) -> Self {
+        self.settings.max_rate = Some(per_second);
+        self
+    }
+
+    /// Sets how many tokens the bucket holds, which is also the largest cost. The bucket starts full.
+    ///
+    /// Otherwise it holds two tokens plus 50 ms of the rate, a million at most, and stretches for a
+    /// larger cost. No bucket holds more than nine years of its rate.
+    pub fn burst(mut self, tokens: u32) -> Self {
+        self.settings.burst = Some(tokens);
+        self
+    }
+
+    /// Gives the class its own increase and decrease. See [`Law::coefficients`](crate::Law::coefficients).
+    pub fn coefficients(mut self, increase: f64, decrease: f64) -> Self {
+        self.settings.coefficients = Some(Coefficients { increase, decrease });
+        self
+    }
+
+    /// With `false`, the class takes one token at a time and times every request, whatever its rate.
+    ///
+    /// Otherwise a thread that asks over 50,000 times a second takes tokens in small batches and times one
+    /// request of each, which is far cheaper, but lets it overshoot the burst and the guard by a batch.
+    pub fn leases(mut self, leases: bool) -> Self {
+        self.settings.leases = leases;
+        self
+    }
+
+    /// Starts the class in shadow mode. See [`Class::set_shadow`].
+    pub fn shadow(self, shadow: bool) -> Self {
+        Self { shadow, ..self }
+    }
+
+    /// Adds the class to the engine.
+    ///
+    /// # Errors
+    /// If a setting is out of range, the floor is above the ceiling, the name is empty, too long or in use,
+    /// or the engine has [`Engine::MAX_CLASSES`].
+    pub fn build(self) -> Result<Class, Error> {
+        let name = self.name?;
+        self.settings.validate()?;
+        self.initial_rate.map_or(Ok(()), |rate| validate_rate("initial_rate", rate))?;
+        let core = &self.engine.core;
+        lock(&core.registry).add(&name, |place| {
+            let gate = Arc::clone(&core.gate);
+            ClassState::new(Arc::clone(&name), gate, place, self.settings, self.initial_rate, self.shadow)
+        })
+    }
+}

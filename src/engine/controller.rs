@@ -1,0 +1,124 @@
+//! The tick, as the congestion thread or a user's own loop calls it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Core;
+use super::registry::handle;
+use crate::Class;
+use crate::clock::Nanos;
+use crate::control::regulator::{Regulator, TickInput};
+use crate::sync::lock;
+
+/// Runs an engine that has no thread, from [`build_manual`](crate::EngineBuilder::build_manual).
+///
+/// ```
+/// use tidegate::{Engine, ManualClock};
+///
+/// let clock = ManualClock::new();
+/// let (engine, mut controller) = Engine::builder().clock(clock.clone()).build_manual()?;
+/// for _ in 0..10 {
+///     let until_next = controller.tick();
+///     clock.advance(until_next);
+/// }
+/// assert_eq!(engine.signal().ticks, 10);
+/// # Ok::<(), tidegate::Error>(())
+/// ```
+pub struct Controller {
+    core: Arc<Core>,
+    regulator: Regulator,
+    /// The clock's last reading, and its highest.
+    reading: Nanos,
+    highest: Nanos,
+    #[cfg(feature = "tracing")]
+    events: super::events::Events,
+}
+
+impl Controller {
+    pub(super) fn new(core: Arc<Core>, regulator: Regulator) -> Self {
+        let reading = core.gate.clock.now();
+        Self {
+            core,
+            regulator,
+            reading,
+            highest: reading,
+            #[cfg(feature = "tracing")]
+            events: super::events::Events::default(),
+        }
+    }
+
+    /// Judges what happened since the last call, moves the rates, and says when to call again.
+    pub fn tick(&mut self) -> Duration {
+        let elapsed = self.read_clock();
+        let core = &*self.core;
+        let now = core.gate.steady(self.reading);
+        let target = lock(&core.status).target;
+        let outside = core.judge_sensors(now);
+
+        let mut registry = lock(&core.registry);
+        let read = self.regulator.tick(
+            &core.gate,
+            &mut registry.ledgers,
+            TickInput { now, elapsed, target, outside },
+        );
+        let mut with_waiters: Vec<Class> = Vec::new();
+        for slot in read {
+            match registry.get(slot) {
+                Some(ledger) => with_waiters.extend((ledger.state.waiters() > 0).then(|| handle(ledger))),
+                None => _ = registry.retire_if_abandoned(slot),
+            }
+        }
+        drop(registry);
+        serve_by_priority(with_waiters, self.regulator.signal().ticks);
+
+        let signal = self.regulator.signal();
+        lock(&core.status).record(signal.clone(), now);
+        #[cfg(feature = "tracing")]
+        self.events.observe(signal, now);
+        signal.tick
+    }
+
+    /// Gives the time since the last tick. A clock that stepped back and then runs on from there has lost
+    /// that time for good, and buckets are told so, or they would stand still until it caught up. One that
+    /// jumps to and fro gets no such credit, as each jump forward would then mint tokens.
+    fn read_clock(&mut self) -> Nanos {
+        let (before, reading) = (self.reading, self.core.gate.clock.now());
+        if before < reading && reading < self.highest {
+            self.core.gate.make_up_for(self.highest - before);
+            self.highest = reading;
+        }
+        (self.reading, self.highest) = (reading, self.highest.max(reading));
+        reading.saturating_sub(before)
+    }
+
+    /// Whether every handle of the engine and of its classes is gone.
+    pub(super) fn is_orphaned(&self) -> bool {
+        Arc::strong_count(&self.core) == 1 && lock(&self.core.registry).classes().next().is_none()
+    }
+
+    pub(super) fn until_first_tick(&self) -> Duration {
+        self.regulator.signal().tick
+    }
+}
+
+/// Room under the guard goes to whoever is served first, so the most important go first, and those of one
+/// priority take turns.
+pub(super) fn serve_by_priority(mut classes: Vec<Class>, turn: u64) {
+    let first = crate::admission::samples::scatter(turn, classes.len() as u64);
+    classes.rotate_left(first as usize);
+    classes.sort_by_cached_key(Class::priority);
+    classes.iter().for_each(|class| class.state.serve_waiters());
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        lock(&self.core.status).ended = true;
+    }
+}
+
+impl fmt::Debug for Controller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Controller").field("signal", self.regulator.signal()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,36 @@
+//! A `tracing` event when the verdict changes.
+//!
+//! AIMD goes from growing to cutting and back many times a second, so the news is that shedding began,
+//! found a new cause, or ended.
+
+use crate::clock::Nanos;
+use crate::{Cause, Signal, Verdict};
+
+/// An episode of congestion ends after this long without a cut.
+const EPISODE_GAP: Nanos = 5_000_000_000;
+
+#[derive(Debug, Default)]
+pub(super) struct Events {
+    /// The causes already reported in this episode.
+    causes: Vec<Cause>,
+    last_congested: Nanos,
+}
+
+impl Events {
+    pub(super) fn observe(&mut self, signal: &Signal, now: Nanos) {
+        let Signal { verdict, cause, in_flight, throughput, .. } = signal;
+        if *verdict == Verdict::Cut {
+            self.last_congested = now;
+            if !self.causes.contains(cause) {
+                self.causes.push(cause.clone());
+                tracing::warn!(target: "tidegate", %verdict, %cause, in_flight, throughput, "congested: cutting rates");
+            }
+        } else if *verdict == Verdict::Grow
+            && !self.causes.is_empty()
+            && now.saturating_sub(self.last_congested) >= EPISODE_GAP
+        {
+            self.causes.clear();
+            tracing::info!(target: "tidegate", %verdict, %cause, in_flight, throughput, "clear: rates are growing");
+        }
+    }
+}

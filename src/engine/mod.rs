@@ -1,0 +1,131 @@
+//! The engine: it owns the classes, the sensors and the congestion thread.
+
+mod builder;
+mod class_builder;
+mod controller;
+#[cfg(feature = "tracing")]
+mod events;
+mod registry;
+mod sensor;
+mod snapshot;
+mod thread;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::EngineBuilder;
+pub use class_builder::ClassBuilder;
+pub use controller::Controller;
+pub use sensor::Sensor;
+pub use snapshot::Snapshot;
+
+use self::registry::Registry;
+use self::sensor::Sensors;
+use self::snapshot::Status;
+use crate::admission::gate::Gate;
+use crate::sync::{Mutex, Relaxed, lock};
+use crate::{Class, Error, Law, Priority};
+
+/// Admission control for one resource: a service, or a downstream that it calls. Clones share everything.
+///
+/// All its classes hear one signal, so give each resource that can be overloaded on its own an engine of
+/// its own. The congestion thread ends when the engine and its classes are gone.
+#[derive(Clone)]
+pub struct Engine {
+    core: Arc<Core>,
+}
+
+/// No lock here is taken while another is held, save a class's own under `registry`.
+#[derive(Debug)]
+struct Core {
+    gate: Arc<Gate>,
+    law: Law,
+    registry: Mutex<Registry>,
+    sensors: Mutex<Sensors>,
+    status: Mutex<Status>,
+}
+
+impl Core {
+    /// Runs `action` on every class, outside the registry's lock: it may wake users' tasks.
+    fn for_each_class(&self, action: impl FnMut(Class)) {
+        let classes: Vec<Class> = lock(&self.registry).classes().collect();
+        classes.into_iter().for_each(action);
+    }
+}
+
+impl Engine {
+    /// The most classes that an engine can have at once.
+    pub const MAX_CLASSES: usize = 100_000;
+
+    /// The most sensors that an engine can have at once.
+    pub const MAX_SENSORS: usize = 1_000;
+
+    /// Starts an engine's settings. None is needed.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// Adds a class with no setting.
+    ///
+    /// # Errors
+    /// As [`ClassBuilder::build`].
+    pub fn class(&self, name: impl AsRef<str>, priority: Priority) -> Result<Class, Error> {
+        self.class_builder(name, priority).build()
+    }
+
+    /// Starts a class's settings. The name is any text of 1 to 256 bytes.
+    pub fn class_builder(&self, name: impl AsRef<str>, priority: Priority) -> ClassBuilder<'_> {
+        ClassBuilder::new(self, name.as_ref(), priority)
+    }
+
+    /// The living class of this name. It takes a lock, so keep the result rather than ask for each request.
+    pub fn find_class(&self, name: &str) -> Option<Class> {
+        lock(&self.core.registry).find(name)
+    }
+
+    /// Switches shadow mode for every class. See [`Class::set_shadow`].
+    pub fn set_shadow(&self, shadow: bool) {
+        self.core.gate.shadow.store(shadow, Relaxed);
+        self.core.for_each_class(|class| class.state.announce_change());
+    }
+
+    /// Changes the latency target, from the next tick on. See [`EngineBuilder::latency_target`].
+    ///
+    /// # Errors
+    /// If the target is out of range, or is `None` under the classic law.
+    pub fn set_latency_target(&self, target: Option<Duration>) -> Result<(), Error> {
+        self.core.law.validate_target(target)?;
+        lock(&self.core.status).target = target;
+        Ok(())
+    }
+
+    /// Closes every class, and any that is added later. See [`Class::close`].
+    pub fn close(&self) {
+        lock(&self.core.registry).closed = true;
+        self.core.for_each_class(|class| class.close());
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(crate) fn downgrade(&self) -> WeakEngine {
+        WeakEngine(Arc::downgrade(&self.core))
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("signal", &self.signal()).finish_non_exhaustive()
+    }
+}
+
+/// A handle that does not keep the engine running.
+#[cfg(feature = "metrics")]
+#[derive(Clone, Debug)]
+pub(crate) struct WeakEngine(std::sync::Weak<Core>);
+
+#[cfg(feature = "metrics")]
+impl WeakEngine {
+    pub(crate) fn upgrade(&self) -> Option<Engine> {
+        self.0.upgrade().map(|core| Engine { core })
+    }
+}

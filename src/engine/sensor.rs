@@ -1,0 +1,179 @@
+//! Outside signals, for overload that latency cannot see.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::controller::serve_by_priority;
+use super::{Core, Engine};
+use crate::clock::{Nanos, nanos};
+use crate::control::window::Outside;
+use crate::sync::lock;
+use crate::{Class, Error};
+
+/// Critical, normal and bulk work are refused while a level is over this many times its limit.
+const SHUT_ABOVE: [f64; 3] = [4.0, 2.0, 1.0];
+
+/// For this many readings after one over the limit, rates grow only once for each reading. Growing on
+/// every tick would outrun a slow reporter.
+const WARY_READINGS: u8 = 20;
+
+/// A named reading that feeds the shared signal, from [`Engine::sensor`]. Clones share it.
+///
+/// Each reading counts until it expires, so a reporter that dies cannot hold the gate shut.
+///
+/// ```
+/// # let engine = tidegate::Engine::builder().build()?;
+/// let depth = engine.sensor("queue depth", std::time::Duration::from_secs(2))?;
+/// depth.level(1200.0, 500.0)?;
+/// # Ok::<(), tidegate::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Sensor {
+    name: Arc<str>,
+    expiry: Nanos,
+    core: Weak<Core>,
+}
+
+#[derive(Debug, Default)]
+struct Gauge {
+    /// The level over its limit. A raised flag is infinite.
+    pressure: f64,
+    falling: bool,
+    read_at: Option<Nanos>,
+    expires_at: Nanos,
+    /// When a reading that was already acted on counts as new again, as the next one is overdue.
+    stale_at: Nanos,
+    fresh: bool,
+    wary_for: u8,
+}
+
+impl Gauge {
+    fn record(&mut self, pressure: f64, now: Nanos, expiry: Nanos) {
+        let last = self.read_at.replace(now).filter(|_| now < self.expires_at);
+        self.falling = last.is_some() && pressure < self.pressure;
+        self.stale_at = now.saturating_add(last.map_or(0, |last| now.saturating_sub(last).saturating_mul(2)));
+        (self.pressure, self.expires_at, self.fresh) = (pressure, now.saturating_add(expiry), true);
+        self.wary_for = if pressure > 1.0 { WARY_READINGS } else { self.wary_for.saturating_sub(1) };
+    }
+
+    fn open_priorities(&self) -> u8 {
+        SHUT_ABOVE.into_iter().filter(|&most| self.pressure <= most).count() as u8
+    }
+}
+
+/// By name. A sensor is dropped when the map alone holds its name.
+#[derive(Debug, Default)]
+pub(super) struct Sensors(BTreeMap<Arc<str>, Gauge>);
+
+impl Sensors {
+    fn open_priorities(&self, now: Nanos) -> u8 {
+        self.0.values().filter(|gauge| now < gauge.expires_at).map(Gauge::open_priorities).min().unwrap_or(3)
+    }
+
+    /// The gravest thing that any sensor says.
+    fn judge(&mut self, now: Nanos) -> Outside {
+        self.0.retain(|name, gauge| Arc::strong_count(name) > 1 || now < gauge.expires_at);
+        let mut gravest = (0, Outside::Clear);
+        for (name, gauge) in self.0.iter_mut().filter(|(_, gauge)| now < gauge.expires_at) {
+            let new = std::mem::take(&mut gauge.fresh) || now >= gauge.stale_at;
+            let open = gauge.open_priorities();
+            let said = match open {
+                3 if new || gauge.wary_for == 0 => continue,
+                3 => (1, Outside::Awaited(name.to_string())),
+                _ if gauge.falling || !new => (2, Outside::Easing(name.to_string())),
+                _ => (5 - open, Outside::Over(name.to_string(), open)),
+            };
+            gravest = if said.0 > gravest.0 { said } else { gravest };
+        }
+        gravest.1
+    }
+}
+
+impl Core {
+    pub(super) fn judge_sensors(&self, now: Nanos) -> Outside {
+        let mut sensors = lock(&self.sensors);
+        self.apply_sensors(&sensors, now);
+        sensors.judge(now)
+    }
+
+    /// Moves the guard. Returns whether it opened to more work.
+    fn apply_sensors(&self, sensors: &Sensors, now: Nanos) -> bool {
+        self.law.has_guard() && self.gate.guard.keep_open(sensors.open_priorities(now))
+    }
+}
+
+impl Engine {
+    /// Adds an outside signal, each of whose readings counts for `expiry`.
+    ///
+    /// # Errors
+    /// If the name is empty, over 256 bytes or in use, the expiry is zero, or the engine has
+    /// [`Engine::MAX_SENSORS`].
+    pub fn sensor(&self, name: impl AsRef<str>, expiry: Duration) -> Result<Sensor, Error> {
+        let name = name.as_ref();
+        Error::unless_name(name)?;
+        Error::unless_nonzero("expiry", expiry)?;
+        let now = self.core.gate.now();
+        let gauges = &mut lock(&self.core.sensors).0;
+        gauges.retain(|name, gauge| Arc::strong_count(name) > 1 || now < gauge.expires_at);
+        let name = match gauges.get_key_value(name) {
+            Some((name, _)) if Arc::strong_count(name) == 1 => Arc::clone(name),
+            Some(_) => {
+                return Err(Error::invalid("name", name, "one that no living sensor of this engine has"));
+            }
+            None if gauges.len() < Self::MAX_SENSORS => Arc::from(name),
+            None => {
+                let message =
+                    format!("the engine has {} sensors, which is the most it can", Self::MAX_SENSORS);
+                return Err(Error::new("sensors", message));
+            }
+        };
+        gauges.entry(Arc::clone(&name)).or_default();
+        Ok(Sensor { name, expiry: nanos(expiry), core: Arc::downgrade(&self.core) })
+    }
+}
+
+impl Sensor {
+    /// Reports a level against its limit: a queue's depth, memory in use, a consumer's lag.
+    ///
+    /// Over the limit, rates are cut, or held if the level is already falling. The default law also
+    /// refuses bulk work at once, normal work over twice the limit, and critical work over four times it.
+    ///
+    /// # Errors
+    /// If the value is negative or not finite, or the limit is not above zero and finite.
+    pub fn level(&self, value: f64, limit: f64) -> Result<(), Error> {
+        Error::unless(value.is_finite() && value >= 0.0, "value", value, "a finite number, 0 or more")?;
+        Error::unless_positive("limit", limit)?;
+        self.report(value / limit);
+        Ok(())
+    }
+
+    /// Reports whether the resource is blocked. While it is, rates are cut, and the default law refuses
+    /// all work but the floors that were set.
+    pub fn flag(&self, raised: bool) {
+        self.report(if raised { f64::INFINITY } else { 0.0 });
+    }
+
+    fn report(&self, pressure: f64) {
+        let Some(core) = self.core.upgrade() else { return };
+        let now = core.gate.now();
+        let mut sensors = lock(&core.sensors);
+        if let Some(gauge) = sensors.0.get_mut(&self.name) {
+            gauge.record(pressure, now, self.expiry);
+        }
+        let opened = core.apply_sensors(&sensors, now);
+        drop(sensors);
+        if opened {
+            let mut with_waiters: Vec<Class> = Vec::new();
+            core.for_each_class(|class| with_waiters.extend((class.state.waiters() > 0).then_some(class)));
+            serve_by_priority(with_waiters, now);
+        }
+    }
+}
+
+impl fmt::Debug for Sensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sensor").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+//! The engine's state, for people and dashboards.
+
+use std::time::Duration;
+
+use super::Engine;
+use crate::admission::counters::Counts;
+use crate::clock::Nanos;
+use crate::sync::{Relaxed, lock};
+use crate::{Class, ClassSnapshot, Signal};
+
+/// Ticks have stopped when the next is this many ticks, and this long, overdue.
+const STALLED_TICKS: u32 = 3;
+const STALLED_TIME: Duration = Duration::from_secs(1);
+
+/// The signal and every class. Each count is exact, but they are not all read at one instant.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The engine's judgement of the resource.
+    pub signal: Signal,
+    /// The living classes, by name.
+    pub classes: Vec<ClassSnapshot>,
+    /// Whether the whole engine is in shadow mode.
+    pub shadow: bool,
+    /// By priority, the final counts of every class that is not in `classes` any more.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) retired: [Counts; 3],
+}
+
+/// What the last tick left, under a lock that is never held for long.
+#[derive(Debug)]
+pub(super) struct Status {
+    signal: Signal,
+    ticked_at: Nanos,
+    pub(super) target: Option<Duration>,
+    /// Whether the controller is gone.
+    pub(super) ended: bool,
+}
+
+impl Status {
+    pub(super) fn new(signal: Signal, now: Nanos) -> Self {
+        Self { target: signal.latency_target, signal, ticked_at: now, ended: false }
+    }
+
+    pub(super) fn record(&mut self, signal: Signal, now: Nanos) {
+        (self.signal, self.ticked_at) = (signal, now);
+    }
+}
+
+impl Engine {
+    /// The signal alone. It is cheap, and answers even while a tick is stuck.
+    pub fn signal(&self) -> Signal {
+        let gate = &self.core.gate;
+        let status = lock(&self.core.status);
+        let last_tick_age = Duration::from_nanos(gate.now().saturating_sub(status.ticked_at));
+        Signal {
+            last_tick_age,
+            stalled: status.ended || last_tick_age > status.signal.tick * STALLED_TICKS + STALLED_TIME,
+            in_flight: gate.guard.in_flight().max(0) as u64,
+            latency_target: status.target,
+            ..status.signal.clone()
+        }
+    }
+
+    /// The signal and every class. It takes locks and allocates, so keep it off the request path.
+    pub fn snapshot(&self) -> Snapshot {
+        let mut registry = lock(&self.core.registry);
+        let living: Vec<Class> = registry.classes().collect();
+        let retired = registry.retired_counts();
+        drop(registry);
+        let mut classes: Vec<ClassSnapshot> = living.iter().map(Class::snapshot).collect();
+        classes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Snapshot { signal: self.signal(), classes, shadow: self.core.gate.shadow.load(Relaxed), retired }
+    }
+}
