@@ -1,0 +1,142 @@
+//! The whole file, checked across its tables.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use super::rule::Rule;
+use super::spelling::{Key, Quoted, suggestion};
+use super::{ClassConfig, ConfigError, EngineConfig, from_toml, read_text};
+use crate::{Engine, Error};
+
+/// The only format so far, and what a file without `version` is read as, in every release.
+pub(super) const VERSION: i64 = 1;
+
+/// A request is compared with the rules one by one, so their number bounds its cost.
+const MAX_RULES: usize = 1_000;
+
+/// A valid config: an engine, its classes, and the rules that map requests to them.
+///
+/// It implements `Deserialize`, so it nests in an application's own config, in any self-describing
+/// format. `Display` prints the settings in effect, as TOML. [`LiveConfig`](super::LiveConfig) runs it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "FileTable")]
+pub struct Config {
+    pub(super) engine: EngineConfig,
+    pub(super) classes: BTreeMap<String, ClassConfig>,
+    pub(super) rules: Vec<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `classes`")]
+struct FileTable {
+    #[serde(rename = "version")]
+    _version: Version,
+    engine: EngineConfig,
+    classes: BTreeMap<String, ClassConfig>,
+    rules: Vec<Rule>,
+}
+
+#[derive(Default)]
+struct Version;
+
+impl<'de> Deserialize<'de> for Version {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match i64::deserialize(deserializer)? {
+            VERSION => Ok(Self),
+            other => Err(serde::de::Error::custom(format!(
+                "format version {other} is unknown to this release of tidegate, which reads version {VERSION}"
+            ))),
+        }
+    }
+}
+
+impl Config {
+    /// Reads and checks a TOML file.
+    ///
+    /// # Errors
+    /// As [`read_text`] and [`from_toml`]. The error names the file.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        read_text(path)?.parse().map_err(|error: ConfigError| error.in_file(path))
+    }
+}
+
+impl FromStr for Config {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        #[derive(Deserialize)]
+        struct VersionOnly {
+            #[serde(default, rename = "version")]
+            _version: Version,
+        }
+        // A later format has keys that this one lacks: its version is the cause, not the first such key.
+        from_toml(text).map_err(|error| from_toml::<VersionOnly>(text).err().unwrap_or(error))
+    }
+}
+
+impl TryFrom<FileTable> for Config {
+    type Error = String;
+
+    fn try_from(FileTable { engine, classes, rules, .. }: FileTable) -> Result<Self, String> {
+        let config = Self { engine, classes, rules };
+        config.check_classes()?;
+        config.check_rules()?;
+        Ok(config)
+    }
+}
+
+impl Config {
+    fn check_classes(&self) -> Result<(), String> {
+        // An editor empties a file before it writes it. Reloading that must not switch protection off.
+        if self.classes.is_empty() {
+            return Err(
+                "no class is defined; add a table such as [classes.checkout] with a `priority`".into()
+            );
+        }
+        if self.classes.len() > Engine::MAX_CLASSES {
+            return Err(format!(
+                "classes: {} given; the limit is {}",
+                self.classes.len(),
+                Engine::MAX_CLASSES
+            ));
+        }
+        let (scratch, _controller) = self.engine.scratch().map_err(|error| format!("engine: {error}"))?;
+        for (name, class) in &self.classes {
+            class.build(&scratch, name).map_err(|error| class_error(name, &error))?;
+        }
+        Ok(())
+    }
+
+    fn check_rules(&self) -> Result<(), String> {
+        if self.rules.len() > MAX_RULES {
+            return Err(format!("rules: {} given; the limit is {MAX_RULES}", self.rules.len()));
+        }
+        for (index, rule) in self.rules.iter().enumerate() {
+            if let Some(class) = rule.class.as_deref().filter(|class| !self.classes.contains_key(*class)) {
+                let nearest = suggestion(class, self.classes.keys().map(String::as_str));
+                return Err(format!("rules[{index}].class: no class {} is defined{nearest}", Quoted(class)));
+            }
+            if let Some(earlier) = self.rules[..index].iter().position(|earlier| earlier.covers(rule)) {
+                return Err(format!(
+                    "rules[{index}]: this rule is never reached, because the first match wins and \
+                     rules[{earlier}] matches all of its requests; put the narrower rule first"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The engine's refusal of a class, behind the path of the key at fault.
+pub(super) fn class_error(name: &str, error: &Error) -> String {
+    let key = match error.setting() {
+        "name" | "classes" => String::new(),
+        "increase" | "decrease" => format!(".coefficients.{}", error.setting()),
+        setting => format!(".{setting}"),
+    };
+    format!("classes.{}{key}: {error}", Key(name))
+}
