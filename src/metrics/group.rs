@@ -1,0 +1,58 @@
+//! The series of a group of classes: all of one priority, or one class alone.
+
+use super::ledger::Counts;
+use super::series::Scope;
+use crate::{Class, ClassSnapshot, Reason};
+
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    /// What happened since the last publication.
+    news: Counts,
+    pub classes: usize,
+    rate: f64,
+    in_flight: u64,
+    waiters: u64,
+    in_shadow: usize,
+    overridden: usize,
+}
+
+impl Group {
+    pub fn with_news(news: Counts) -> Self {
+        Self { news, ..Self::default() }
+    }
+
+    pub fn include(&mut self, class: &ClassSnapshot, news: Counts) {
+        self.news = self.news.plus(news);
+        self.classes += 1;
+        // A finite stand-in for "no limit" would flatten every other line of a graph.
+        self.rate += if class.rate < Class::MAX_RATE { class.rate } else { f64::INFINITY };
+        self.in_flight += class.in_flight;
+        self.waiters += class.waiters;
+        self.in_shadow += usize::from(class.shadow);
+        self.overridden += usize::from(class.overridden);
+    }
+
+    /// Counters are written at zero too: `rate()` misses the first rise of a series that was absent.
+    pub fn publish(&self, scope: &Scope) {
+        let [admitted, would_reject, succeeded, overloaded, ignored, cancelled, rejected @ ..] = self.news.0;
+        scope.add("admitted_total", "Requests admitted.", admitted);
+        scope.add("would_reject_total", "Requests admitted only because of shadow mode.", would_reject);
+        let outcomes = [
+            ("success", succeeded),
+            ("overload", overloaded),
+            ("ignored", ignored),
+            ("cancelled", cancelled),
+        ];
+        for (outcome, count) in outcomes {
+            scope.with("outcome", outcome).add("completed_total", "Permits that have ended.", count);
+        }
+        for (reason, count) in Reason::ALL.iter().zip(rejected) {
+            scope.with("reason", reason.as_str()).add("rejected_total", "Requests rejected.", count);
+        }
+        scope.set("rate_per_second", "The rate allowed, in tokens per second.", self.rate);
+        scope.set("in_flight", "Permits that have not ended.", self.in_flight as f64);
+        scope.set("waiters", "Callers waiting for admission.", self.waiters as f64);
+        scope.set("shadowed", "Classes in shadow mode.", self.in_shadow as f64);
+        scope.set("overridden", "Classes whose rate is overridden.", self.overridden as f64);
+    }
+}

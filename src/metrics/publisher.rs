@@ -1,0 +1,143 @@
+//! From snapshots to the recorder.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::thread;
+use std::time::Duration;
+
+use super::group::Group;
+use super::ledger::Ledger;
+use super::series::Scope;
+use super::signal::publish_signal;
+use crate::engine::WeakEngine;
+use crate::{Engine, Priority, Snapshot};
+
+/// Publishing more often than this would only keep a core busy.
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Copies an engine's state to the [`metrics`] recorder.
+///
+/// Call [`publish`](Self::publish) before each scrape, or let [`spawn`](Self::spawn) call it on a
+/// timer. Use one publisher for an engine and a recorder: two would count everything twice. It does
+/// not keep the engine alive.
+pub struct Publisher {
+    engine: WeakEngine,
+    scope: Scope,
+    ledger: Ledger,
+    ticks: u64,
+    max_class_labels: usize,
+    /// Every name that was ever given series. The facade cannot remove one, so none leaves.
+    labelled: BTreeSet<String>,
+}
+
+impl Publisher {
+    /// A publisher whose series are labelled by priority, so their number is fixed.
+    pub fn new(engine: &Engine) -> Self {
+        Self {
+            engine: engine.downgrade(),
+            scope: Scope::root(),
+            ledger: Ledger::default(),
+            ticks: 0,
+            max_class_labels: 0,
+            labelled: BTreeSet::new(),
+        }
+    }
+
+    /// Adds the label `engine` to every series. Needed when a process has more than one engine.
+    #[must_use]
+    pub fn engine_label(mut self, name: &str) -> Self {
+        self.scope = Scope::root().with("engine", name);
+        self
+    }
+
+    /// Also publishes `tidegate_class_*` series, for the first `max` class names that it sees.
+    ///
+    /// Other classes still count toward their priority, and toward `tidegate_unlabelled_classes`.
+    #[must_use]
+    pub fn class_labels(mut self, max: usize) -> Self {
+        self.max_class_labels = max;
+        self
+    }
+
+    /// Publishes once, to the calling thread's recorder. Does nothing once the engine is gone.
+    pub fn publish(&mut self) {
+        if let Some(engine) = self.engine.upgrade() {
+            self.publish_engine(&engine);
+        }
+    }
+
+    /// Publishes to the global recorder now and then every `interval`, until the engine is dropped.
+    ///
+    /// The thread is its own, so the age of the last tick keeps rising if the congestion thread stalls.
+    ///
+    /// # Errors
+    /// `interval` is under 10 ms, or the thread cannot be started.
+    pub fn spawn(mut self, interval: Duration) -> io::Result<()> {
+        if interval < MIN_INTERVAL {
+            let message =
+                format!("the metrics interval is {interval:?}; it must be {MIN_INTERVAL:?} or more");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let run = move || {
+            while let Some(engine) = self.engine.upgrade() {
+                self.publish_engine(&engine);
+                drop(engine);
+                thread::sleep(interval);
+            }
+        };
+        thread::Builder::new().name("tidegate-stats".into()).spawn(run).map(drop)
+    }
+
+    fn publish_engine(&mut self, engine: &Engine) {
+        let snapshot = engine.snapshot();
+        publish_signal(&self.scope, &snapshot.signal);
+        self.scope.add(
+            "ticks_total",
+            "Ticks of the controller.",
+            snapshot.signal.ticks.saturating_sub(self.ticks),
+        );
+        self.ticks = snapshot.signal.ticks;
+        self.publish_classes(&snapshot);
+    }
+
+    fn publish_classes(&mut self, snapshot: &Snapshot) {
+        let news = self.ledger.advance(snapshot);
+        let mut priorities = news.of_retired.map(Group::with_news);
+        let mut classes: BTreeMap<&str, Group> = BTreeMap::new();
+        for (class, news) in snapshot.classes.iter().zip(news.of_classes) {
+            priorities[class.priority.index()].include(class, news);
+            if self.claim_label(&class.name) {
+                classes.entry(&class.name).or_default().include(class, news);
+            }
+        }
+
+        for (priority, group) in Priority::ALL.iter().zip(&priorities) {
+            let scope = self.scope.with("priority", priority.as_str());
+            group.publish(&scope);
+            scope.set("classes", "Classes that exist.", group.classes as f64);
+        }
+        if self.max_class_labels > 0 {
+            let unlabelled = snapshot.classes.len() - classes.len();
+            self.scope.set(
+                "unlabelled_classes",
+                "Classes beyond the cap on class labels.",
+                unlabelled as f64,
+            );
+        }
+        // A class that is gone is an empty group, which takes its gauges to zero.
+        for name in &self.labelled {
+            classes.remove(name.as_str()).unwrap_or_default().publish(&self.scope.for_class(name));
+        }
+    }
+
+    fn claim_label(&mut self, name: &str) -> bool {
+        self.labelled.contains(name)
+            || (self.labelled.len() < self.max_class_labels && self.labelled.insert(name.to_owned()))
+    }
+}
+
+impl std::fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Publisher").field("max_class_labels", &self.max_class_labels).finish_non_exhaustive()
+    }
+}
