@@ -1,0 +1,72 @@
+//! The smallest executor that can drive the engine's own waiting admission, in a repeatable order.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::task::{Context, Poll, Wake, Waker};
+
+use crate::sim::traffic::Request;
+
+struct SlotWaker {
+    slot: usize,
+    woken: Sender<usize>,
+}
+
+impl Wake for SlotWaker {
+    fn wake(self: Arc<Self>) {
+        // The receiver is gone only while the run is torn down.
+        let _ = self.woken.send(self.slot);
+    }
+}
+
+type Task<'a, T> = (Request, Pin<Box<dyn Future<Output = T> + 'a>>);
+
+pub struct Waiters<'a, T> {
+    slots: Vec<(Waker, Option<Task<'a, T>>)>,
+    free: VecDeque<usize>,
+    sender: Sender<usize>,
+    woken: Receiver<usize>,
+}
+
+impl<'a, T> Waiters<'a, T> {
+    pub fn new() -> Self {
+        let (sender, woken) = channel();
+        Self { slots: Vec::new(), free: VecDeque::new(), sender, woken }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.free.len() == self.slots.len()
+    }
+
+    /// Returns the output if it is ready at once, and else keeps the future.
+    pub fn start(&mut self, request: Request, future: impl Future<Output = T> + 'a) -> Option<T> {
+        let slot = self.free.pop_front().unwrap_or_else(|| {
+            let slot = self.slots.len();
+            self.slots.push((Arc::new(SlotWaker { slot, woken: self.sender.clone() }).into(), None));
+            slot
+        });
+        self.slots[slot].1 = Some((request, Box::pin(future)));
+        self.poll(slot).map(|(_, output)| output)
+    }
+
+    pub fn next_ready(&mut self) -> Option<(Request, T)> {
+        if self.slots.is_empty() {
+            return None;
+        }
+        loop {
+            if let Some(ready) = self.poll(self.woken.try_recv().ok()?) {
+                return Some(ready);
+            }
+        }
+    }
+
+    fn poll(&mut self, slot: usize) -> Option<(Request, T)> {
+        let (waker, task) = &mut self.slots[slot];
+        let Poll::Ready(output) = task.as_mut()?.1.as_mut().poll(&mut Context::from_waker(waker)) else {
+            return None;
+        };
+        self.free.push_back(slot);
+        task.take().map(|(request, _)| (request, output))
+    }
+}

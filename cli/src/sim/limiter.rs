@@ -1,0 +1,73 @@
+//! The limiters that a scenario can be run through, by name.
+
+use std::time::Duration;
+
+use tidegate::{Engine, EngineBuilder, Law};
+
+use super::scenario::Scenario;
+use super::scenario::values::{MILLISECOND, seconds};
+
+/// The names that a variant cannot take.
+pub const RESERVED: [&str; 6] = ["none", "fixed", "counter", "classic", "default", "configured"];
+/// The classic law's target, in mean service times: the usual advice for one.
+const CLASSIC_TARGET: u32 = 2;
+/// Its tick, in mean service times, so that one step shows in the latency before the next.
+const CLASSIC_TICK: u64 = 5;
+
+pub enum Limiter {
+    None,
+    /// An in-flight counter with a cap per priority.
+    Counter,
+    /// One rate for all classes, in tokens a second for each replica.
+    Fixed(f64),
+    Engine(EngineBuilder),
+}
+
+/// Every limiter of `scenario`, in the order of a comparison.
+pub fn names(scenario: &Scenario) -> Vec<&str> {
+    let built_in = RESERVED.into_iter().filter(|name| *name != "configured" || scenario.engine.is_some());
+    built_in.chain(scenario.variants.keys().map(|name| name.get_ref().as_str())).collect()
+}
+
+/// The limiters to run: the scenario's own, its variants, those that its expectations name, and `extra`.
+pub fn chosen<'a>(scenario: &'a Scenario, extra: &[&str]) -> Vec<&'a str> {
+    let expected = |name: &str| {
+        scenario
+            .expect
+            .iter()
+            .filter_map(|expect| expect.get_ref().limiter.as_ref())
+            .any(|of| of.get_ref() == name)
+    };
+    let mut names = names(scenario);
+    names.retain(|name| {
+        *name == scenario.own_limiter() || !RESERVED.contains(name) || expected(name) || extra.contains(name)
+    });
+    names
+}
+
+impl Limiter {
+    /// `name` is one of `names(scenario)`. The rivals are tuned with the backend's true figures at the start.
+    pub fn named(name: &str, scenario: &Scenario) -> Self {
+        let backend = &scenario.backend;
+        let service_time = backend.service_time.0;
+        match name {
+            "none" => Self::None,
+            "counter" => Self::Counter,
+            "fixed" => {
+                Self::Fixed(backend.workers.0 as f64 / seconds(service_time) / scenario.replicas.0 as f64)
+            }
+            "classic" => Self::Engine(
+                Engine::builder()
+                    .law(Law::classic())
+                    .latency_target(Duration::from_nanos(service_time) * CLASSIC_TARGET)
+                    .tick(Duration::from_nanos((service_time * CLASSIC_TICK).max(100 * MILLISECOND))),
+            ),
+            _ => {
+                let own = scenario.engine.as_ref().filter(|_| name == "configured");
+                let variant =
+                    scenario.variants.iter().find(|(key, _)| key.get_ref() == name).map(|(_, table)| table);
+                Self::Engine(own.or(variant).map_or_else(Engine::builder, |table| table.builder()))
+            }
+        }
+    }
+}

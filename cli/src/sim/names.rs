@@ -1,0 +1,23 @@
+//! Names that users give: finding them, and showing them safely.
+
+/// Characters compared in the search for a near name, which is quadratic in them.
+const COMPARED: usize = 64;
+
+/// The position of `name` among `names`, or a message with the nearest one.
+pub fn find<'a>(name: &str, kind: &str, names: impl Iterator<Item = &'a str>) -> Result<usize, String> {
+    let names: Vec<&str> = names.collect();
+    names.iter().position(|known| *known == name).ok_or_else(|| {
+        let head = |text: &str| text.chars().take(COMPARED).collect::<String>();
+        let given = head(name);
+        match names.iter().min_by_key(|known| strsim::damerau_levenshtein(&given, &head(known))) {
+            Some(nearest) => format!("there is no {kind} named {given:?}; the nearest is {nearest:?}"),
+            None => format!("there is no {kind} named {given:?}, nor any other"),
+        }
+    })
+}
+
+/// `text` without the characters that steer a terminal or that XML forbids.
+pub fn printable(text: &str) -> String {
+    let unfit = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    text.replace(unfit, "\u{fffd}")
+}

@@ -1,0 +1,94 @@
+//! The report as text.
+
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::{Figures, Report};
+use crate::sim::expect::Finding;
+use crate::sim::names::printable;
+
+const TEXT_COLUMNS: [&str; 3] = ["limiter", "class", "priority"];
+const NUMBER_COLUMNS: [&str; 9] =
+    ["offered", "succeeded", "rejected", "failed", "timed out", "goodput", "p50 ms", "p99 ms", "wait p99 ms"];
+
+pub fn write(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let separator = if report.description.is_empty() { "" } else { ": " };
+    writeln!(out, "{}{separator}{}", printable(report.scenario), printable(report.description))?;
+    writeln!(
+        out,
+        "Requests from {}s to {}s, seed {}\n",
+        report.from_seconds, report.until_seconds, report.seed
+    )?;
+    writeln!(out, "{}", table(report).trim_fmt())?;
+    if report.runs.iter().any(|run| !run.expectations.is_empty()) {
+        writeln!(out)?;
+    }
+    write_findings(report, |_| true, out)
+}
+
+pub fn write_findings(
+    report: &Report<'_>,
+    wanted: fn(&Finding) -> bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for run in &report.runs {
+        for finding in run.expectations.iter().filter(|finding| wanted(finding)) {
+            let Finding { from_seconds: from, until_seconds: until, key, unit, limit, .. } = finding;
+            let verdict = if finding.met { "met   " } else { "MISSED" };
+            let (limiter, class) =
+                (printable(run.limiter), printable(finding.class.as_deref().unwrap_or("all")));
+            let measured =
+                finding.measured.map_or("nothing to measure".into(), |value| format!("{value:.2}{unit}"));
+            writeln!(
+                out,
+                "{verdict}  {limiter}, {class}, {from}s to {until}s: {key} {limit}{unit}, got {measured}"
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn table(report: &Report<'_>) -> Table {
+    let anyone_waited =
+        report.runs.iter().flat_map(|run| &run.classes).any(|row| row.figures.wait_p99_ms > Some(0.0));
+    let shown = NUMBER_COLUMNS.len() - usize::from(!anyone_waited);
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(TEXT_COLUMNS.iter().chain(&NUMBER_COLUMNS[..shown]));
+    for (index, run) in report.runs.iter().enumerate() {
+        if index > 0 {
+            table.add_row([""]);
+        }
+        let classes = run.classes.iter().map(|row| (row.class, row.priority.as_str(), &row.figures));
+        for (class, priority, figures) in classes.chain([("all", "", &run.total)]) {
+            let texts = [run.limiter, class, priority].map(printable);
+            table.add_row(texts.into_iter().chain(numbers(figures).into_iter().take(shown)));
+        }
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if index >= TEXT_COLUMNS.len() {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table
+}
+
+fn numbers(figures: &Figures) -> [String; NUMBER_COLUMNS.len()] {
+    let number =
+        |value: Option<f64>, unit: &str| value.map_or("-".into(), |value| format!("{value:.1}{unit}"));
+    let share = |count: u64| {
+        number((figures.offered > 0).then(|| 100.0 * count as f64 / figures.offered as f64), "%")
+    };
+    [
+        figures.offered.to_string(),
+        share(figures.succeeded),
+        share(figures.rejected),
+        share(figures.failed),
+        share(figures.timed_out),
+        number(figures.goodput_percent, "%"),
+        number(figures.p50_ms, ""),
+        number(figures.p99_ms, ""),
+        number(figures.wait_p99_ms, ""),
+    ]
+}

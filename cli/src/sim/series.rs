@@ -1,0 +1,98 @@
+//! The time series behind `--csv` and `--plot`. Everything counts at the time it happens.
+
+use std::mem::take;
+
+use tidegate::Verdict;
+
+use super::gate::Gate;
+use super::scenario::values::{MILLISECOND, Nanos, seconds};
+use super::setup::Setup;
+use super::tally::{Counts, Ended, Times};
+
+/// Enough to show a second's event in a run of minutes, and few enough for a small SVG.
+const DEFAULT_POINTS: u64 = 150;
+
+/// The shortest round interval that gives no more than the default number of points.
+pub fn default_interval(duration: Nanos) -> Nanos {
+    let round = (0..8).flat_map(|power| [10, 25, 50].map(|digits| digits * 10_u64.pow(power) * MILLISECOND));
+    round.into_iter().find(|interval| interval * DEFAULT_POINTS >= duration).unwrap_or(duration)
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct GroupPoint {
+    pub offered: u64,
+    pub ended: Counts,
+    /// Tokens a second, at the end of the interval.
+    pub allowed_rate: Option<f64>,
+}
+
+/// One interval.
+pub struct Point {
+    pub end: Nanos,
+    pub length: Nanos,
+    pub groups: Vec<GroupPoint>,
+    pub p50: Option<Nanos>,
+    pub p99: Option<Nanos>,
+    pub queued: usize,
+    /// The mean over replicas, at the end of the interval.
+    pub level: Option<f64>,
+    /// The share of the interval's ticks that cut, in percent.
+    pub cuts: Option<f64>,
+}
+
+impl Point {
+    pub fn per_second(&self, count: u64) -> f64 {
+        count as f64 / seconds(self.length)
+    }
+}
+
+pub struct Series {
+    pub interval: Nanos,
+    pub points: Vec<Point>,
+    groups: Vec<GroupPoint>,
+    latency: Times,
+    ticks: u64,
+    cuts: u64,
+}
+
+impl Series {
+    pub fn new(setup: &Setup<'_>, interval: Nanos) -> Self {
+        let groups = vec![GroupPoint::default(); setup.groups.len()];
+        Self { interval, points: Vec::new(), groups, latency: Times::default(), ticks: 0, cuts: 0 }
+    }
+
+    pub fn offered(&mut self, group: u32) {
+        self.groups[group as usize].offered += 1;
+    }
+
+    pub fn ended(&mut self, ended: &Ended) {
+        self.groups[ended.request.group as usize].ended.count(ended.outcome);
+        if let Some(admitted) = ended.admitted {
+            self.latency.record(ended.at - admitted);
+        }
+    }
+
+    pub fn ticked(&mut self, verdict: Verdict) {
+        self.ticks += 1;
+        self.cuts += u64::from(verdict == Verdict::Cut);
+    }
+
+    pub fn close_interval(&mut self, now: Nanos, setup: &Setup<'_>, gate: &impl Gate, queued: usize) {
+        let groups = self.groups.iter_mut().zip(&setup.groups).map(|(point, group)| GroupPoint {
+            allowed_rate: gate.allowed_rate(group.classes.clone()),
+            ..take(point)
+        });
+        let levels = (0..setup.replicas).map(|replica| Some(gate.signal(replica)?.level));
+        let (latency, ticks, cuts) = (take(&mut self.latency), take(&mut self.ticks), take(&mut self.cuts));
+        self.points.push(Point {
+            end: now,
+            length: now - self.points.last().map_or(0, |point| point.end),
+            groups: groups.collect(),
+            p50: latency.percentile(50.0),
+            p99: latency.percentile(99.0),
+            queued,
+            level: levels.sum::<Option<f64>>().map(|sum| sum / setup.replicas as f64),
+            cuts: (ticks > 0).then(|| 100.0 * cuts as f64 / ticks as f64),
+        });
+    }
+}

@@ -1,0 +1,262 @@
+//! The event loop of one run: callers, a gate and a backend.
+
+use anyhow::{Result, ensure};
+use rand::{RngExt, SeedableRng};
+
+use super::backend::{Backend, CallId};
+use super::calls::{Call, Calls};
+use super::expect::{Finding, Watch};
+use super::gate::counter::Counter;
+use super::gate::engines::Engines;
+use super::gate::{Decision, Gate};
+use super::limiter::Limiter;
+use super::scenario::values::{MILLISECOND, Nanos, Time};
+use super::series::{Point, Series};
+use super::setup::Setup;
+use super::size::MAX_OPEN_REQUESTS;
+use super::tally::{Ended, Outcome, Tally};
+use super::timers::{Timer, Timers};
+use super::traffic::{Arrivals, Random, Request};
+
+/// The latest that a waiter notices its token. It is the resolution of tokio's timer.
+pub const WAKE_INTERVAL: Nanos = MILLISECOND;
+/// Events between two looks at progress and memory.
+const EVENTS_PER_CHECK: u64 = 1 << 14;
+
+/// The result of one run.
+pub struct Run {
+    pub limiter: String,
+    /// One for each of `Setup::groups`.
+    pub tallies: Vec<Tally>,
+    pub findings: Vec<Finding>,
+    /// Empty unless an interval was given.
+    pub points: Vec<Point>,
+}
+
+/// Runs the scenario through one limiter, and tells `progress` the simulated time now and then.
+pub fn run(
+    setup: &Setup<'_>,
+    limiter: &str,
+    interval: Option<Nanos>,
+    progress: &dyn Fn(Nanos),
+) -> Result<Run> {
+    let mut engines = match Limiter::named(limiter, setup.scenario) {
+        Limiter::None => {
+            return World::new(setup, limiter, interval, Counter::unlimited(setup))?.run(progress);
+        }
+        Limiter::Counter => {
+            return World::new(setup, limiter, interval, Counter::tuned(setup))?.run(progress);
+        }
+        Limiter::Fixed(rate) => Engines::fixed_rate(rate, setup)?,
+        Limiter::Engine(builder) => Engines::new(&builder, setup)?,
+    };
+    World::new(setup, limiter, interval, engines.gate(setup))?.run(progress)
+}
+
+struct World<'a, G: Gate> {
+    setup: &'a Setup<'a>,
+    limiter: &'a str,
+    now: Nanos,
+    arrivals: Arrivals<'a>,
+    gate: G,
+    calls: Calls<G::Pass>,
+    backend: Backend<'a>,
+    timers: Timers,
+    wake_is_set: bool,
+    retry_random: Random,
+    /// Arrived, and not over yet.
+    open_requests: usize,
+    tallies: Vec<Tally>,
+    watches: Vec<Watch<'a>>,
+    series: Option<Series>,
+}
+
+impl<'a, G: Gate> World<'a, G> {
+    fn new(setup: &'a Setup<'a>, limiter: &'a str, interval: Option<Nanos>, gate: G) -> Result<Self> {
+        let backend = &setup.scenario.backend;
+        let mut timers = Timers::new();
+        for (index, change) in backend.changes.iter().enumerate() {
+            timers.set(change.get_ref().at.0, Timer::Change(index));
+        }
+        for (index, stall) in backend.stalls.iter().enumerate() {
+            timers.set(stall.get_ref().at.0, Timer::Stall(index));
+        }
+        (0..setup.replicas).for_each(|replica| timers.set(0, Timer::Tick(replica)));
+        if let Some(interval) = interval {
+            timers.set(interval.min(setup.duration), Timer::Sample);
+        }
+        let mut seeds = Random::seed_from_u64(setup.seed);
+        Ok(Self {
+            setup,
+            limiter,
+            now: 0,
+            backend: Backend::new(backend, Random::from_rng(&mut seeds)),
+            retry_random: Random::from_rng(&mut seeds),
+            arrivals: Arrivals::new(setup, &mut seeds)?,
+            gate,
+            calls: Calls::new(setup.scenario.callers.deadline.0),
+            timers,
+            wake_is_set: false,
+            open_requests: 0,
+            tallies: vec![Tally::new(setup.measure_from..setup.duration); setup.groups.len()],
+            watches: Watch::all(setup, limiter),
+            series: interval.map(|interval| Series::new(setup, interval)),
+        })
+    }
+
+    /// Goes on past the duration until every request is over, so that each one is counted.
+    fn run(mut self, progress: &dyn Fn(Nanos)) -> Result<Run> {
+        let mut events: u64 = 0;
+        while self.step()? {
+            events += 1;
+            if events.is_multiple_of(EVENTS_PER_CHECK) {
+                progress(self.now.min(self.setup.duration));
+                // The estimate before the run cannot see a burst in a trace.
+                ensure!(
+                    self.open_requests.max(self.calls.held()) as f64 <= 2.0 * MAX_OPEN_REQUESTS,
+                    "over {MAX_OPEN_REQUESTS} requests are open at {}: shorten `deadline` or `wait`",
+                    Time(self.now)
+                );
+            }
+        }
+        Ok(Run {
+            limiter: self.limiter.to_owned(),
+            findings: self.watches.iter().flat_map(|watch| watch.findings(self.setup)).collect(),
+            tallies: self.tallies,
+            points: self.series.map_or_else(Vec::new, |series| series.points),
+        })
+    }
+
+    /// Handles the next event. Returns false when the run is over.
+    fn step(&mut self) -> Result<bool> {
+        let (timer, answer) = (self.timers.next_time(), self.backend.next_answer_time());
+        let (timeout, arrival) = (self.calls.next_timeout(), self.arrivals.next_time());
+        self.now = timer.min(answer).min(timeout).min(arrival);
+        if self.now > self.setup.duration && self.open_requests == 0 {
+            return Ok(false);
+        }
+        self.gate.advance(self.now);
+        if self.now == timer {
+            self.fire_timer();
+        } else if self.now == answer {
+            self.take_answer();
+        } else if self.now == timeout {
+            self.backend.abandon(self.calls.oldest());
+            self.close(self.calls.oldest(), Outcome::TimedOut, 0);
+        } else if let Some(request) = self.arrivals.pop()? {
+            self.open_requests += 1;
+            if let Some(series) = &mut self.series {
+                series.offered(request.group);
+            }
+            self.attempt(request);
+        }
+        self.serve_waiters();
+        Ok(true)
+    }
+
+    fn fire_timer(&mut self) {
+        let (now, backend) = (self.now, &self.setup.scenario.backend);
+        match self.timers.pop() {
+            Some(Timer::Tick(replica)) => self.tick(replica),
+            Some(Timer::Change(index)) => self.backend.change(now, backend.changes[index].get_ref()),
+            Some(Timer::Stall(index)) => {
+                let stall = backend.stalls[index].get_ref();
+                self.backend.stall(now, stall.lasts.0);
+                if let Some(every) = stall.every {
+                    self.timers.set(now + every.0, Timer::Stall(index));
+                }
+            }
+            Some(Timer::Retry(request)) => self.attempt(request),
+            Some(Timer::Wake) => self.wake_is_set = false,
+            Some(Timer::Sample) => self.sample(),
+            None => {}
+        }
+    }
+
+    fn tick(&mut self, replica: usize) {
+        let Some(delay) = self.gate.tick(replica) else { return };
+        self.timers.set(self.now.saturating_add(delay.max(1)), Timer::Tick(replica));
+        if let Some(series) = &mut self.series
+            && let Some(signal) = self.gate.signal(replica)
+        {
+            series.ticked(signal.verdict);
+        }
+    }
+
+    fn sample(&mut self) {
+        let Some(series) = &mut self.series else { return };
+        series.close_interval(self.now, self.setup, &self.gate, self.backend.queued());
+        if self.now < self.setup.duration {
+            self.timers.set((self.now + series.interval).min(self.setup.duration), Timer::Sample);
+        }
+    }
+
+    fn take_answer(&mut self) {
+        let Some(answer) = self.backend.answer(self.now) else { return };
+        match answer.call {
+            Some(call) if answer.is_error => self.close(call, Outcome::Failed, 0),
+            Some(call) => self.close(call, Outcome::Succeeded, answer.work),
+            None => {}
+        }
+    }
+
+    fn serve_waiters(&mut self) {
+        while let Some((request, pass)) = self.gate.next_decided() {
+            self.decided(request, pass);
+        }
+        if self.gate.has_sleepers() && !self.wake_is_set {
+            self.wake_is_set = true;
+            self.timers.set(self.now + WAKE_INTERVAL, Timer::Wake);
+        }
+    }
+
+    fn attempt(&mut self, request: Request) {
+        match self.gate.ask(request) {
+            Decision::Admit(pass) => self.decided(request, Some(pass)),
+            Decision::Reject => self.decided(request, None),
+            Decision::Wait => {}
+        }
+    }
+
+    fn decided(&mut self, request: Request, pass: Option<G::Pass>) {
+        let at = self.now;
+        let Some(pass) = pass else {
+            return self.retry_or_end(Ended {
+                request,
+                outcome: Outcome::Rejected,
+                at,
+                admitted: None,
+                useful_work: 0,
+            });
+        };
+        let call = self.calls.open(Call { request, admitted: at, pass });
+        if !self.backend.submit(at, call, request.cost) {
+            self.close(call, Outcome::Failed, 0);
+        }
+    }
+
+    fn close(&mut self, call: CallId, outcome: Outcome, useful_work: Nanos) {
+        let Some(Call { request, admitted, pass }) = self.calls.close(call) else { return };
+        self.gate.end(pass, outcome == Outcome::Succeeded);
+        self.retry_or_end(Ended { request, outcome, at: self.now, admitted: Some(admitted), useful_work });
+    }
+
+    fn retry_or_end(&mut self, ended: Ended) {
+        let Request { group, retries_made, .. } = ended.request;
+        if ended.outcome != Outcome::Succeeded && retries_made < self.setup.groups[group as usize].retries {
+            let pause =
+                self.retry_random.random_range(0..=self.setup.scenario.callers.backoff.0 << retries_made);
+            let replica = self.setup.pick_replica(&mut self.retry_random);
+            let retry = Request { replica, retries_made: retries_made + 1, ..ended.request };
+            return self.timers.set(self.now + pause, Timer::Retry(retry));
+        }
+        self.open_requests -= 1;
+        self.tallies[group as usize].record(&ended);
+        for watch in &mut self.watches {
+            watch.record(&ended);
+        }
+        if let Some(series) = &mut self.series {
+            series.ended(&ended);
+        }
+    }
+}
