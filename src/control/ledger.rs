@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::adaptive::Profile;
+use super::adaptive::Memory;
 use super::window::{ClassWindow, Traffic};
 use crate::Reason;
 use crate::admission::counters::{Count, Counts, Outcome};
@@ -25,7 +25,7 @@ pub(crate) struct Ledger {
 #[derive(Debug, Default)]
 pub(super) struct Books {
     seen: Counts,
-    pub(super) profile: Profile,
+    pub(super) memory: Memory,
 }
 
 impl Ledger {
@@ -63,6 +63,7 @@ impl Ledger {
             rate: state.learned_rate(),
             can_grow: state.can_grow(),
             waiters: f64::from(state.waiters()),
+            in_flight: counts.in_flight() as f64,
         }
     }
 }

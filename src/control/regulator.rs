@@ -21,6 +21,9 @@ use crate::sync::Relaxed;
 /// moving the stamp and counting.
 const SWEEP_TICKS: usize = 64;
 
+/// A window on a clock that stands still counts as this long, so that nothing is divided by zero.
+const SHORTEST_WINDOW: Nanos = 1_000;
+
 #[derive(Debug)]
 enum Judge {
     Classic(Classic),
@@ -95,7 +98,7 @@ impl Regulator {
         if let Judge::Adaptive(_) = self.judge {
             for &(sample, weight) in &self.samples {
                 if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize) {
-                    ledger.books.profile.observe(seconds(sample), weight, sample.outcome, p99);
+                    ledger.books.memory.profile.observe(seconds(sample), weight, sample.outcome, p99);
                 }
             }
         }
@@ -109,10 +112,10 @@ impl Regulator {
             total.add(&class.traffic);
             slots.push(slot);
             states.push(&*ledger.state);
-            members.push(Member::new(class, &mut ledger.books.profile));
+            members.push(Member::new(class, &mut ledger.books.memory));
         }
         let window = Window {
-            length: input.elapsed as f64 / NANOS_PER_SECOND,
+            length: input.elapsed.max(SHORTEST_WINDOW) as f64 / NANOS_PER_SECOND,
             total,
             in_flight: gate.guard.in_flight().max(0) as f64,
             latencies: &self.latencies,
@@ -124,8 +127,8 @@ impl Regulator {
             Judge::Adaptive(law) => {
                 let decision = law.decide(&window, &mut members);
                 for (state, member) in states.into_iter().zip(members) {
-                    state.increase_unit.set(member.increase_unit);
-                    state.greedy.store(member.greedy, Relaxed);
+                    state.increase_unit.set(member.tokens_per_work);
+                    state.greedy.store(member.is_greedy(), Relaxed);
                     member.cut_from.into_iter().for_each(|from| state.cut(input.now, from));
                 }
                 decision
@@ -144,8 +147,9 @@ impl Regulator {
         self.latencies.clear();
         gate.samples.drain(|mut sample, weight| {
             // A caller that gives up late has seen slow work. One that hangs up early has seen nothing.
-            let healthy =
-                || target.or_else(|| ledgers.get(sample.slot as usize)?.as_ref()?.books.profile.healthy());
+            let healthy = || {
+                target.or_else(|| ledgers.get(sample.slot as usize)?.as_ref()?.books.memory.profile.healthy())
+            };
             if sample.outcome == Outcome::Cancelled {
                 let late = healthy().is_some_and(|healthy| seconds(sample) > healthy);
                 sample.outcome = if late { Outcome::Cancelled } else { Outcome::Ignored };

@@ -103,4 +103,11 @@ pub(super) struct ClassWindow {
     /// Whether the law could raise that rate.
     pub(super) can_grow: bool,
     pub(super) waiters: f64,
+    pub(super) in_flight: f64,
+}
+
+impl ClassWindow {
+    pub(super) fn asked(&self) -> bool {
+        self.traffic.admitted + self.traffic.refused + self.waiters > 0.0
+    }
 }

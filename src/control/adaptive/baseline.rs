@@ -1,20 +1,32 @@
-//! The scale that all classes' baselines share. One that drifts up learns overload as normal, and one that
-//! never rises sheds for good after a slower release.
+//! The scale that all classes' baselines share, which moves them while work is being shed. One that drifts
+//! up learns overload as normal, and one that never rises sheds for good after a slower release.
 
 use super::blame::Blame;
 use super::blend;
 
-/// A trial has this many samples at least, and lasts this many of its latencies.
-const TRIAL_SAMPLES: f64 = 40.0;
-const TRIAL_LATENCIES: f64 = 1.5;
+/// Latency under this share of the baseline counts as evidence that the baseline is too high.
+const LOW: f64 = 0.93;
 
-/// A slowdown within this factor of one may be noise.
-const NOISE: f64 = 1.25;
+/// The evidence that it takes, in samples for each unit of their relative variance. Noise alone gathers
+/// this much about once in `exp(2 * (1 - LOW) * PROOF)` tries.
+const PROOF: f64 = 50.0;
 
-/// How far one trial moves the scale when its slowdown may be noise.
-const GAIN: f64 = 0.02;
+/// The variance is averaged over this many samples.
+const VARIANCE_MEMORY: f64 = 500.0;
 
-/// Windows added up until they say something.
+/// A slowdown under this is left to the knee, which replicas cannot talk each other into raising for good.
+const SUSPECT_SLOWDOWN: f64 = 1.6;
+
+/// A trial of blame has this many samples at least.
+const TRIAL_SAMPLES: f64 = 25.0;
+
+/// Evidence must span this many latencies, as the quickest requests of a burst end first.
+const SPAN: f64 = 2.0;
+
+/// Work in flight varies by this much for no reason.
+const NOISE: f64 = 2.0;
+
+/// The samples of trusted classes, over one window or several.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Trial {
     pub(super) length: f64,
@@ -23,73 +35,76 @@ pub(super) struct Trial {
     /// Seconds that the requests took, and would have taken at their baselines.
     pub(super) time: f64,
     pub(super) expected: f64,
+    pub(super) scatter: f64,
     /// Work in flight, times seconds.
     pub(super) occupancy: f64,
-    /// Whether the guard refused anything.
-    pub(super) guarded: bool,
-    /// Whether any class was held back.
-    pub(super) shedding: bool,
-    /// Whether the latencies cannot show what shedding does: requests timed out, or nothing was really shed.
-    pub(super) spoiled: bool,
+}
+
+impl Trial {
+    pub(super) fn slowdown(&self) -> Option<f64> {
+        (self.samples > 0.0).then(|| self.time / self.expected)
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.length += other.length;
+        self.samples += other.samples;
+        self.requests += other.requests;
+        self.time += other.time;
+        self.expected += other.expected;
+        self.occupancy += other.occupancy;
+    }
+
+    fn is_long_enough(&self) -> bool {
+        self.length >= SPAN * self.time / self.requests
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Baseline {
     pub(super) scale: f64,
-    trial: Trial,
-    trials: f64,
+    variance: f64,
+    /// The windows since latency went low.
+    low: Trial,
+    high: Trial,
     blame: Blame,
 }
 
 impl Default for Baseline {
     fn default() -> Self {
-        Self { scale: 1.0, trial: Trial::default(), trials: 0.0, blame: Blame::default() }
+        let (low, high) = Default::default();
+        Self { scale: 1.0, variance: 1.0, low, high, blame: Blame::default() }
     }
 }
 
 impl Baseline {
-    /// Adds one window. Returns what the scale was multiplied by.
-    pub(super) fn observe(&mut self, window: Trial, capacity: f64) -> f64 {
-        let trial = &mut self.trial;
-        trial.length += window.length;
-        trial.samples += window.samples;
-        trial.requests += window.requests;
-        trial.time += window.time;
-        trial.expected += window.expected;
-        trial.occupancy += window.occupancy;
-        trial.guarded |= window.guarded;
-        trial.shedding |= window.shedding;
-        trial.spoiled |= window.spoiled;
-        if trial.samples < TRIAL_SAMPLES || trial.length < TRIAL_LATENCIES * trial.time / trial.requests {
-            return 1.0;
+    /// A cumulative sum test: a large fall is proven within a tick or two, and a small one in time.
+    pub(super) fn fall(&mut self, window: &Trial) -> Option<f64> {
+        if window.slowdown()? < SUSPECT_SLOWDOWN {
+            let variance = window.scatter * window.requests / window.expected.powi(2);
+            blend(&mut self.variance, variance, window.samples / (window.samples + VARIANCE_MEMORY));
         }
-        let trial = std::mem::take(trial);
-        let factor = self.judge(&trial, capacity);
-        self.scale *= factor;
-        factor
+        self.low.add(window);
+        let slowdown = self.low.slowdown()?;
+        let proven = (LOW - slowdown) * self.low.samples > PROOF * self.variance && self.low.is_long_enough();
+        if proven || slowdown >= LOW {
+            self.low = Trial::default();
+        }
+        proven.then_some(slowdown)
     }
 
-    fn judge(&mut self, trial: &Trial, capacity: f64) -> f64 {
-        self.trials += 1.0;
-        let slowdown = trial.time / trial.expected;
-        let in_flight = trial.occupancy.max(trial.time) / trial.length;
-        if trial.spoiled || !trial.shedding || slowdown < 1.1 {
-            self.blame.forget();
-        } else if self.blame.acquits(in_flight, slowdown, 2.0) {
-            return slowdown;
+    /// Gives the slowdown once it has stayed while shedding brought the load down.
+    pub(super) fn rise(&mut self, window: &Trial, shedding: bool) -> Option<f64> {
+        self.high.add(window);
+        if self.high.samples < TRIAL_SAMPLES || !self.high.is_long_enough() {
+            return None;
         }
-        let unqueued = !trial.shedding || (!trial.guarded && in_flight < capacity && slowdown < NOISE);
-        let gain = if slowdown < 1.0 / NOISE.powi(2) {
-            0.5
-        } else if unqueued && !trial.spoiled {
-            GAIN.max(1.0 / (1.0 + self.trials))
-        } else if slowdown < 1.0 / NOISE {
-            0.1
-        } else {
-            0.0
-        };
-        let mut factor = 1.0;
-        blend(&mut factor, slowdown.min(2.0), gain);
-        factor
+        let trial = std::mem::take(&mut self.high);
+        let slowdown = trial.slowdown()?;
+        if !shedding || slowdown < SUSPECT_SLOWDOWN {
+            self.blame.forget();
+            return None;
+        }
+        let in_flight = trial.occupancy.max(trial.time) / trial.length;
+        self.blame.acquits(in_flight + NOISE, slowdown).then_some(slowdown)
     }
 }

@@ -1,11 +1,8 @@
 //! Whether load is to blame for a symptom. Shedding is the experiment: what stays when the load has fallen
 //! was not caused by it, and shedding more would only refuse work for nothing.
 
-/// The load must fall to this share of where the symptom was worst.
+/// The load must fall to this share of where it was.
 const LOAD_FALL: f64 = 0.7;
-
-/// A symptom that keeps this share of its size has stayed.
-const STAYED: f64 = 0.8;
 
 /// Trials in a row that must agree. The first may still hold work that began under the higher load.
 const TRIALS: u8 = 2;
@@ -13,7 +10,7 @@ const TRIALS: u8 = 2;
 #[derive(Debug, Default)]
 pub(super) struct Blame {
     /// The load and the symptom that later trials are held against.
-    worst: Option<(f64, f64)>,
+    before: Option<(f64, f64)>,
     acquittals: u8,
 }
 
@@ -23,18 +20,14 @@ impl Blame {
     }
 
     /// Takes one trial that shows the symptom. Returns true when load is cleared of it.
-    pub(super) fn acquits(&mut self, load: f64, symptom: f64, noise: f64) -> bool {
-        let (worst_load, worst_symptom) = *self.worst.get_or_insert((load, symptom));
-        let fell = load < LOAD_FALL * worst_load - noise;
-        if fell && symptom >= STAYED * worst_symptom {
-            self.acquittals += 1;
-        } else {
-            self.acquittals = 0;
-            if fell || load > worst_load {
-                self.worst = Some((load, symptom));
-            } else {
-                self.worst = Some((worst_load, worst_symptom.max(symptom)));
-            }
+    pub(super) fn acquits(&mut self, load: f64, symptom: f64) -> bool {
+        let (old_load, old_symptom) = *self.before.get_or_insert((load, symptom));
+        let fell = load < LOAD_FALL * old_load;
+        // A queue's delay falls in step with the load. This is halfway between that and not at all.
+        let stayed = symptom / old_symptom > (load / old_load).sqrt();
+        self.acquittals = if fell && stayed { self.acquittals + 1 } else { 0 };
+        if load > old_load || (fell && !stayed) {
+            self.before = Some((load, symptom));
         }
         let acquitted = self.acquittals >= TRIALS;
         if acquitted {

@@ -57,7 +57,7 @@ impl Errors {
         } else if share < 0.5 * TOLERATED + self.usual {
             self.blame.forget();
             blend(&mut self.usual, share, 0.05);
-        } else if self.blame.acquits(load, share.min(TOLERATED + self.usual), 0.0) {
+        } else if self.blame.acquits(load, share.min(TOLERATED + self.usual)) {
             self.usual = share;
         }
         self.usual = self.usual.min(MOST_USUAL);

@@ -4,97 +4,191 @@
 //! on. Whatever else is in flight is queueing. The measure holds for any mix of cheap and costly classes.
 
 use super::baseline::{Baseline, Trial};
-use super::{Member, blend};
+use super::knee::{Knee, Yield};
+use super::profile::{Lesson, Queueing};
+use super::tiers::Tiers;
+use super::{HEALTHY_SLOWDOWN, Member, blend};
 use crate::control::window::Window;
 
-/// Capacity is averaged over about this many requests.
+/// Capacity is averaged over about this many requests, and the usual slowdown over this many samples.
 const CAPACITY_MEMORY: f64 = 100.0;
+const SLOWDOWN_MEMORY: f64 = 20.0;
+
+/// Slowdowns from which a queue is possible, and from which it is long.
+const SOME_QUEUE: f64 = 1.25;
+const LONG_QUEUE: f64 = 1.5;
+
+/// Work in flight is filling or draining when admissions and ends differ by this factor.
+const UNSTEADY: f64 = 1.25;
+
+/// The seconds, and the latencies, over which permits come to count as parked.
+const PARKING_SECONDS: f64 = 2.0;
+const PARKING_LATENCIES: f64 = 20.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Load {
     pub(super) baseline: Baseline,
+    pub(super) knee: Knee,
     /// Whether any class's baseline can be trusted yet.
     pub(super) warm: bool,
     /// Requests being worked on.
     pub(super) busy: f64,
     /// The most that can be: `busy`, as it was when work last queued.
     pub(super) capacity: f64,
+    steady_busy: f64,
     /// Requests served a second.
     pub(super) throughput: f64,
     /// The baseline of the mean request, in seconds.
     pub(super) mean_baseline: Option<f64>,
     /// The same, weighted by work: how long it takes for a change of load to show.
     lag: f64,
-    steady_busy: f64,
-    /// Latency over baseline, lately, and in this window alone.
-    usual_slowdown: f64,
+    /// Latency over baseline in this window, if it had samples.
     pub(super) slowdown: Option<f64>,
+    /// The same lately, less one.
+    excess: f64,
+    /// Permits that stay in flight while all others pass at a healthy pace. They are no queue.
+    pub(super) parked: f64,
+    timed_at: f64,
+}
+
+/// A window's work, in seconds at the baselines.
+#[derive(Debug, Default)]
+struct Work {
+    served: f64,
+    samples: f64,
+    done: f64,
+    /// The part of it by classes whose baselines may hold a queue's delay.
+    doubtful: f64,
+    /// Each request's work, squared.
+    squared: f64,
+    other_time: f64,
+    whole_time: f64,
 }
 
 impl Load {
+    /// Takes one window. Returns whether load was cleared of a slowdown that it was being shed for.
     pub(super) fn measure(
         &mut self,
         window: &Window<'_>,
         members: &mut [Member<'_>],
+        tiers: &Tiers,
         now: f64,
         shedding: bool,
-    ) {
-        let mut trial = Trial {
-            length: window.length,
-            occupancy: window.in_flight * window.length,
-            guarded: window.total.guarded > 0.0,
-            shedding,
-            spoiled: window.total.waived > 0.0,
-            ..Trial::default()
+    ) -> bool {
+        let trial = self.trial(window, members);
+        self.slowdown = trial.slowdown();
+        let crowded = window.in_flight - self.parked > HEALTHY_SLOWDOWN * self.capacity + super::LEAST_SLACK;
+        match self.slowdown {
+            Some(slowdown) => {
+                blend(&mut self.excess, slowdown - 1.0, trial.samples / (trial.samples + SLOWDOWN_MEMORY))
+            }
+            None if window.total.ended > 0.0 && !crowded => blend(&mut self.excess, 0.0, 0.1),
+            None => {}
+        }
+        let draining = window.total.ended > UNSTEADY * window.total.admitted + 3.0;
+        let state = match 1.0 + self.excess {
+            slowdown if (slowdown > LONG_QUEUE && shedding) || (draining && !self.warm) => Queueing::Long,
+            _ if shedding && self.warm => Queueing::Short,
+            slowdown if slowdown > SOME_QUEUE => Queueing::Perhaps,
+            _ => Queueing::No,
         };
-        for profile in members.iter().map(|member| &member.profile).filter(|profile| profile.trusted) {
+        let lesson = Lesson { now, length: window.length, slowdown: 1.0 + self.excess, state };
+        let work = self.learn(members, lesson);
+        if self.slowdown.is_none() && work.served > 0.0 {
+            self.slowdown = Some(1.0 + self.excess);
+        }
+        self.follow(window, &work, state == Queueing::Long || draining);
+        self.park(window, &work, now);
+        let (ended, overloaded) = (window.total.ended, window.total.overloaded);
+        let (samples, pressed) = (work.samples, tiers.press_the_guard());
+        let side = Yield { length: window.length, samples, work: work.done, ended, overloaded, pressed };
+        self.knee.observe(side, self.lag);
+
+        let filling = window.total.admitted > UNSTEADY * window.total.ended + 3.0;
+        // Latencies cannot show what shedding does if nothing is really shed.
+        let rise = self.baseline.rise(&trial, shedding && window.total.waived == 0.0);
+        if let Some(factor) = rise.or_else(|| if filling { None } else { self.baseline.fall(&trial) }) {
+            self.rescale(factor);
+        }
+        rise.is_some()
+    }
+
+    fn trial(&self, window: &Window<'_>, members: &[Member<'_>]) -> Trial {
+        let occupancy = (window.in_flight - self.parked) * window.length;
+        let mut trial = Trial { length: window.length, occupancy, ..Trial::default() };
+        for profile in members.iter().map(|member| &member.memory.profile).filter(|profile| profile.trusted) {
             trial.samples += profile.timed.samples;
             trial.requests += profile.timed.requests;
             trial.time += profile.timed.time;
+            trial.scatter += profile.timed.scatter;
             trial.expected += profile.timed.requests * profile.baseline().unwrap_or(0.0);
         }
-        self.slowdown = (trial.samples > 0.0).then(|| trial.time / trial.expected);
-        if let Some(slowdown) = self.slowdown {
-            blend(&mut self.usual_slowdown, slowdown - 1.0, trial.samples / (trial.samples + 10.0));
-        }
-        let (mut served, mut work, mut squared, mut other) = (0.0, 0.0, 0.0, 0.0);
-        for profile in members.iter_mut().map(|member| &mut *member.profile) {
-            profile.learn(1.0 + self.usual_slowdown, now);
-            let (timed, baseline) = (std::mem::take(&mut profile.timed), profile.baseline().unwrap_or(0.0));
-            served += timed.served;
-            work += timed.served * baseline;
-            squared += timed.served * baseline * baseline;
-            other += timed.other_time;
+        trial
+    }
+
+    fn learn(&mut self, members: &mut [Member<'_>], lesson: Lesson) -> Work {
+        let mut work = Work::default();
+        for member in members {
+            let profile = &mut member.memory.profile;
+            profile.learn(lesson, member.class.in_flight);
             self.warm |= profile.trusted;
-            if self.slowdown.is_none() && timed.served > 0.0 {
-                self.slowdown = Some(1.0);
+            let (timed, baseline) = (std::mem::take(&mut profile.timed), profile.baseline().unwrap_or(0.0));
+            work.served += timed.served;
+            work.samples += timed.samples;
+            work.done += timed.served * baseline;
+            work.doubtful += if profile.trusted { 0.0 } else { timed.served * baseline };
+            work.squared += timed.served * baseline * baseline;
+            work.other_time += timed.other_time;
+            work.whole_time += timed.whole_time;
+        }
+        work
+    }
+
+    fn follow(&mut self, window: &Window<'_>, work: &Work, doubt: bool) {
+        if work.served > 0.0 {
+            let memory = if self.warm && self.mean_baseline.is_some() { SLOWDOWN_MEMORY } else { 0.0 };
+            let gain = work.served / (work.served + memory);
+            blend(self.mean_baseline.get_or_insert(0.0), work.done / work.served, gain);
+            blend(&mut self.lag, work.squared / work.done, gain);
+        }
+        let gain =
+            |memory: f64| if self.warm { (window.length / (window.length + memory)).min(0.5) } else { 0.5 };
+        let busy = (work.done + work.other_time / (1.0 + self.excess).max(1.0)) / window.length;
+        blend(&mut self.busy, busy, gain(2.0 * self.lag));
+        blend(&mut self.throughput, work.served / window.length, gain(2.0 * self.lag));
+
+        let proven = if doubt { busy - work.doubtful / window.length } else { busy };
+        let memory = CAPACITY_MEMORY * self.lag / self.capacity.max(self.busy).max(f64::MIN_POSITIVE);
+        blend(&mut self.steady_busy, proven, gain(memory));
+        let pressed = work.served > 0.0 && window.total.guarded > 0.0;
+        if self.steady_busy > self.capacity || !self.warm {
+            self.capacity = self.steady_busy;
+        } else if pressed && window.in_flight - self.parked > self.steady_busy {
+            // The longer the queue, the surer it is that the resource is doing all it can.
+            blend(&mut self.capacity, self.steady_busy, (0.3 * self.excess).clamp(0.02, 0.3));
+        }
+    }
+
+    fn park(&mut self, window: &Window<'_>, work: &Work, now: f64) {
+        if let Some(slowdown) = self.slowdown {
+            let waited = now - std::mem::replace(&mut self.timed_at, now);
+            let unexplained = window.in_flight - work.whole_time / window.length;
+            let memory = PARKING_SECONDS.max(PARKING_LATENCIES * self.lag);
+            if slowdown < HEALTHY_SLOWDOWN || unexplained < self.parked {
+                blend(&mut self.parked, unexplained, waited / (waited + memory));
             }
         }
-        if served > 0.0 {
-            let gain = if self.mean_baseline.is_none() { 1.0 } else { served / (served + 20.0) };
-            blend(self.mean_baseline.get_or_insert(0.0), work / served, gain);
-            blend(&mut self.lag, squared / work, gain);
-        }
-        let busy = (work + other / (1.0 + self.usual_slowdown).max(1.0)) / window.length;
-        let gain = window.length / (window.length + 2.0 * self.lag);
-        blend(&mut self.busy, busy, gain.min(0.5));
-        blend(&mut self.throughput, served / window.length, gain.min(0.5));
+        self.parked = self.parked.clamp(0.0, window.in_flight);
+    }
 
-        let requests = window.length * self.capacity.max(self.busy) / self.lag.max(1e-9);
-        blend(&mut self.steady_busy, busy, (requests / (requests + CAPACITY_MEMORY)).min(0.5));
-        if self.steady_busy > self.capacity {
-            self.capacity = self.steady_busy;
-        } else if served > 0.0 && trial.guarded && window.in_flight > self.capacity {
-            blend(&mut self.capacity, self.steady_busy, 0.2);
-        }
-
-        trial.spoiled |=
-            window.total.overloaded > 0.0 && self.slowdown.is_some_and(|slowdown| slowdown > 5.0);
-        let factor = self.baseline.observe(trial, self.capacity);
-        self.usual_slowdown = (1.0 + self.usual_slowdown) / factor - 1.0;
-        for value in [&mut self.busy, &mut self.steady_busy, &mut self.capacity, &mut self.lag] {
-            *value *= factor;
-        }
+    fn rescale(&mut self, factor: f64) {
+        self.excess = (1.0 + self.excess) / factor - 1.0;
+        self.slowdown = self.slowdown.map(|slowdown| slowdown / factor);
         self.mean_baseline = self.mean_baseline.map(|baseline| baseline * factor);
+        self.knee.rescale(factor);
+        let Self { baseline, busy, steady_busy, capacity, lag, .. } = self;
+        [&mut baseline.scale, busy, steady_busy, capacity, lag]
+            .into_iter()
+            .for_each(|value| *value *= factor);
     }
 }

@@ -1,17 +1,28 @@
 //! The default law: the same table, with everything that the classic law is told learned instead.
+//!
+//! Each class has a [`profile`] and a [`demand`]. From those come the [`load`], with its [`baseline`] and
+//! [`knee`], and the sums by priority, the [`tiers`]. This file turns them and the [`errors`] into a verdict
+//! and the rates' moves, and [`limits`] into the guard.
 
 mod baseline;
 mod blame;
+mod demand;
 mod errors;
+mod knee;
+mod limits;
 mod load;
 mod profile;
+mod tiers;
 
 use std::time::Duration;
 
-pub(super) use profile::Profile;
+pub(super) use limits::COLD as COLD_LIMITS;
 
+use self::demand::Demand;
 use self::errors::Errors;
 use self::load::Load;
+use self::profile::Profile;
+use self::tiers::Tiers;
 use super::decision::Decision;
 use super::window::{ClassWindow, Outside, Window};
 use super::{Cause, Verdict};
@@ -20,160 +31,207 @@ use crate::clock::duration;
 
 pub(super) const SHORTEST_TICK: Duration = Duration::from_millis(25);
 
-pub(super) const COLD_LIMITS: Limits =
-    Limits { modest: [4096.0, 2048.0, 32.0], greedy: [4096.0, 2048.0, 32.0], retry_after: 1_000_000 };
+/// A tick lasts two baselines, up to the first of these in seconds. It also waits for `TICK_REQUESTS` to
+/// end, up to the second.
+const LONGEST_TICK: f64 = 10.0;
+const LONGEST_WAIT: f64 = 0.25;
+const TICK_REQUESTS: f64 = 15.0;
 
+/// Latency up to this many baselines is healthy, unless the user sets a target.
 const HEALTHY_SLOWDOWN: f64 = 2.0;
+
+/// On top of that, this many requests may queue, or this many seconds of throughput if that is more.
+const LEAST_SLACK: f64 = 6.0;
+const SLACK_SECONDS: f64 = 0.01;
+
+/// The verdict turns at this share of what is healthy, before the guard hides the queue from it.
+const EARLY: f64 = 0.9;
+
+/// The level rises by one with each cut, and falls by this with each clear tick.
+const LEVEL_FALL: f64 = 0.3;
+const HIGHEST_LEVEL: f64 = 10.0;
+
+/// By priority, the level from which it is cut, and under which it grows.
 const CUT_FROM_LEVEL: [f64; 3] = [8.0, 4.0, 0.0];
 const GROW_BELOW_LEVEL: [f64; 3] = [f64::INFINITY, 6.0, 2.0];
-const CALM_TICKS: f64 = 50.0;
+
+/// The table's increases are in this fraction of the capacity, shared by a priority's greedy classes.
+const INCREASE_UNIT: f64 = 1.0 / 300.0;
+
+/// After this many clear ticks, modest classes go to their ceilings, and increases double every
+/// `HASTE_TICKS`, up to `MOST_HASTE` times.
+const CALM_TICKS: f64 = 30.0;
+const HASTE_TICKS: f64 = 5.0;
+const MOST_HASTE: f64 = 20.0;
+
+/// What is assumed until it is measured: a baseline in seconds, and the least requests a second.
+const GUESSED_BASELINE: f64 = 0.01;
+const LEAST_THROUGHPUT: f64 = 10.0;
+
+/// When the guard has let nothing in for this many seconds, it lets one request try.
+const PROBE_SECONDS: f64 = 1.0;
 
 fn blend(average: &mut f64, value: f64, gain: f64) {
     *average += gain * (value - *average);
+}
+
+/// What the law remembers of one class.
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    pub(super) profile: Profile,
+    demand: Demand,
 }
 
 /// One class in one tick: what the law reads of it, and what the law leaves for it.
 #[derive(Debug)]
 pub(super) struct Member<'a> {
     class: ClassWindow,
-    profile: &'a mut Profile,
-    pub(super) greedy: bool,
-    pub(super) increase_unit: f64,
+    memory: &'a mut Memory,
+    /// The rate at which the class keeps one request being worked on.
+    pub(super) tokens_per_work: f64,
+    /// If the class is cut, the most that the cut starts from: cutting an unused rate changes nothing.
     pub(super) cut_from: Option<f64>,
 }
 
 impl<'a> Member<'a> {
-    pub(super) fn new(class: ClassWindow, profile: &'a mut Profile) -> Self {
-        Self { class, profile, greedy: false, increase_unit: 0.0, cut_from: None }
+    pub(super) fn new(class: ClassWindow, memory: &'a mut Memory) -> Self {
+        Self { class, memory, tokens_per_work: 0.0, cut_from: None }
     }
-}
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Tier {
-    asking: f64,
-    greedy: f64,
-    allowed: f64,
-    used: f64,
-    guarded: f64,
+    pub(super) fn is_greedy(&self) -> bool {
+        self.memory.demand.greedy
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Adaptive {
+    /// Seconds of windows so far.
     now: f64,
     load: Load,
     errors: Errors,
+    tiers: Tiers,
     level: f64,
+    /// Clear ticks since the last cut.
     calm: f64,
+    last_admitted: f64,
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
-        Self { now: 0.0, load: Load::default(), errors: Errors::default(), level: 0.0, calm: CALM_TICKS }
+        let (load, errors, tiers) = Default::default();
+        Self { now: 0.0, load, errors, tiers, level: 0.0, calm: CALM_TICKS, last_admitted: 0.0 }
     }
 }
 
 impl Adaptive {
     pub(super) fn decide(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) -> Decision {
-        let window = &Window { length: window.length.max(1e-6), outside: window.outside.clone(), ..*window };
         self.now += window.length;
-        let mut tiers = [Tier::default(); 3];
-        let fallback = self.load.mean_baseline.unwrap_or(0.01);
-        for member in members.iter_mut() {
-            let (class, profile) = (&member.class, &mut *member.profile);
-            profile.read(class, self.now, window.length, self.load.baseline.scale);
-            member.increase_unit = profile.tokens_per_request() / profile.baseline().unwrap_or(fallback);
-            let tier = &mut tiers[class.priority.index()];
-            member.greedy =
-                class.can_grow && profile.demand > class.rate && profile.demand > 1.1 * profile.usage;
-            tier.asking +=
-                f64::from(u8::from(class.traffic.admitted + class.traffic.refused + class.waiters > 0.0));
-            tier.guarded += class.traffic.guarded;
-            if member.greedy {
-                tier.greedy += 1.0;
-                tier.allowed += class.rate / member.increase_unit;
-                tier.used += profile.usage / member.increase_unit;
-            }
+        self.read_classes(window, members);
+        let shedding = self.tiers.hold_back_work();
+        if self.load.measure(window, members, &self.tiers, self.now, shedding || self.level > 0.0) {
+            (self.level, self.calm) = (0.0, CALM_TICKS + 2.0 * HASTE_TICKS);
         }
-        let shedding = tiers.iter().any(|tier| tier.greedy + tier.guarded > 0.0);
-        self.load.measure(window, members, self.now, shedding || self.level > 0.0);
-        let load = &self.load;
-        let baseline = load.mean_baseline.unwrap_or(0.01);
-
+        let baseline = self.load.mean_baseline.unwrap_or(GUESSED_BASELINE);
         let tolerance = window.target.map_or(HEALTHY_SLOWDOWN, |target| target / baseline);
-        let slack = (0.01 * load.throughput).max(6.0);
-        let queued =
-            load.slowdown.map_or(f64::INFINITY, |slowdown| slowdown * load.busy).min(window.in_flight);
-        let slow = load.warm && queued > 0.9 * tolerance * load.busy + slack;
-        let failing = self.errors.are_failing(window, slow);
-        let draining = window.total.admitted < window.total.ended;
-        let wound_up =
-            tiers.map(|tier| tier.guarded > 0.0 && tier.allowed > 2.0 * tier.used && tier.greedy > 0.0);
+        let slack = (SLACK_SECONDS * self.load.throughput).max(LEAST_SLACK);
 
-        let (verdict, cause) = match &window.outside {
-            Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
-            _ if failing => (Verdict::Cut, Cause::Errors),
-            _ if slow && !draining && (shedding || window.target.is_some() || window.total.waived > 0.0) => {
-                (Verdict::Cut, Cause::Latency)
-            }
-            _ if slow => (Verdict::Hold, Cause::Latency),
-            Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
-            _ if wound_up.contains(&true) => (Verdict::Cut, Cause::InFlight),
-            _ if window.total.ended == 0.0 => (Verdict::Grow, Cause::Idle),
-            _ => (Verdict::Grow, Cause::Clear),
-        };
-        let cuts: [bool; 3] = std::array::from_fn(|p| match (&cause, &window.outside) {
-            _ if verdict != Verdict::Cut => false,
-            (Cause::InFlight, _) => wound_up[p],
-            (_, Outside::Over(_, open)) => p >= usize::from(*open),
-            _ => self.level + 1.0 >= CUT_FROM_LEVEL[p],
-        });
-        match verdict {
-            Verdict::Cut if cause == Cause::InFlight => self.calm = 0.0,
-            Verdict::Cut => (self.level, self.calm) = ((self.level + 1.0).min(10.0), 0.0),
-            Verdict::Grow if cause == Cause::Idle && self.errors.is_outage() => {}
-            Verdict::Grow => (self.level, self.calm) = ((self.level - 0.3).max(0.0), self.calm + 1.0),
-            Verdict::Hold => {}
+        let (verdict, cause) = self.judge(window, EARLY * tolerance * self.load.busy + slack);
+        let capacity = self.load.capacity.max(self.load.busy);
+        let limits = limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack);
+        let capacity = capacity.max(LEAST_THROUGHPUT * baseline);
+        self.follow_verdict(verdict, &cause);
+        if verdict == Verdict::Cut {
+            self.cut(window, members, &cause, capacity);
         }
-
-        let capacity = load.capacity.max(load.busy).max(baseline * 10.0);
-        for member in members.iter_mut() {
-            let (class, p) = (&member.class, member.class.priority.index());
-            let asked = class.traffic.admitted + class.traffic.refused + class.waiters > 0.0;
-            let share = capacity / tiers[p].asking.max(1.0) * member.increase_unit;
-            let from = if cause == Cause::InFlight { f64::INFINITY } else { share.max(member.profile.usage) };
-            member.cut_from =
-                (cuts[p] && asked && (cause != Cause::InFlight || member.greedy)).then_some(from);
-        }
-        let haste = ((self.calm - CALM_TICKS) / 10.0).clamp(0.0, 20.0).exp2();
-        let scales = std::array::from_fn(|p| {
-            let grows = verdict == Verdict::Grow && self.level < GROW_BELOW_LEVEL[p];
-            if grows { haste * capacity / 300.0 / tiers[p].greedy.max(1.0) } else { 0.0 }
-        });
-
-        let limits = if load.warm {
-            let capacity = load.capacity;
-            let healthy = tolerance.max(1.0) * capacity.max(load.busy) + slack;
-            let full = 1.05 * capacity + 1.0 + 0.3 * capacity.sqrt() + 0.001 * load.throughput;
-            let greedy = [2.0 * full + 6.0, 1.5 * full + 3.0, full];
-            let mut modest = [2.5 * healthy, 1.6 * healthy, healthy];
-            if let Some(first) = tiers.iter().position(|tier| tier.greedy > 0.0) {
-                modest[first] = modest[first].min(1.4 * greedy[first]);
-                modest[first + 1..].copy_from_slice(&greedy[first + 1..]);
-            }
-            Limits { modest, greedy, retry_after: ((baseline / 4.0).max(0.001) * 1e9) as u64 }
-        } else {
-            COLD_LIMITS
-        };
-        let tick = (2.0 * baseline).max((15.0 * baseline / capacity).clamp(0.025, 0.25)).min(10.0);
+        let tick = (HEALTHY_SLOWDOWN * baseline).max((TICK_REQUESTS * baseline / capacity).min(LONGEST_WAIT));
         Decision {
             verdict,
             cause,
             level: self.level,
-            scales,
+            scales: if verdict == Verdict::Grow { self.increases(capacity) } else { [0.0; 3] },
             released: self.calm >= CALM_TICKS && !shedding,
-            limits,
-            tick: if load.warm { duration(tick) } else { SHORTEST_TICK },
-            baseline: load.mean_baseline,
+            limits: self.with_probe(window, limits),
+            tick: if self.load.warm { duration(tick.min(LONGEST_TICK)) } else { Duration::ZERO }
+                .max(SHORTEST_TICK),
+            baseline: self.load.mean_baseline,
         }
+    }
+
+    fn read_classes(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) {
+        let usual = self.load.mean_baseline.unwrap_or(GUESSED_BASELINE);
+        for member in members.iter_mut() {
+            let Memory { profile, demand } = &mut *member.memory;
+            profile.scale = self.load.baseline.scale;
+            member.tokens_per_work = demand.tokens_per_request() / profile.baseline().unwrap_or(usual);
+            let fair_share = self.tiers.0[member.class.priority.index()].fair_share();
+            demand.read(&member.class, self.now, window.length, fair_share * member.tokens_per_work);
+        }
+        self.tiers = Tiers::of(members);
+    }
+
+    fn judge(&mut self, window: &Window<'_>, healthy: f64) -> (Verdict, Cause) {
+        // Latency alone would take a short pause for a queue, and work in flight alone a burst.
+        let by_latency = self.load.slowdown.map_or(f64::INFINITY, |slowdown| slowdown * self.load.busy);
+        let slow = self.load.warm && by_latency.min(window.in_flight - self.load.parked) > healthy;
+        let failing = self.errors.are_failing(window, slow);
+        // One queue is not punished twice, and one that the guard has not had to stop may yet be a burst.
+        let draining = window.total.admitted < window.total.ended;
+        let lasting = self.tiers.hold_back_work() || window.target.is_some();
+        match &window.outside {
+            Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
+            _ if failing => (Verdict::Cut, Cause::Errors),
+            _ if slow && !draining && lasting => (Verdict::Cut, Cause::Latency),
+            _ if slow => (Verdict::Hold, Cause::Latency),
+            Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
+            _ if self.tiers.0.iter().any(|tier| tier.is_wound_up()) => (Verdict::Cut, Cause::InFlight),
+            _ if window.total.ended == 0.0 => (Verdict::Grow, Cause::Idle),
+            _ => (Verdict::Grow, Cause::Clear),
+        }
+    }
+
+    fn follow_verdict(&mut self, verdict: Verdict, cause: &Cause) {
+        let (level, calm) = match (verdict, cause) {
+            (Verdict::Cut, Cause::Latency | Cause::Errors) => (self.level + 1.0, 0.0),
+            // These say themselves who must give way.
+            (Verdict::Cut, _) => (self.level - LEVEL_FALL, 0.0),
+            (Verdict::Grow, Cause::Idle) if self.errors.is_outage() => return,
+            (Verdict::Grow, _) => (self.level - LEVEL_FALL, self.calm + 1.0),
+            (Verdict::Hold, _) => return,
+        };
+        (self.level, self.calm) = (level.clamp(0.0, HIGHEST_LEVEL), calm);
+    }
+
+    fn cut(&self, window: &Window<'_>, members: &mut [Member<'_>], cause: &Cause, capacity: f64) {
+        for member in members.iter_mut().filter(|member| member.class.asked()) {
+            let priority = member.class.priority.index();
+            let tier = &self.tiers.0[priority];
+            let in_use = (capacity / tier.asking * member.tokens_per_work).max(member.memory.demand.used);
+            member.cut_from = match (cause, &window.outside) {
+                (Cause::InFlight, _) => (tier.is_wound_up() && member.is_greedy()).then_some(f64::INFINITY),
+                (_, Outside::Over(_, open)) => (priority >= usize::from(*open)).then_some(in_use),
+                _ => (self.level >= CUT_FROM_LEVEL[priority]).then_some(in_use),
+            };
+        }
+    }
+
+    /// By priority, the work that one unit of the table's increase adds.
+    fn increases(&self, capacity: f64) -> [f64; 3] {
+        let haste = ((self.calm - CALM_TICKS) / HASTE_TICKS).clamp(0.0, MOST_HASTE).exp2();
+        std::array::from_fn(|priority| {
+            let each = haste * capacity * INCREASE_UNIT / self.tiers.0[priority].greedy.max(1.0);
+            if self.level < GROW_BELOW_LEVEL[priority] { each } else { 0.0 }
+        })
+    }
+
+    /// Permits that never end would otherwise hold the guard shut with nothing to show that it may open.
+    fn with_probe(&mut self, window: &Window<'_>, limits: Limits) -> Limits {
+        if window.total.admitted + window.total.ended > 0.0 {
+            self.last_admitted = self.now;
+        }
+        if self.now - self.last_admitted < PROBE_SECONDS {
+            return limits;
+        }
+        let open = |limits: [f64; 3]| limits.map(|limit| limit.max(window.in_flight + 1.0));
+        Limits { modest: open(limits.modest), greedy: open(limits.greedy), ..limits }
     }
 }

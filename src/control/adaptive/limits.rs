@@ -1,0 +1,49 @@
+//! The guard's limits. A rate cannot react inside one tick, and a resource that slows as its queue grows
+//! never comes back once the queue is long.
+
+use super::load::Load;
+use super::tiers::Tiers;
+use crate::admission::guard::Limits;
+use crate::clock::{duration, nanos};
+
+/// Until a baseline is known, bulk work gets about one server's worth of threads, and the rest is bounded
+/// only against a resource that is hung from the start.
+pub(in crate::control) const COLD: Limits =
+    Limits { modest: [4096.0, 2048.0, 32.0], greedy: [4096.0, 2048.0, 32.0], retry_after: 1_000_000 };
+
+/// By priority, the multiples of the healthy work in flight that a modest class may join.
+const MODEST: [f64; 3] = [2.5, 1.6, 1.0];
+
+/// By priority, the multiples of the knee that a greedy class may join, and the requests on top.
+const GREEDY: [(f64, f64); 3] = [(1.4, 4.0), (1.2, 2.0), (1.0, 0.0)];
+
+/// How far the modest classes of a priority may pass its greedy ones.
+const MODEST_LEAD: f64 = 1.4;
+
+/// Seconds of throughput that may queue at the knee, which covers the delay of a thread's wake-up.
+const KNEE_SLACK: f64 = 0.001;
+
+/// The shortest hint to a refused caller, in seconds.
+const SHORTEST_RETRY: f64 = 0.001;
+
+/// `healthy` is the most work in flight that is not congestion.
+pub(super) fn limits(load: &Load, tiers: &Tiers, healthy: f64) -> Limits {
+    if !load.warm {
+        return COLD;
+    }
+    // Random arrivals need a short queue to keep the workers busy, which grows as the root of their number.
+    let slack = 1.0 + 0.3 * load.capacity.sqrt() + KNEE_SLACK * load.throughput;
+    let knee = load.knee.gain() * load.capacity + slack;
+    let mut modest = MODEST.map(|times| times * healthy);
+    let greedy = GREEDY.map(|(times, more)| times * knee * load.knee.swing() + more);
+    if let Some(first) = tiers.first_greedy() {
+        modest[first] = modest[first].min(MODEST_LEAD * (GREEDY[first].0 * knee + GREEDY[first].1));
+        modest[first + 1..].copy_from_slice(&greedy[first + 1..]);
+    }
+    let retry_after = (load.mean_baseline.unwrap_or(0.0) / 4.0).max(SHORTEST_RETRY);
+    Limits {
+        modest: modest.map(|limit| limit + load.parked),
+        greedy: greedy.map(|limit| limit + load.parked),
+        retry_after: nanos(duration(retry_after)),
+    }
+}
