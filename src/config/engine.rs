@@ -165,7 +165,11 @@ impl TryFrom<EngineTable> for EngineConfig {
             Self(only_this_row).scratch().map_err(|error| format!("coefficients.{priority}: {error}"))?;
         }
         let config = Self(table);
-        config.scratch().map_err(|error| format!("{}: {error}", error.setting()))?;
+        config.scratch().map_err(|error| match error.setting() {
+            // A key that is missing has no line to point at.
+            "latency_target" if config.0.latency_target.is_none() => error.to_string(),
+            key => format!("{key}: {error}"),
+        })?;
         Ok(config)
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::rule::Rule;
+use super::rule::{Rule, RuleTable};
 use super::spelling::{Key, Quoted, suggestion};
 use super::{ClassConfig, ConfigError, EngineConfig, from_toml, read_text};
 use crate::{Engine, Error};
@@ -36,7 +36,7 @@ struct FileTable {
     _version: Version,
     engine: EngineConfig,
     classes: BTreeMap<String, ClassConfig>,
-    rules: Vec<Rule>,
+    rules: Vec<RuleTable>,
 }
 
 #[derive(Default)]
@@ -82,7 +82,10 @@ impl TryFrom<FileTable> for Config {
     type Error = String;
 
     fn try_from(FileTable { engine, classes, rules, .. }: FileTable) -> Result<Self, String> {
-        let config = Self { engine, classes, rules };
+        // Checked here, where the index is known: `toml` puts an item's own error on the whole array.
+        let rules =
+            rules.into_iter().enumerate().map(|(index, rule)| rule.into_rule(&format!("rules[{index}]")));
+        let config = Self { engine, classes, rules: rules.collect::<Result<_, _>>()? };
         config.check_classes()?;
         config.check_rules()?;
         Ok(config)

@@ -97,9 +97,14 @@ impl<'a> Place<'a> {
 
     /// The innermost place below this one whose path starts `message`.
     fn named_by(&self, message: &str) -> Option<Place<'a>> {
-        let child = self.children().find(|child| {
-            message.strip_prefix(&child.path).is_some_and(|rest| rest.starts_with([':', '.', '[']))
-        })?;
+        let find = |same: fn(&str, &str) -> bool| {
+            self.children().find(|child| {
+                let parts = message.split_at_checked(child.path.len());
+                parts.is_some_and(|(path, rest)| same(path, &child.path) && rest.starts_with([':', '.', '[']))
+            })
+        };
+        // A priority that is used as a key may be written in any case.
+        let child = find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case))?;
         child.named_by(message).or(Some(child))
     }
 }

@@ -7,8 +7,7 @@ use super::route::Route;
 use super::spelling::Quoted;
 
 /// A condition that is `None` holds for every request.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "RuleTable")]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Rule {
     /// `None`: the requests are exempt.
     pub class: Option<String>,
@@ -18,7 +17,7 @@ pub(super) struct Rule {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[rules]] table")]
-struct RuleTable {
+pub(super) struct RuleTable {
     class: Option<String>,
     #[serde(default)]
     exempt: bool,
@@ -45,25 +44,25 @@ fn covers<T>(ours: &Option<T>, theirs: &Option<T>, covers: fn(&T, &T) -> bool) -
     ours.as_ref().is_none_or(|ours| theirs.as_ref().is_some_and(|theirs| covers(ours, theirs)))
 }
 
-impl TryFrom<RuleTable> for Rule {
-    type Error = String;
-
-    fn try_from(table: RuleTable) -> Result<Self, String> {
-        let RuleTable { class, exempt, route, method, grpc_service, grpc_method } = table;
+impl RuleTable {
+    /// Checks the keys against one another. `path` is the table's own, and starts each error.
+    pub fn into_rule(self, path: &str) -> Result<Rule, String> {
+        let Self { class, exempt, route, method, grpc_service, grpc_method } = self;
+        let refuse = |cause: &str| format!("{path}.{cause}");
         match (&class, exempt) {
-            (None, false) => return Err("a rule needs a `class`, or `exempt = true`".into()),
-            (Some(_), true) => return Err("exempt: a rule has a `class` or is exempt, not both".into()),
+            (None, false) => return Err(format!("{path}: a rule needs a `class`, or `exempt = true`")),
+            (Some(_), true) => return Err(refuse("exempt: a rule has a `class` or is exempt, not both")),
             _ => {}
         }
         match grpc_service {
-            None if grpc_method.is_some() => Err("grpc_method: it needs a `grpc_service` beside it".into()),
-            None => Ok(Self { class, route, methods: method }),
+            None if grpc_method.is_some() => Err(refuse("grpc_method: it needs a `grpc_service` beside it")),
+            None => Ok(Rule { class, route, methods: method }),
             Some(_) if route.is_some() || method.is_some() => {
-                Err("grpc_service: it cannot be combined with `route` or `method`; write two rules".into())
+                Err(refuse("grpc_service: it cannot be combined with `route` or `method`; write two rules"))
             }
             Some(service) => {
-                let route = grpc_route(&service, grpc_method.as_deref())?;
-                Ok(Self { class, route: Some(route), methods: Some(Methods::post()) })
+                let route = grpc_route(&service, grpc_method.as_deref()).map_err(|cause| refuse(&cause))?;
+                Ok(Rule { class, route: Some(route), methods: Some(Methods::post()) })
             }
         }
     }

@@ -37,13 +37,19 @@ const A_RATE: &str = "a rate with a unit, such as \"500/s\", \"30/min\" or \"5/1
 /// assert_eq!(interval.get().as_millis(), 250);
 /// # Ok::<(), tidegate::config::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Interval(Duration);
 
 impl Interval {
     /// The duration.
     pub fn get(&self) -> Duration {
         self.0
+    }
+}
+
+impl From<Interval> for Duration {
+    fn from(interval: Interval) -> Self {
+        interval.0
     }
 }
 
@@ -86,7 +92,7 @@ impl<'de> Deserialize<'de> for Interval {
 /// assert_eq!(rate.per_second(), 0.5);
 /// # Ok::<(), tidegate::config::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Rate(f64);
 
 impl Rate {
