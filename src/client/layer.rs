@@ -65,6 +65,8 @@ impl ThrottleLayer {
 
     /// Waits up to `longest` for admission, in order of arrival. Zero, the default, fails fast, and
     /// `Duration::MAX` waits for as long as it takes.
+    ///
+    /// A request whose turn would come too late at the current rate fails at once.
     pub fn wait(mut self, longest: Duration) -> Self {
         self.max_wait = longest;
         self

@@ -21,6 +21,7 @@ use crate::{Priority, Rejected};
 
 pin_project! {
     /// The response of an [`Admission`](super::Admission). Dropping it cancels the call's permit.
+    #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<S, ReqBody>
     where
         S: Service<Request<RequestBody<ReqBody>>>,

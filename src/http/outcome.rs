@@ -18,7 +18,7 @@ use crate::Rejected;
 ///     (Extension(Outcome::Ignore), "from the cache")
 /// }
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Outcome {
     /// The work was done, and its duration is a latency sample.

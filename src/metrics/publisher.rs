@@ -66,7 +66,8 @@ impl Publisher {
         }
     }
 
-    /// Publishes to the global recorder now and then every `interval`, until the engine is dropped.
+    /// Publishes to the global recorder now and then every `interval`, until the engine and its
+    /// classes are gone.
     ///
     /// The thread is its own, so the age of the last tick keeps rising if the congestion thread stalls.
     ///
