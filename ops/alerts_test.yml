@@ -1,0 +1,94 @@
+# Run with `promtool test rules ops/alerts_test.yml`. In each test, instance a alerts and the others do not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: critical rejections count across reasons, and only over 1%
+    interval: 1m
+    input_series:
+      - { series: 'tidegate_admitted_total{instance="a",priority="critical"}', values: 0+1000x20 }
+      - { series: 'tidegate_rejected_total{instance="a",priority="critical",reason="rate"}', values: 0+8x20 }
+      - { series: 'tidegate_rejected_total{instance="a",priority="critical",reason="in_flight"}', values: 0+8x20 }
+      - { series: 'tidegate_admitted_total{instance="few",priority="critical"}', values: 0+1000x20 }
+      - { series: 'tidegate_rejected_total{instance="few",priority="critical",reason="rate"}', values: 0+8x20 }
+      - { series: 'tidegate_admitted_total{instance="idle",priority="critical"}', values: 0+0x20 }
+      - { series: 'tidegate_rejected_total{instance="idle",priority="critical",reason="rate"}', values: 0+0x20 }
+      - { series: 'tidegate_admitted_total{instance="bulk",priority="bulk"}', values: 0+10x20 }
+      - { series: 'tidegate_rejected_total{instance="bulk",priority="bulk",reason="rate"}', values: 0+900x20 }
+    alert_rule_test:
+      - { alertname: TidegateRejectingCritical, eval_time: 2m }
+      - alertname: TidegateRejectingCritical
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: page, instance: a, priority: critical }
+            exp_annotations: { summary: a rejects over 1% of critical requests }
+
+  - name: shedding alerts only when it lasts, also when nothing is admitted
+    interval: 1m
+    input_series:
+      - { series: 'tidegate_admitted_total{instance="a",priority="bulk"}', values: 0+0x40 }
+      - { series: 'tidegate_rejected_total{instance="a",priority="bulk",reason="rate"}', values: 0+50x40 }
+      - { series: 'tidegate_admitted_total{instance="brief",priority="bulk"}', values: 0+100x40 }
+      - { series: 'tidegate_rejected_total{instance="brief",priority="bulk",reason="rate"}', values: 0+50x10 500+0x29 }
+    alert_rule_test:
+      - { alertname: TidegateSheddingForLong, eval_time: 20m }
+      - alertname: TidegateSheddingForLong
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: ticket, instance: a, priority: bulk }
+            exp_annotations: { summary: a has rejected over 10% of bulk requests for 30 minutes }
+
+  - name: a stall alerts, and a hiccup does not
+    interval: 1m
+    input_series:
+      - { series: 'tidegate_stalled{instance="a"}', values: 0 0 1 1 1 }
+      - { series: 'tidegate_stalled{instance="hiccup"}', values: 0 0 0 1 0 }
+    alert_rule_test:
+      - alertname: TidegateStalled
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: page, instance: a }
+            exp_annotations: { summary: "The congestion thread of a is not ticking, so its rates are frozen" }
+
+  - name: frozen metrics are told from a stall
+    interval: 1m
+    input_series:
+      - { series: 'tidegate_ticks_total{instance="a"}', values: 70+0x20 }
+      - { series: 'tidegate_stalled{instance="a"}', values: 0+0x20 }
+      - { series: 'tidegate_ticks_total{instance="stalled"}', values: 70+0x20 }
+      - { series: 'tidegate_stalled{instance="stalled"}', values: 1+0x20 }
+      - { series: 'tidegate_ticks_total{instance="healthy"}', values: 70+60x20 }
+      - { series: 'tidegate_stalled{instance="healthy"}', values: 0+0x20 }
+    alert_rule_test:
+      - alertname: TidegateMetricsFrozen
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: ticket, instance: a }
+            exp_annotations: { summary: The tidegate metrics of a are no longer updated }
+
+  - name: an override alerts once it outlives an incident
+    interval: 1m
+    input_series:
+      - { series: 'tidegate_overridden{instance="a",priority="bulk"}', values: 1+0x130 }
+      - { series: 'tidegate_overridden{instance="lifted",priority="bulk"}', values: 1+0x60 0+0x69 }
+    alert_rule_test:
+      - { alertname: TidegateOverrideLeftOn, eval_time: 50m }
+      - alertname: TidegateOverrideLeftOn
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: { severity: ticket, instance: a, priority: bulk }
+            exp_annotations: { summary: A bulk class of a has been overridden for 2 hours }
+
+  - name: shadow mode reports what it would reject
+    interval: 1m
+    input_series:
+      - { series: 'tidegate_admitted_total{instance="a",priority="normal"}', values: 0+1000x20 }
+      - { series: 'tidegate_would_reject_total{instance="a",priority="normal"}', values: 0+20x20 }
+      - { series: 'tidegate_admitted_total{instance="few",priority="normal"}', values: 0+1000x20 }
+      - { series: 'tidegate_would_reject_total{instance="few",priority="normal"}', values: 0+5x20 }
+    alert_rule_test:
+      - alertname: TidegateWouldReject
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, priority: normal }
+            exp_annotations: { summary: a would reject over 1% of normal requests outside shadow mode }
