@@ -1,0 +1,10 @@
+//! The config file, its reloads, and the metrics.
+#![cfg(all(feature = "config", feature = "metrics", feature = "tower", feature = "tracing"))]
+
+mod errors;
+mod format;
+mod metrics;
+mod reload;
+mod rules;
+mod support;
+mod units;

@@ -1,0 +1,191 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use tidegate::metrics::Publisher;
+use tidegate::{Class, Controller, Engine, ManualClock, Priority};
+
+use crate::support::admitted_of;
+
+struct Rig {
+    engine: Engine,
+    controller: Controller,
+    clock: ManualClock,
+    publisher: Publisher,
+    recorder: PrometheusRecorder,
+}
+
+impl Rig {
+    fn new(class_labels: usize) -> Self {
+        let clock = ManualClock::new();
+        let (engine, controller) = Engine::builder().clock(clock.clone()).build_manual().unwrap();
+        let publisher = Publisher::new(&engine).class_labels(class_labels);
+        Self { engine, controller, clock, publisher, recorder: PrometheusBuilder::new().build_recorder() }
+    }
+
+    /// One token a second, and a burst of ten.
+    fn class(&self, name: &str, priority: Priority) -> Class {
+        self.engine.class_builder(name, priority).min_rate(1.0).max_rate(1.0).burst(10).build().unwrap()
+    }
+
+    /// Each series, without the common prefix and with single quotes, and its value.
+    fn scrape(&mut self) -> BTreeMap<String, f64> {
+        metrics::with_local_recorder(&self.recorder, || self.publisher.publish());
+        let mut series = BTreeMap::new();
+        for line in self.recorder.handle().render().lines().filter_map(|line| line.strip_prefix("tidegate_"))
+        {
+            let (name, value) = line.rsplit_once(' ').unwrap();
+            assert_eq!(series.insert(name.replace('"', "'"), value.parse().unwrap()), None, "twice: {line}");
+        }
+        series
+    }
+
+    fn admitted(&mut self) -> [f64; 3] {
+        let series = self.scrape();
+        Priority::ALL.map(|priority| series[&format!("admitted_total{{priority='{priority}'}}")])
+    }
+}
+
+#[test]
+fn classes_add_up_by_priority() {
+    let mut rig = Rig::new(0);
+    let (a, b) = (rig.class("a", Priority::Bulk), rig.class("b", Priority::Bulk));
+    admitted_of(&a, 13);
+    b.set_shadow(true);
+    b.try_admit().unwrap().overload();
+    (0..2).for_each(|_| b.try_admit().unwrap().ignore());
+    (0..4).for_each(|_| drop(b.try_admit()));
+    let _held: Vec<_> = (0..8).map(|_| b.try_admit().unwrap()).collect();
+    a.override_rate(7.0, None).unwrap();
+
+    rig.scrape();
+    let series = rig.scrape();
+    let expected = [
+        ("admitted_total{priority='bulk'}", 25.0),
+        ("admitted_total{priority='critical'}", 0.0),
+        ("rejected_total{priority='bulk',reason='rate'}", 3.0),
+        ("rejected_total{priority='bulk',reason='paused'}", 0.0),
+        ("would_reject_total{priority='bulk'}", 5.0),
+        ("completed_total{priority='bulk',outcome='success'}", 10.0),
+        ("completed_total{priority='bulk',outcome='overload'}", 1.0),
+        ("completed_total{priority='bulk',outcome='ignored'}", 2.0),
+        ("completed_total{priority='bulk',outcome='cancelled'}", 4.0),
+        ("in_flight{priority='bulk'}", 8.0),
+        ("rate_per_second{priority='bulk'}", 8.0),
+        ("classes{priority='bulk'}", 2.0),
+        ("shadowed{priority='bulk'}", 1.0),
+        ("overridden{priority='bulk'}", 1.0),
+    ];
+    for (name, value) in expected {
+        assert_eq!(series[name], value, "{name}");
+    }
+    assert!(!series.keys().any(|name| name.contains("class=")));
+}
+
+#[test]
+fn counters_stay_exact_as_classes_come_go_and_change_priority() {
+    let mut rig = Rig::new(0);
+    let class = rig.class("a", Priority::Bulk);
+    admitted_of(&class, 2);
+    assert_eq!(rig.admitted(), [0.0, 0.0, 2.0]);
+
+    // Its last request, a class that is never seen, and a new class under the old name.
+    admitted_of(&class, 1);
+    drop(class);
+    admitted_of(&rig.class("brief", Priority::Normal), 4);
+    let class = rig.class("a", Priority::Bulk);
+    admitted_of(&class, 5);
+    assert_eq!(rig.admitted(), [0.0, 4.0, 8.0]);
+
+    class.change().priority(Priority::Critical).apply().unwrap();
+    admitted_of(&class, 1);
+    assert_eq!(rig.admitted(), [1.0, 4.0, 8.0]);
+
+    class.change().priority(Priority::Normal).apply().unwrap();
+    admitted_of(&class, 2);
+    drop(class);
+    assert_eq!(rig.admitted(), [1.0, 6.0, 8.0]);
+    assert_eq!(rig.admitted(), [1.0, 6.0, 8.0]);
+}
+
+#[test]
+fn churn_cannot_push_class_labels_past_the_cap() {
+    let mut rig = Rig::new(2);
+    for index in 0..20 {
+        let class = rig.class(&format!("c{index}"), Priority::Bulk);
+        admitted_of(&class, 1);
+        assert_eq!(rig.scrape()["unlabelled_classes"], f64::from(index >= 2));
+    }
+    let series = rig.scrape();
+    assert_eq!(series.keys().filter(|name| name.starts_with("class_admitted_total")).count(), 2);
+    assert_eq!(series["class_admitted_total{class='c0'}"], 1.0);
+    assert_eq!(series["class_rate_per_second{class='c0'}"], 0.0);
+    assert_eq!(series["admitted_total{priority='bulk'}"], 20.0);
+}
+
+#[test]
+fn different_names_never_share_a_series() {
+    let alphabet = ["", "\\", "\"", "\n", "n", "é", "\u{1b}", "\u{fffd}1b;"];
+    let pairs = alphabet.iter().flat_map(|a| alphabet.map(|b| format!("{a}{b}")));
+    let mut names: Vec<String> = pairs.flat_map(|pair| [format!("x{pair}"), format!("x\\{pair}")]).collect();
+    names.sort();
+    names.dedup();
+    let mut rig = Rig::new(names.len());
+    let _classes: Vec<Class> = names.iter().map(|name| rig.class(name, Priority::Bulk)).collect();
+
+    let series = rig.scrape();
+    assert_eq!(series.keys().filter(|name| name.starts_with("class_in_flight")).count(), names.len());
+    assert!(!series.keys().any(|name| name.contains(char::is_control)));
+    for name in names.iter().filter(|name| !name.contains(['\u{1b}', '\u{fffd}'])) {
+        let escaped = name.replace('\\', "\\\\").replace('"', "\\'").replace('\n', "\\n");
+        assert!(series.contains_key(&format!("class_in_flight{{class='{escaped}'}}")), "{name:?}");
+    }
+}
+
+#[test]
+fn the_age_of_the_last_tick_keeps_rising_without_ticks() {
+    let mut rig = Rig::new(0);
+    rig.clock.advance(Duration::from_secs(1));
+    rig.controller.tick();
+    assert_eq!(rig.scrape()["stalled"], 0.0);
+    for age in [60.0, 120.0] {
+        rig.clock.advance(Duration::from_secs(60));
+        let series = rig.scrape();
+        assert_eq!(
+            [series["last_tick_age_seconds"], series["stalled"], series["ticks_total"]],
+            [age, 1.0, 1.0]
+        );
+    }
+}
+
+#[test]
+fn latency_is_in_seconds_and_unknown_until_measured() {
+    let mut rig = Rig::new(0);
+    assert!(rig.scrape()["latency_seconds{percentile='99'}"].is_nan());
+    let class = rig.class("a", Priority::Bulk);
+    let permits: Vec<_> = (0..10).map(|_| class.try_admit().unwrap()).collect();
+    rig.clock.advance(Duration::from_millis(200));
+    permits.into_iter().for_each(|permit| permit.success());
+    rig.clock.advance(Duration::from_secs(1));
+    rig.controller.tick();
+    let latency = rig.scrape()["latency_seconds{percentile='99'}"];
+    assert!((latency - 0.2).abs() < 0.01, "{latency}");
+}
+
+#[test]
+fn a_spawned_publisher_follows_its_engine_under_its_own_label() {
+    let prometheus = PrometheusBuilder::new().install_recorder().unwrap();
+    let rigs = [("db", 3, Rig::new(0)), ("cache", 5, Rig::new(0))];
+    for (name, requests, rig) in &rigs {
+        Publisher::new(&rig.engine).engine_label(name).spawn(Duration::from_millis(10)).unwrap();
+        admitted_of(&rig.class("a", Priority::Bulk), *requests);
+        let line = format!("tidegate_admitted_total{{engine=\"{name}\",priority=\"bulk\"}} {requests}\n");
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !prometheus.render().contains(&line) {
+            assert!(Instant::now() < deadline, "{}", prometheus.render());
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+    let error = Publisher::new(&rigs[0].2.engine).spawn(Duration::ZERO).unwrap_err();
+    assert!(error.to_string().contains("10ms or more"), "{error}");
+}
