@@ -267,3 +267,23 @@ fn a_file_longer_than_the_sample_loses_no_row() {
     let rows: String = (0..20_000).map(|second| format!("{second},1\r\n")).collect();
     assert_times(&format!("time,size\r\n{rows}"), &(0..20_000).map(f64::from).collect::<Vec<f64>>());
 }
+
+#[test]
+fn a_bare_date_among_times_is_midnight_only_near_midnight() {
+    assert_times("time\n2024-02-21 23:59:59\n2024-02-22\n", &[1_708_559_999.0, 1_708_560_000.0]);
+    assert_refused("time\n2024-02-21 15:30:05\n2024-02-21", 3, "no time of day");
+}
+
+#[test]
+fn too_many_lines_are_refused_in_a_file_before_any_is_parsed_and_in_a_stream_as_they_come() {
+    let block = format!("0\n{}", "\n".repeat(99_999));
+    let stream = read(block.repeat(101), None).unwrap_err();
+    assert_eq!(stream, "trace.csv: more than 10000000 lines: cut it to a shorter period");
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, block.repeat(100)).unwrap();
+    assert!(TraceReader::open(file.path(), &TraceOptions::default()).is_ok());
+    std::fs::write(&file, block.repeat(100) + "0\n").unwrap();
+    let error = TraceReader::open(file.path(), &TraceOptions::default()).err().unwrap();
+    assert!(format!("{error:#}").ends_with("more than 10000000 lines: cut it to a shorter period"));
+}

@@ -20,8 +20,8 @@ use reading::{Convention, Conventions, Reading};
 use rows::{Row, Rows, Text};
 use time::Timeline;
 
-/// The most arrivals in one file: 240 MB once they are held in memory.
-pub const MAX_ARRIVALS: u64 = 10_000_000;
+/// The most arrivals to hold in memory, at 24 bytes each. One file never has more.
+pub const MAX_ARRIVALS: u64 = rows::MAX_LINES;
 
 /// How far to read on for a row that settles an ambiguous one.
 const MAX_UNSETTLED_ROWS: usize = 1_000_000;
@@ -59,15 +59,19 @@ pub struct TraceReader {
     timeline: Timeline,
     conventions: Conventions,
     pending: VecDeque<Pending>,
-    arrivals: u64,
+    has_arrivals: bool,
     failed: bool,
 }
 
 impl TraceReader {
     pub fn open(path: &Path, options: &TraceOptions) -> anyhow::Result<Self> {
         let name = path.display().to_string();
-        let file = File::open(path).with_context(|| format!("cannot open {}", printable(&name)))?;
-        Self::from_reader(file, &name, options)
+        let open = || File::open(path).with_context(|| format!("cannot open {}", printable(&name)));
+        // Counting lines is far quicker than parsing them. A pipe, which can be read only once, has no length.
+        if path.metadata().is_ok_and(|file| file.is_file() && file.len() > rows::MAX_LINES) {
+            Text::decode(open()?).and_then(Text::check_length).with_context(|| printable(&name))?;
+        }
+        Self::from_reader(open()?, &name, options)
     }
 
     /// `name` stands for the source in error messages.
@@ -86,7 +90,7 @@ impl TraceReader {
             layout,
             name,
             pending: VecDeque::new(),
-            arrivals: 0,
+            has_arrivals: false,
             failed: false,
         })
     }
@@ -114,7 +118,7 @@ impl TraceReader {
             if let Some((doubt, line)) = doubt {
                 bail!("line {line}: {}", doubt.how_to_settle());
             }
-            ensure!(self.arrivals > 0, "no arrivals: expected one row per request, with its time");
+            ensure!(self.has_arrivals, "no arrivals: expected one row per request, with its time");
             return Ok(None);
         }
     }
@@ -134,11 +138,7 @@ impl TraceReader {
             }
             let pending = self.parse(&row).map_err(|cause| anyhow!("line {}: {cause}", row.line))?;
             self.pending.push_back(pending);
-            self.arrivals += 1;
-            ensure!(
-                self.arrivals <= MAX_ARRIVALS,
-                "more than {MAX_ARRIVALS} arrivals: cut it to a shorter period"
-            );
+            self.has_arrivals = true;
             return Ok(true);
         }
         Ok(false)

@@ -1,11 +1,14 @@
 //! From bytes to rows of cells, each with its line number.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::time::{Shape, shape};
+
+/// In one file. Lines count rather than arrivals, so that a stream of comments ends too.
+pub const MAX_LINES: u64 = 10_000_000;
 
 /// A longer row is an unclosed quote, or no CSV at all.
 const MAX_ROW_BYTES: usize = 1 << 20;
@@ -53,6 +56,28 @@ impl Text {
     pub fn into_reader(self) -> Box<dyn Read> {
         Box::new(Cursor::new(self.head).chain(self.rest))
     }
+
+    /// Refuses a text with too many lines, without parsing any.
+    pub fn check_length(self) -> anyhow::Result<()> {
+        let mut text = BufReader::with_capacity(HEAD_BYTES as usize, self.into_reader());
+        let mut lines = 0;
+        loop {
+            let chunk = text.fill_buf().context("cannot read")?;
+            let (bytes, ends) = (chunk.len(), chunk.iter().filter(|&&byte| byte == b'\n').count());
+            // The end, a very long row, or CR line ends. Parsing has the last word.
+            if ends == 0 {
+                return Ok(());
+            }
+            lines += ends as u64;
+            check_lines(lines)?;
+            text.consume(bytes);
+        }
+    }
+}
+
+fn check_lines(lines: u64) -> anyhow::Result<()> {
+    ensure!(lines <= MAX_LINES, "more than {MAX_LINES} lines: cut it to a shorter period");
+    Ok(())
 }
 
 /// Ends every line, the last included, with a lone LF, since `csv` counts no other as a line.
@@ -138,6 +163,7 @@ impl<R: Read> Rows<R> {
             if self.reader.get_ref().exhausted {
                 bail!("line {last_line}: a quote is opened and never closed");
             }
+            check_lines(last_line - 1)?;
             let mut cells: Vec<String> = self.record.iter().map(clean).collect();
             if self.separator == Some(b' ') {
                 cells = rejoin_times(cells);

@@ -129,6 +129,11 @@ impl Timeline {
 
     pub fn read(&mut self, text: &str, dot_may_group: bool) -> Result<Reading, String> {
         let reading = match read_cell(text, dot_may_group)? {
+            Cell::Moment(Moment::Date(_)) if self.previous.is_some_and(is_far_from_midnight) => {
+                return Err(
+                    "it has no time of day, unlike the row before. If it means midnight, add 00:00:00".into(),
+                );
+            }
             Cell::Moment(Moment::DateTime(reading) | Moment::Date(reading)) => reading,
             Cell::Moment(Moment::Clock { seconds, period }) => {
                 if self.previous.is_some_and(|previous| (seconds - previous).abs() > period / 2.0) {
@@ -168,6 +173,11 @@ impl Timeline {
         }
         Ok(seconds)
     }
+}
+
+/// Some programs write midnight as a bare date. At any other hour, that is a row cut short.
+fn is_far_from_midnight(seconds: f64) -> bool {
+    seconds >= FIRST_UNIX_TIME && (HOUR..DAY - HOUR).contains(&(seconds % DAY))
 }
 
 /// Six digits or fewer before a capital E, as in `1.70016E+12`, leave a Unix time hours off.
