@@ -30,7 +30,7 @@ fn a_backend_with_no_queue_loses_what_erlang_says() {
 fn under_overload_a_fifo_queue_serves_only_the_dead_and_a_lifo_queue_does_not() {
     let top = "duration = '60s'\nmeasure_from = '10s'";
     assert_eq!(share(&unguarded(top, CONSTANT, "rate = '200/s'"), "timed_out"), 1.0);
-    assert_near(share(&unguarded(top, "queue_order = 'lifo'", "rate = '200/s'"), "succeeded"), 0.5, 0.04);
+    assert_near(share(&unguarded(top, "queue_order = 'LIFO'", "rate = '200/s'"), "succeeded"), 0.5, 0.04);
 }
 
 #[test]

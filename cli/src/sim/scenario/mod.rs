@@ -79,11 +79,11 @@ impl Scenario {
 pub struct Backend {
     pub workers: Count<1, MAX_WORKERS>,
     pub service_time: Length,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::in_any_case")]
     pub distribution: Distribution,
     pub spread: Option<Spanned<Number<0, 3>>>,
     pub queue_limit: Option<Count<0, 1_000_000_000>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "values::in_any_case")]
     pub queue_order: QueueOrder,
     pub slowdown: Option<Number<0, 1000>>,
     pub max_slowdown: Option<Number<1, 1000>>,

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
 use tidegate::config::{Interval, Rate};
 
 /// Simulated time, and lengths of it.
@@ -152,6 +153,11 @@ impl TryFrom<toml::Value> for Positive {
             _ => Err(format!("{value} is not a finite number above zero")),
         }
     }
+}
+
+/// Reads a keyword as the config file does: `"LIFO"` is `"lifo"`.
+pub fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    T::deserialize(String::deserialize(deserializer)?.trim().to_lowercase().into_deserializer())
 }
 
 fn as_number(value: &toml::Value) -> Option<f64> {
