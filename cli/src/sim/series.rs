@@ -47,7 +47,9 @@ impl Point {
 }
 
 pub struct Series {
-    pub interval: Nanos,
+    interval: Nanos,
+    /// Of the interval under way. `None` after the last.
+    end: Option<Nanos>,
     pub points: Vec<Point>,
     groups: Vec<GroupPoint>,
     latency: Times,
@@ -58,7 +60,8 @@ pub struct Series {
 impl Series {
     pub fn new(setup: &Setup<'_>, interval: Nanos) -> Self {
         let groups = vec![GroupPoint::default(); setup.groups.len()];
-        Self { interval, points: Vec::new(), groups, latency: Times::default(), ticks: 0, cuts: 0 }
+        let end = Some(interval.min(setup.duration));
+        Self { interval, end, points: Vec::new(), groups, latency: Times::default(), ticks: 0, cuts: 0 }
     }
 
     pub fn offered(&mut self, group: u32) {
@@ -77,7 +80,15 @@ impl Series {
         self.cuts += u64::from(verdict == Verdict::Cut);
     }
 
-    pub fn close_interval(&mut self, now: Nanos, setup: &Setup<'_>, gate: &impl Gate, queued: usize) {
+    /// Closes every interval that has ended by `now`.
+    pub fn close_intervals(&mut self, now: Nanos, setup: &Setup<'_>, gate: &impl Gate, queued: usize) {
+        while let Some(end) = self.end.filter(|end| *end <= now) {
+            self.close(end, setup, gate, queued);
+            self.end = (end < setup.duration).then(|| (end + self.interval).min(setup.duration));
+        }
+    }
+
+    fn close(&mut self, end: Nanos, setup: &Setup<'_>, gate: &impl Gate, queued: usize) {
         let groups = self.groups.iter_mut().zip(&setup.groups).map(|(point, group)| GroupPoint {
             allowed_rate: gate.allowed_rate(group.classes.clone()),
             ..take(point)
@@ -85,8 +96,8 @@ impl Series {
         let levels = (0..setup.replicas).map(|replica| Some(gate.signal(replica)?.level));
         let (latency, ticks, cuts) = (take(&mut self.latency), take(&mut self.ticks), take(&mut self.cuts));
         self.points.push(Point {
-            end: now,
-            length: now - self.points.last().map_or(0, |point| point.end),
+            end,
+            length: end - self.points.last().map_or(0, |point| point.end),
             groups: groups.collect(),
             p50: latency.percentile(50.0),
             p99: latency.percentile(99.0),

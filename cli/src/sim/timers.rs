@@ -15,8 +15,6 @@ pub enum Timer {
     Retry(Request),
     /// Lets the clock reach waiters when nothing else happens.
     Wake,
-    /// The end of an interval of the series.
-    Sample,
 }
 
 /// Timers of the same instant fire in the order they were set.

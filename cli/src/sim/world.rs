@@ -82,9 +82,6 @@ impl<'a, G: Gate> World<'a, G> {
             timers.set(stall.get_ref().at.0, Timer::Stall(index));
         }
         (0..setup.replicas).for_each(|replica| timers.set(0, Timer::Tick(replica)));
-        if let Some(interval) = interval {
-            timers.set(interval.min(setup.duration), Timer::Sample);
-        }
         let mut seeds = Random::seed_from_u64(setup.seed);
         Ok(Self {
             setup,
@@ -132,6 +129,10 @@ impl<'a, G: Gate> World<'a, G> {
         let (timer, answer) = (self.timers.next_time(), self.backend.next_answer_time());
         let (timeout, arrival) = (self.calls.next_timeout(), self.arrivals.next_time());
         self.now = timer.min(answer).min(timeout).min(arrival);
+        // Not an event: moving the gate's clock for it would wake waiters, and so change the results.
+        if let Some(series) = &mut self.series {
+            series.close_intervals(self.now, self.setup, &self.gate, self.backend.queued());
+        }
         if self.now > self.setup.duration && self.open_requests == 0 {
             return Ok(false);
         }
@@ -168,7 +169,6 @@ impl<'a, G: Gate> World<'a, G> {
             }
             Some(Timer::Retry(request)) => self.attempt(request),
             Some(Timer::Wake) => self.wake_is_set = false,
-            Some(Timer::Sample) => self.sample(),
             None => {}
         }
     }
@@ -180,14 +180,6 @@ impl<'a, G: Gate> World<'a, G> {
             && let Some(signal) = self.gate.signal(replica)
         {
             series.ticked(signal.verdict);
-        }
-    }
-
-    fn sample(&mut self) {
-        let Some(series) = &mut self.series else { return };
-        series.close_interval(self.now, self.setup, &self.gate, self.backend.queued());
-        if self.now < self.setup.duration {
-            self.timers.set((self.now + series.interval).min(self.setup.duration), Timer::Sample);
         }
     }
 
