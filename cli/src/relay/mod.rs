@@ -1,5 +1,8 @@
 //! `tidegate relay`.
 
+pub mod routes;
+pub mod subject;
+
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
