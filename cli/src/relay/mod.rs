@@ -1,5 +1,7 @@
 //! `tidegate relay`.
 
+pub mod event;
+mod retry;
 pub mod routes;
 pub mod subject;
 
