@@ -1,5 +1,6 @@
 //! `tidegate relay`.
 
+pub mod config;
 pub mod event;
 mod retry;
 pub mod routes;
