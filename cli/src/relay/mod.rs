@@ -1,16 +1,73 @@
-//! `tidegate relay`.
+//! `tidegate relay`: moves events from NATS JetStream to RabbitMQ.
+//!
+//! `discovery` finds the event types and starts a `pump` for each. A pump takes permits from the
+//! type's class, fetches that many events from its `feed`, and hands them to the `publisher`.
+//! `link` and `depth` tell the engine what confirm latency cannot.
 
+mod access;
 pub mod config;
+mod depth;
+mod discovery;
 pub mod event;
+mod feed;
+mod link;
+mod publisher;
+mod pump;
 mod retry;
 pub mod routes;
+mod service;
+mod source;
 pub mod subject;
+mod tally;
 
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Context;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`relay` is not built yet")
+use self::config::Config;
+
+#[derive(clap::Args)]
+#[command(after_help = access::HELP)]
+pub struct Args {
+    /// The relay's TOML config file.
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Serve /metrics and /snapshot here. A bare port means loopback.
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::prometheus::parse_address)]
+    metrics: Option<SocketAddr>,
+    /// Validate the config and print what is in effect, without connecting.
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let text = crate::files::read_text(&args.config)?;
+    let config = Config::parse(&text).with_context(|| args.config.display().to_string())?;
+    if args.check {
+        return match write!(io::stdout(), "{config}") {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::SUCCESS),
+        };
+    }
+    log_to_stderr();
+    let folder = args.config.parent().unwrap_or(Path::new(""));
+    // One thread outruns either broker, and more capacity means more replicas.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(service::run(config, folder, args.metrics));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+/// The broker clients' own events are left out: nothing promises that they hold no credential.
+fn log_to_stderr() {
+    let ours = Targets::new().with_target("tidegate", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(ours).init();
 }

@@ -1,0 +1,97 @@
+//! Finds the event types: the subjects that the config names, and those in the log that match a pattern.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use async_nats::jetstream::stream::Stream;
+use futures_util::TryStreamExt;
+use tokio::time::sleep;
+
+use super::routes::{MAX_EVENT_TYPES, Routes};
+
+/// How often the stream's counters are read: about how long the first event of a new type waits.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The number of subjects hides a new one when an old one expired with it, so list them anyway.
+const RELIST_INTERVAL: Duration = Duration::from_secs(5);
+/// Listing walks the whole stream on older servers. It may take one part in this many of their time.
+const LISTING_REST_FACTOR: u32 = 10;
+/// Subjects without a route are named in the log, but only so many.
+const MAX_UNROUTED_WARNINGS: usize = 20;
+
+pub struct Discovery<'a> {
+    stream: &'a Stream,
+    routes: &'a Routes,
+    /// One filter that covers every wildcard route. `None` when all subjects are given by name.
+    filter: Option<String>,
+    known: HashSet<String>,
+    unrouted: HashSet<String>,
+    is_full: bool,
+    last_listing: Option<Listing>,
+}
+
+struct Listing {
+    at: Instant,
+    took: Duration,
+    subjects: u64,
+    last_sequence: u64,
+}
+
+impl<'a> Discovery<'a> {
+    pub fn new(stream: &'a Stream, routes: &'a Routes) -> Self {
+        let wildcards = routes.patterns().filter(|pattern| !pattern.is_literal()).cloned();
+        let filter = wildcards.reduce(|wide, pattern| wide.covering(&pattern)).map(|wide| wide.to_string());
+        let (known, unrouted) = (HashSet::new(), HashSet::new());
+        Self { stream, routes, filter, known, unrouted, is_full: false, last_listing: None }
+    }
+
+    pub fn named(&mut self) -> Vec<String> {
+        let literals = self.routes.patterns().filter(|pattern| pattern.is_literal());
+        self.keep_new(literals.map(ToString::to_string).collect())
+    }
+
+    /// Looks at the log once, and returns the types that are new, the most important first.
+    pub async fn look(&mut self) -> anyhow::Result<Vec<String>> {
+        let Some(filter) = &self.filter else { return std::future::pending().await };
+        if let Some(last) = &self.last_listing {
+            sleep(POLL_INTERVAL.max((last.took * LISTING_REST_FACTOR).saturating_sub(last.at.elapsed())))
+                .await;
+        }
+        let state = self.stream.get_info().await?.state;
+        let (subjects, last_sequence) = (state.subjects_count, state.last_sequence);
+        if let Some(last) = &self.last_listing
+            && subjects == last.subjects
+            && (last_sequence == last.last_sequence || last.at.elapsed() < RELIST_INTERVAL)
+        {
+            return Ok(Vec::new());
+        }
+        let started = Instant::now();
+        let listed = self.stream.info_with_subjects(filter).await?;
+        let found = listed.map_ok(|(subject, _)| subject).try_collect().await?;
+        let took = started.elapsed().min(RELIST_INTERVAL);
+        self.last_listing = Some(Listing { at: Instant::now(), took, subjects, last_sequence });
+        Ok(self.keep_new(found))
+    }
+
+    fn keep_new(&mut self, subjects: Vec<String>) -> Vec<String> {
+        let mut routed = Vec::new();
+        for subject in subjects.into_iter().filter(|subject| !self.known.contains(subject)) {
+            if let Some(route) = self.routes.find(&subject) {
+                routed.push((route.priority, subject));
+            } else if self.unrouted.len() < MAX_UNROUTED_WARNINGS && self.unrouted.insert(subject.clone()) {
+                tracing::warn!("no route matches {subject:?}: its events stay in the log");
+            }
+        }
+        routed.sort();
+        let room = MAX_EVENT_TYPES - self.known.len();
+        if let Some((_, first_left_out)) = routed.get(room)
+            && !std::mem::replace(&mut self.is_full, true)
+        {
+            tracing::error!(
+                "more than {MAX_EVENT_TYPES} event types: {first_left_out:?} and all further ones stay in the log"
+            );
+        }
+        let new: Vec<String> = routed.into_iter().take(room).map(|(_, subject)| subject).collect();
+        self.known.extend(new.iter().cloned());
+        new
+    }
+}

@@ -1,0 +1,265 @@
+//! The relay without brokers. `scripts/relay-drill` tests it with them.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::net::TcpListener;
+use std::process::{Command, Output};
+
+use async_nats::HeaderMap;
+use lapin::types::AMQPValue;
+use tidegate::Priority;
+use tidegate_cli::relay::config::Config;
+use tidegate_cli::relay::event::{Event, message_id};
+use tidegate_cli::relay::subject::{Pattern, consumer_name};
+
+const SMALLEST: &str = r#"[nats]
+url = "nats://log"
+stream = "EVENTS"
+[rabbitmq]
+url = "amqp://broker"
+[[routes]]
+subjects = ["orders.>"]
+priority = "critical"
+exchange = "events"
+"#;
+
+/// RabbitMQ's default.
+const FRAME_BYTES: usize = 131_072;
+
+fn parsed(text: &str) -> Config {
+    Config::parse(text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn pattern(text: &str) -> Pattern {
+    text.parse().unwrap()
+}
+
+/// These names are positions in users' logs. A change here replays every event.
+#[test]
+fn consumer_names_never_change() {
+    assert_eq!(parsed(SMALLEST).nats.consumer_prefix, "tidegate");
+    for (subject, name) in [
+        ("orders.confirmed", "tidegate_orders_confirmed"),
+        ("Orders.v2.sign-up", "tidegate_Orders_v2_sign-up"),
+        ("orders.sign_up", "tidegate_orders_sign=5Fup"),
+        ("a=b/c.é", "tidegate_a=3Db=2Fc_=C3=A9"),
+    ] {
+        assert_eq!(consumer_name("tidegate", subject), name);
+    }
+    let longest_in_full = "x".repeat(246);
+    assert_eq!(consumer_name("tidegate", &longest_in_full), format!("tidegate_{longest_in_full}"));
+    assert_eq!(
+        consumer_name("tidegate", &"x".repeat(247)),
+        format!("tidegate_{}==4406FBF748A5AC1F", "x".repeat(228))
+    );
+}
+
+#[test]
+fn different_subjects_and_prefixes_never_share_a_consumer() {
+    let mut subjects = vec![String::new()];
+    for _ in 0..5 {
+        let longer =
+            subjects.iter().flat_map(|start| ".-_=5F".chars().map(move |end| format!("{start}{end}")));
+        subjects = longer.chain(subjects.iter().cloned()).collect::<HashSet<_>>().into_iter().collect();
+    }
+    subjects.extend((0..100).map(|ending| format!("{}{ending}", "é".repeat(120))));
+    let mut names = HashSet::new();
+    for prefix in ["a", "a-", "a5"] {
+        for subject in &subjects {
+            let name = consumer_name(prefix, subject);
+            assert!(name.len() <= 255 && !name.contains(['.', '/']), "{name}");
+            assert!(names.insert(name), "{prefix} and {subject}");
+        }
+    }
+}
+
+#[test]
+fn patterns_match_as_in_nats() {
+    for (text, subject, expected) in [
+        ("a.b", "a.b", true),
+        ("a.b", "a.b.c", false),
+        ("a.b", "a", false),
+        ("a.b", "A.b", false),
+        ("a.*", "a.b", true),
+        ("a.*", "a.b.c", false),
+        ("a.>", "a.b.c", true),
+        ("a.>", "a", false),
+        ("*.b", "a.b", true),
+    ] {
+        assert_eq!(pattern(text).matches(subject), expected, "{text} on {subject}");
+        assert_eq!(pattern(text).overlaps(subject), expected, "{text} on {subject}");
+    }
+    assert!(pattern("a.b.c").overlaps("a.>") && pattern("a.*").overlaps("*.b"));
+    assert!(!pattern("a").overlaps("a.>") && !pattern("a.*").overlaps("b.*"));
+}
+
+#[test]
+fn the_discovery_filter_covers_both_patterns() {
+    for (one, other, wide) in [
+        ("a.b.*", "a.b.*", "a.b.*"),
+        ("a.b.*", "a.c.>", "a.>"),
+        ("a.*", "a.*.c", "a.>"),
+        ("a.>", "b.>", ">"),
+        ("*", "*.a", ">"),
+    ] {
+        assert_eq!(pattern(one).covering(&pattern(other)).to_string(), wide);
+        assert_eq!(pattern(other).covering(&pattern(one)).to_string(), wide);
+    }
+}
+
+#[test]
+fn the_most_specific_route_wins_in_any_order() {
+    let route = |subject, priority| {
+        format!("[[routes]]\nsubjects = ['{subject}']\npriority = '{priority}'\nexchange = ''\n")
+    };
+    let mut routes =
+        [route("a.>", "bulk"), route("a.*", "normal"), route("a.b", "Critical"), route("*.c", "bulk")];
+    for _ in 0..routes.len() {
+        routes.rotate_left(1);
+        let config = parsed(&format!("{SMALLEST}{}", routes.concat()));
+        let priorities =
+            ["a.b", "a.c", "a.b.c", "b.b"].map(|subject| Some(config.routes.find(subject)?.priority));
+        assert_eq!(
+            priorities,
+            [Some(Priority::Critical), Some(Priority::Normal), Some(Priority::Bulk), None]
+        );
+    }
+}
+
+#[test]
+fn a_bad_config_is_refused_with_its_line_and_cause() {
+    let long = format!("exchange = '{}'", "x".repeat(256));
+    for (from, to, line, cause) in [
+        ("[nats]", "version = 2\nnew = 1\n[nats]", 1, "version: 2 is not supported"),
+        ("nats://log", "http://log", 2, "nats.url"),
+        ("nats://log", "", 2, "nats.url"),
+        ("EVENTS", "EVENTS.all", 3, "nats.stream"),
+        ("stream", "steam", 3, "stream"),
+        ("[rabbitmq]", "ack_wait = '10ms'\n[rabbitmq]", 4, "between 1s and 1h"),
+        ("[rabbitmq]", "consumer_prefix = 'a_b'\n[rabbitmq]", 4, "letters, digits and hyphens"),
+        ("[rabbitmq]", "tls.ca_file = 'ca.pem'\n[rabbitmq]", 4, "tls://"),
+        ("amqp://broker", "broker:5672", 5, "rabbitmq.url"),
+        ("amqp://broker\"", "amqps://broker\"\ntls.cert_file = 'a'", 6, "go together"),
+        ("[[routes]]", "[queues.q]\nmax_depth = 0\n[[routes]]", 7, "max_depth"),
+        ("[[routes]]", "[queues.q]\nmax_depth = -1\n[[routes]]", 7, "max_depth"),
+        ("[\"orders.>\"]", "[]", 7, "at least one"),
+        ("orders.>", "orders.>.paid", 7, "goes on after"),
+        ("orders.>", "orders.#", 7, "`>` in NATS"),
+        ("orders.>", "orders*", 7, "not a whole part"),
+        ("orders.>", "orders..paid", 7, "empty part"),
+        ("\"orders.>\"", "'a', 'a'", 7, "has a route already"),
+        ("critical", "urgent", 8, "urgent"),
+        ("exchange = \"events\"", &long, 9, "255 bytes"),
+        ("\"events\"", "''\nburst = 0", 10, "burst"),
+        ("\"events\"", "''\nmin_rate = '9/s'\nmax_rate = '1/s'", 10, "min_rate"),
+    ] {
+        let error = Config::parse(&SMALLEST.replacen(from, to, 1)).err().expect(to);
+        assert!(error.line() == Some(line) && error.to_string().contains(cause), "{to}: {error}");
+    }
+}
+
+#[test]
+fn a_credential_in_the_config_is_refused_and_not_repeated() {
+    for (from, to) in [
+        ("nats://log", "nats://me:hunter2@log"),
+        ("nats://log", "nats://log, hunter2@other"),
+        ("amqp://broker", "amqp://me:hunter2@broker"),
+        ("amqp://broker", "wrong://me:hunter2@broker"),
+        ("[rabbitmq]", "[rabbitmq]\npassword = 'hunter2'"),
+    ] {
+        let error = Config::parse(&SMALLEST.replace(from, to)).err().expect(to).to_string();
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_trailing_slash_means_the_default_virtual_host() {
+    for (url, vhost) in [("amqp://broker/", "/"), ("amqp://broker/%2f", "/"), ("amqp://broker/shop", "shop")]
+    {
+        assert_eq!(parsed(&SMALLEST.replace("amqp://broker", url)).rabbitmq.uri.vhost, vhost);
+    }
+}
+
+fn event(headers: &[(&str, &str)]) -> Event {
+    let mut map = HeaderMap::new();
+    headers.iter().for_each(|&(name, value)| map.append(name, value));
+    let id = message_id(Some(&map), "EVENTS", 7);
+    Event { id, body: "".into(), headers: Some(map), reply: "ack".into(), delivery: 1, backlog: 0 }
+}
+
+#[test]
+fn headers_and_the_id_become_amqp_properties() {
+    let headers =
+        [("Nats-Msg-Id", "a1"), ("content-type", "text/plain"), ("Tag", "x"), ("Tag", "y"), ("BCC", "z")];
+    let properties = event(&headers).properties(&"orders.paid".into(), FRAME_BYTES).unwrap();
+    assert_eq!(*properties.message_id(), Some("a1".into()));
+    assert_eq!(*properties.kind(), Some("orders.paid".into()));
+    assert_eq!(*properties.content_type(), Some("text/plain".into()));
+    assert_eq!(*properties.delivery_mode(), Some(2));
+    let table = properties.headers().as_ref().unwrap().inner();
+    let text = |value: &str| AMQPValue::LongString(value.into());
+    assert_eq!(table["Tag"], AMQPValue::FieldArray(vec![text("x"), text("y")].into()));
+    assert_eq!(table["Nats-BCC"], text("z"));
+    assert_eq!(table.len(), 4);
+}
+
+#[test]
+fn what_amqp_cannot_carry_is_no_panic() {
+    let long = "x".repeat(256);
+    assert_eq!(event(&[]).id.as_str(), "EVENTS:7");
+    assert_eq!(event(&[("Nats-Msg-Id", &long)]).id.as_str(), "EVENTS:7");
+    assert_eq!(
+        *event(&[("Content-Type", &long)]).properties(&"a".into(), FRAME_BYTES).unwrap().content_type(),
+        None
+    );
+    assert!(event(&[(&long, "")]).properties(&"a".into(), FRAME_BYTES).unwrap_err().contains("256 bytes"));
+}
+
+#[test]
+fn headers_that_would_overflow_a_frame_are_refused() {
+    let half = "x".repeat(FRAME_BYTES / 2);
+    let properties = |headers: &[(&str, &str)]| event(headers).properties(&"a".into(), FRAME_BYTES);
+    assert!(properties(&[("One", &half)]).is_ok());
+    for headers in [vec![("One", &*half), ("Two", &half)], vec![("Same", &*half); 2], vec![("A", ""); 30_000]]
+    {
+        assert!(properties(&headers).unwrap_err().contains("has room for"));
+    }
+}
+
+fn relay(config: &str, flags: &[&str], variables: &[(&str, &str)]) -> Output {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(config.as_bytes()).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
+    command.arg("relay").args(flags).arg("--config").arg(file.path());
+    command.env_clear().envs(variables.iter().copied()).output().unwrap()
+}
+
+#[test]
+fn the_example_config_passes_the_check() {
+    let output = relay(include_str!("../relay.toml"), &["--check"], &[]);
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{output:?}");
+    assert!(
+        printed.contains("route campaigns.>: bulk, exchange \"events\", routing key \"campaign\""),
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_server_that_is_not_nats_is_named_and_no_credential_is() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let config =
+        SMALLEST.replace("//log", &format!("//{address}")).replace("//broker", &format!("//{address}"));
+    for (variable, cause) in [
+        ("TIDEGATE_NATS_TOKEN", format!("cannot connect to NATS at nats://{address}")),
+        ("TIDEGATE_NATS_CREDS", "TIDEGATE_NATS_CREDS is not the path".into()),
+        ("TIDEGATE_RABBITMQ_PASSWORD", "TIDEGATE_RABBITMQ_USER is not".into()),
+    ] {
+        let output = relay(&config, &[], &[(variable, "hunter2")]);
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(2));
+        assert!(error.contains(&cause) && !error.contains("hunter2"), "{error}");
+    }
+}
