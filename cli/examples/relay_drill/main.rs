@@ -1,0 +1,122 @@
+//! The driver of `scripts/relay-drill`: the real relay between private copies of the real brokers.
+
+mod checks;
+mod ledger;
+mod login;
+mod nats;
+mod process;
+mod rabbitmq;
+mod report;
+mod rig;
+mod site;
+mod stages;
+mod traffic;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use crate::report::Report;
+use crate::site::Site;
+
+/// Runs the relay drill. Exits 0 if everything held, 1 if something did not, 2 if it could not run.
+#[derive(Parser)]
+struct Args {
+    /// The stages to run. All of them when none is named.
+    #[arg(value_enum)]
+    stages: Vec<Stage>,
+    /// A smaller campaign, and no runs with the throttles off: for CI.
+    #[arg(long)]
+    short: bool,
+    /// What RabbitMQ's consumer takes, in events a second. The relay is never told.
+    #[arg(long, value_name = "EVENTS", value_parser = clap::value_parser!(u32).range(10..=100_000))]
+    capacity: Option<u32>,
+    /// Print the campaign second by second, and the relays' logs.
+    #[arg(long)]
+    trace: bool,
+    /// The `tidegate` binary.
+    #[arg(long, value_name = "FILE")]
+    tidegate: PathBuf,
+    /// The folder of `rabbitmq-server` and `rabbitmqctl`.
+    #[arg(long, value_name = "FOLDER")]
+    rabbitmq_sbin: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Stage {
+    /// A bulk campaign lands, with the throttles on and off.
+    Campaign,
+    /// The relay's memory under a backlog, and under ten times as much.
+    Memory,
+    /// Events a second with nothing congested, with the throttles on and off.
+    Throughput,
+    /// Pass-through, refused events, shut classes, TLS, wrong settings and SIGTERM.
+    Checks,
+    /// A killed replica, a restart of each broker, and a memory alarm.
+    Faults,
+}
+
+/// The size of a drill.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    /// What RabbitMQ's consumer takes, in events a second.
+    pub capacity: u32,
+    /// The campaign, in seconds of that capacity.
+    pub campaign_seconds: u32,
+    /// Whether to run without the throttles too, for comparison.
+    pub compares: bool,
+}
+
+impl Scale {
+    const FULL: Self = Self { capacity: 500, campaign_seconds: 30, compares: true };
+    const SHORT: Self = Self { capacity: 300, campaign_seconds: 10, compares: false };
+
+    pub fn campaign_events(self) -> usize {
+        (self.capacity * self.campaign_seconds) as usize
+    }
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let args = Args::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Leaving `select!` drops the drill, which stops every process and removes every file of it.
+    let result = runtime.block_on(async {
+        tokio::select! {
+            biased;
+            result = process::interrupted() => result.and(Err(anyhow::anyhow!("interrupted"))),
+            result = drill(args) => result,
+        }
+    });
+    Ok(result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    }))
+}
+
+async fn drill(args: Args) -> anyhow::Result<ExitCode> {
+    let mut scale = if args.short { Scale::SHORT } else { Scale::FULL };
+    scale.capacity = args.capacity.unwrap_or(scale.capacity);
+    let mut stages = args.stages;
+    if stages.is_empty() {
+        stages = Stage::value_variants().to_vec();
+        stages.retain(|stage| scale.compares || *stage != Stage::Throughput);
+    }
+    let report = Report::new();
+    let mut site = Site::start(args.tidegate, args.rabbitmq_sbin, args.trace).await?;
+    report.line(site.versions()?);
+    for stage in stages {
+        report.heading(&format!("{stage:?}"));
+        let result = match stage {
+            Stage::Campaign => stages::campaign::run(&site, scale, &report).await,
+            Stage::Memory => stages::memory::run(&site, scale, &report).await,
+            Stage::Throughput => stages::throughput::run(&site, &report).await,
+            Stage::Checks => checks::run(&site, &report).await,
+            Stage::Faults => stages::faults::run(&mut site, scale, &report).await,
+        };
+        if let Err(error) = result {
+            report.verdict(false, format!("the stage did not finish: {error:#}"));
+        }
+    }
+    Ok(report.finish())
+}

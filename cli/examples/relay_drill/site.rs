@@ -1,0 +1,69 @@
+//! What all stages share: a temporary folder, certificates, a password, and RabbitMQ.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::process::Process;
+use crate::rabbitmq::RabbitMq;
+
+pub const USER: &str = "drill";
+
+pub struct Site {
+    // Dropped before the folder that it writes to.
+    pub rabbitmq: RabbitMq,
+    pub tidegate: PathBuf,
+    /// For both brokers. It has characters that would break a URL.
+    pub password: String,
+    pub trace: bool,
+    names_given: Cell<u32>,
+    folder: TempDir,
+}
+
+impl Site {
+    pub async fn start(tidegate: PathBuf, rabbitmq_sbin: PathBuf, trace: bool) -> anyhow::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("relay-drill-").tempdir()?;
+        let password = format!("p@/:{:016x}", RandomState::new().hash_one(USER));
+        make_certificates(folder.path()).await?;
+        let rabbitmq = RabbitMq::start(rabbitmq_sbin, folder.path(), &password).await?;
+        Ok(Self { rabbitmq, tidegate, password, trace, names_given: Cell::new(0), folder })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// A name that nothing else in the drill has.
+    pub fn unique(&self, kind: &str) -> String {
+        self.names_given.set(self.names_given.get() + 1);
+        format!("{kind}-{}", self.names_given.get())
+    }
+
+    pub fn versions(&self) -> anyhow::Result<String> {
+        let nats = Command::new("nats-server").arg("--version").output()?.stdout;
+        let cores = std::thread::available_parallelism()?;
+        let build = if cfg!(debug_assertions) { "debug" } else { "release" };
+        let (nats, rabbitmq) = (String::from_utf8_lossy(&nats), self.rabbitmq.version());
+        Ok(format!("{}, RabbitMQ {rabbitmq}, a {build} build, {cores} cores", nats.trim()))
+    }
+}
+
+/// `ca.pem`, `leaf.pem` that it signed for servers and clients on loopback, and an unrelated `stranger.pem`.
+async fn make_certificates(folder: &Path) -> anyhow::Result<()> {
+    let extensions = "subjectAltName=IP:127.0.0.1\nextendedKeyUsage=serverAuth,clientAuth\n";
+    std::fs::write(folder.join("leaf.ext"), extensions)?;
+    let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
+    for arguments in [
+        format!("req -x509 {new_key} -days 2 -subj /CN=ca -keyout ca.key -out ca.pem"),
+        format!("req -x509 {new_key} -days 2 -subj /CN=stranger -keyout stranger.key -out stranger.pem"),
+        format!("req {new_key} -subj /CN=leaf -keyout leaf.key -out leaf.csr"),
+        "x509 -req -in leaf.csr -CA ca.pem -CAkey ca.key -set_serial 1 -days 2 -extfile leaf.ext -out leaf.pem".into(),
+    ] {
+        let mut openssl = Command::new("openssl");
+        Process::run(openssl.args(arguments.split(' ')).current_dir(folder), folder.join("openssl.log")).await?;
+    }
+    Ok(())
+}

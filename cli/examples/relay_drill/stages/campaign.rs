@@ -1,0 +1,187 @@
+//! A bulk campaign lands on a pipeline that is 60 % busy.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use tidegate::Priority;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use crate::Scale;
+use crate::ledger::Entry;
+use crate::process::PATIENCE;
+use crate::report::Report;
+use crate::rig::{MAX_DEPTH, Replica, Rig};
+use crate::site::Site;
+use crate::traffic::event_types;
+
+const MAX_CRITICAL_P99: Duration = Duration::from_millis(1500);
+const MIN_BUSY: f64 = 0.85;
+/// A few times the relay's limit, and a small part of even the short drill's campaign.
+const DEPTH_BOUND: u32 = 4 * MAX_DEPTH;
+/// Long enough for the rates to be released, so that the campaign meets open gates.
+const CALM: Duration = Duration::from_secs(5);
+const DEPTH_INTERVAL: Duration = Duration::from_millis(50);
+
+struct Figures {
+    landing: Duration,
+    /// Until the last bulk event reached the consumer.
+    backlog: Duration,
+    critical_p50: Duration,
+    critical_p99: Duration,
+    normal_p99: Duration,
+    busy: f64,
+    deepest: u32,
+    duplicates: usize,
+}
+
+pub async fn run(site: &Site, scale: Scale, report: &Report) -> anyhow::Result<()> {
+    let (on, off) = if scale.compares {
+        // Side by side, to save time. The unthrottled one leads, so that its flood is over first.
+        let flood_is_over = Notify::new();
+        let (off, on) = tokio::try_join!(measure(site, scale, false, &flood_is_over, report), async {
+            flood_is_over.notified().await;
+            measure(site, scale, true, &Notify::new(), report).await
+        })?;
+        (on, Some(off))
+    } else {
+        (measure(site, scale, true, &Notify::new(), report).await?, None)
+    };
+    let (events, capacity) = (scale.campaign_events(), scale.capacity);
+    report.figure(format!("{events} bulk events, for a consumer that takes {capacity} a second"));
+    let row = |name: &str, cell: &dyn Fn(&Figures) -> String| {
+        report.figure(format!(
+            "{name:<24}{:>14}{:>15}",
+            cell(&on),
+            off.as_ref().map_or("not run".into(), cell)
+        ));
+    };
+    let seconds = |time: Duration| format!("{:.2} s", time.as_secs_f64());
+    report.figure(format!("{:<24}{:>14}{:>15}", "", "throttles on", "throttles off"));
+    row("critical p50", &|run| seconds(run.critical_p50));
+    row("critical p99", &|run| seconds(run.critical_p99));
+    row("normal p99", &|run| seconds(run.normal_p99));
+    row("consumer busy", &|run| format!("{:.1} %", 100.0 * run.busy));
+    row("deepest queue", &|run| run.deepest.to_string());
+    row("campaign landed in", &|run| seconds(run.landing));
+    row("campaign delivered in", &|run| seconds(run.backlog));
+    row("duplicates", &|run| run.duplicates.to_string());
+    report.verdict(
+        on.critical_p99 <= MAX_CRITICAL_P99,
+        format!("critical p99 is {MAX_CRITICAL_P99:?} or less"),
+    );
+    report.verdict(on.busy >= MIN_BUSY, format!("the consumer is {} % busy or more", 100.0 * MIN_BUSY));
+    report.verdict(on.deepest <= DEPTH_BOUND, format!("the queue never holds more than {DEPTH_BOUND}"));
+    Ok(())
+}
+
+/// Notifies `flood` when the relays have taken the campaign's first rush.
+async fn measure(
+    site: &Site,
+    scale: Scale,
+    is_throttled: bool,
+    flood: &Notify,
+    report: &Report,
+) -> anyhow::Result<Figures> {
+    let rig = Rig::new(site).await?;
+    let mut settings = rig.settings(site);
+    settings.is_throttled = is_throttled;
+    let replicas = settings.two_replicas(site).await?;
+    let _consumer = rig.consume(Some(scale.capacity));
+    // A pipeline that has run for a while knows its event types.
+    rig.producer.land_every_type(1).await;
+    rig.ledger.all_arrive(PATIENCE).await?;
+
+    let campaign = async {
+        sleep(CALM).await;
+        let started = Instant::now();
+        let landing = async {
+            rig.producer.land(Priority::Bulk, scale.campaign_events(), event_types(Priority::Bulk)).await;
+            Ok(started.elapsed())
+        };
+        let traced = (site.trace && is_throttled).then_some((&replicas[0], report));
+        let (landing, deepest) = tokio::try_join!(landing, follow_backlog(&rig, scale, flood, traced))?;
+        anyhow::Ok((started, landing, deepest))
+    };
+    let (started, landing, deepest) = rig.producer.live(scale.capacity, campaign).await?;
+    rig.ledger.all_arrive(PATIENCE).await?;
+
+    let entries = rig.ledger.entries();
+    let bulk = entries.iter().filter(|entry| entry.priority == Priority::Bulk);
+    let ended = bulk.filter_map(|entry| entry.arrived).max().context("no bulk event arrived")?;
+    let served =
+        entries.iter().filter(|entry| entry.arrived.is_some_and(|at| (started..=ended).contains(&at)));
+    let latency = |priority, share| percentile(&entries, priority, started, share);
+    Ok(Figures {
+        landing,
+        backlog: ended - started,
+        critical_p50: latency(Priority::Critical, 0.5)?,
+        critical_p99: latency(Priority::Critical, 0.99)?,
+        normal_p99: latency(Priority::Normal, 0.99)?,
+        busy: served.count() as f64 / (f64::from(scale.capacity) * (ended - started).as_secs_f64()),
+        deepest,
+        duplicates: rig.ledger.duplicates(),
+    })
+}
+
+/// Returns the queue's greatest depth, once every bulk event has arrived.
+async fn follow_backlog(
+    rig: &Rig,
+    scale: Scale,
+    flood: &Notify,
+    traced: Option<(&Replica, &Report)>,
+) -> anyhow::Result<u32> {
+    // At 85 % busy, a campaign takes four times its seconds of capacity.
+    let limit = Duration::from_secs(u64::from(5 * scale.campaign_seconds));
+    let started = Instant::now();
+    let (mut deepest, mut seconds_traced) = (0, 0);
+    loop {
+        sleep(DEPTH_INTERVAL).await;
+        let (depth, left) = (rig.depth().await?, rig.ledger.missing(Priority::Bulk));
+        deepest = deepest.max(depth);
+        if left <= depth as usize {
+            flood.notify_one();
+        }
+        if left == 0 {
+            return Ok(deepest);
+        }
+        ensure!(started.elapsed() < limit, "{left} bulk events have not arrived after {limit:?}");
+        if let Some((replica, report)) = traced
+            && started.elapsed().as_secs() >= seconds_traced
+        {
+            let engine = describe_engine(replica).await?;
+            report.figure(format!(
+                "{seconds_traced:>3} s  depth {depth:>4} (most {deepest})  bulk left {left:>5}  {engine}"
+            ));
+            seconds_traced += 1;
+        }
+    }
+}
+
+async fn describe_engine(replica: &Replica) -> anyhow::Result<String> {
+    let snapshot: Value = serde_json::from_str(&replica.get("/snapshot").await?)?;
+    let classes = snapshot["classes"].as_array().context("a snapshot without classes")?;
+    let median_rate = |priority: Priority| {
+        let ours = classes.iter().filter(|class| class["priority"] == priority.as_str());
+        let mut rates: Vec<f64> = ours.filter_map(|class| class["rate"].as_f64()).collect();
+        rates.sort_by(f64::total_cmp);
+        format!("{:.1e}", rates.get(rates.len() / 2).copied().unwrap_or(f64::NAN))
+    };
+    let signal = &snapshot["signal"];
+    let (verdict, cause, level) =
+        (&signal["verdict"], &signal["cause"], signal["level"].as_f64().unwrap_or(f64::NAN));
+    Ok(format!(
+        "median rates {}  level {level:.1}  {verdict} {cause}",
+        Priority::ALL.map(median_rate).join(" ")
+    ))
+}
+
+/// Of the time from the producer to the end of the consumer's work, for events sent from `since` on.
+fn percentile(entries: &[Entry], priority: Priority, since: Instant, share: f64) -> anyhow::Result<Duration> {
+    let ours = entries.iter().filter(|entry| entry.priority == priority && entry.sent >= since);
+    let mut latencies: Vec<Duration> = ours.filter_map(|entry| Some(entry.arrived? - entry.sent)).collect();
+    latencies.sort();
+    let rank = (share * latencies.len() as f64).ceil() as usize;
+    latencies.get(rank.saturating_sub(1)).copied().with_context(|| format!("no {priority} event was sent"))
+}
