@@ -128,7 +128,7 @@ impl Class {
     }
 
     /// Reports an overload that showed after its permit had ended.
-    #[cfg(feature = "grpc")]
+    #[cfg(feature = "tower")]
     pub(crate) fn report_late_overload(&self) {
         self.state.refill(self.state.gate.now());
         self.state.counters.add(super::counters::Count::LateOverloads, 1);
