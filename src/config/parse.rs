@@ -145,8 +145,9 @@ fn reworded(message: &str) -> String {
         ("invalid type: map,", "invalid type: table,"),
         ("invalid type: sequence,", "invalid type: array,"),
     ];
-    const TYPES: [(&str, &str); 4] = [
+    const TYPES: [(&str, &str); 5] = [
         ("expected u32", "expected a whole number from 0 to 4294967295"),
+        ("expected i64", "expected a whole number"),
         ("expected f64", "expected a number"),
         ("expected a map", "expected a [table]"),
         ("expected a sequence", "expected an array, or tables with [[double brackets]]"),

@@ -35,6 +35,8 @@ fn a_wrong_value_names_its_key_and_what_is_accepted() {
         3,
         "classes.checkout.max_rate: invalid type: integer `500`, expected a rate with",
     );
+    let error = "version = '1'".parse::<Config>().unwrap_err();
+    assert!(error.to_string().ends_with("expected a whole number"), "{error}");
     refused("burst = -1", 3, "expected a whole number");
     refused("[classes.b]\npriority = 'urgent'", 4, "critical");
     refused("[classes.b]\nburst = 1", 3, "classes.b: missing key `priority`");
