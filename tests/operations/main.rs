@@ -1,6 +1,7 @@
 //! The config file, its reloads, and the metrics.
 #![cfg(all(feature = "config", feature = "metrics", feature = "tower", feature = "tracing"))]
 
+mod adopting;
 mod errors;
 mod format;
 mod metrics;
