@@ -4,8 +4,10 @@ use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
 
 use crate::grpc::status::pushback;
+use crate::http::rejection::RETRY_AFTER_MS;
 
-/// How long a response asks its caller to wait, with no cap: `grpc-retry-pushback-ms`, or else `Retry-After`.
+/// How long a response asks its caller to wait, with no cap: the first readable one of
+/// `grpc-retry-pushback-ms`, `retry-after-ms` and `Retry-After`.
 ///
 /// A date is measured from the response's own `Date`, if it has one, as the two machines' clocks may differ.
 /// One in the past gives zero. An unreadable or negative value gives `None`.
@@ -16,18 +18,19 @@ use crate::grpc::status::pushback;
 /// assert_eq!(tidegate::client::retry_after(&headers), Some(std::time::Duration::from_secs(3)));
 /// ```
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    pushback(headers).or_else(|| {
-        let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-        seconds(value).or_else(|| until_date(value, headers))
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    pushback(headers).or_else(|| number_of(1e-3, text(RETRY_AFTER_MS)?)).or_else(|| {
+        let value = text(RETRY_AFTER)?;
+        number_of(1.0, value).or_else(|| until_date(value, headers))
     })
 }
 
 /// The standard has whole seconds only, but some servers send a fraction.
-fn seconds(value: &str) -> Option<Duration> {
+fn number_of(unit_seconds: f64, value: &str) -> Option<Duration> {
     if !value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
         return None;
     }
-    Some(Duration::try_from_secs_f64(value.parse().ok()?).unwrap_or(Duration::MAX))
+    Some(Duration::try_from_secs_f64(value.parse::<f64>().ok()? * unit_seconds).unwrap_or(Duration::MAX))
 }
 
 fn until_date(value: &str, headers: &HeaderMap) -> Option<Duration> {

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
 use super::ResponseBody;
 use crate::http::Outcome;
-use crate::http::rejection::retry_hint;
+use crate::http::rejection::retry_hint_ms;
 use crate::http::upload::has_subtype;
 use crate::{Error, Rejected};
 
@@ -75,7 +75,7 @@ pub(crate) fn rejection<B: http_body::Body>(code: u8, rejected: Rejected) -> Res
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     headers.insert(STATUS, u16::from(code).into());
     headers.insert(MESSAGE, HeaderValue::from_static("rejected by admission control"));
-    headers.insert(PUSHBACK, retry_hint(rejected.retry_after(), Duration::from_millis(1)).into());
+    headers.insert(PUSHBACK, retry_hint_ms(rejected.retry_after()).into());
     response.extensions_mut().insert(rejected);
     response
 }

@@ -4,9 +4,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use http::header::RETRY_AFTER;
-use http::{Response, StatusCode};
+use http::{HeaderName, Response, StatusCode};
 
 use crate::Rejected;
+
+/// `Retry-After` in milliseconds, under the name that many API clients read. A caller that is told a whole
+/// second for a wait of a few milliseconds leaves the server idle for the rest.
+pub(crate) const RETRY_AFTER_MS: HeaderName = HeaderName::from_static("retry-after-ms");
 
 /// The most by which a hint is stretched, as a share of it, so that callers do not all return at once.
 const JITTER_SHARE: f64 = 0.5;
@@ -14,20 +18,21 @@ const JITTER_SHARE: f64 = 0.5;
 /// The longest hint before jitter. A closed class has no end to name, and callers should look again.
 const LONGEST_HINT: Duration = Duration::from_secs(3600);
 
-/// The wait in whole `unit`s, with jitter: never early, and never 0, which would ask for a retry at once.
-pub(crate) fn retry_hint(wait: Duration, unit: Duration) -> u64 {
+/// The wait in whole milliseconds, with jitter: never early, and never 0, which would ask for a retry at once.
+pub(crate) fn retry_hint_ms(wait: Duration) -> u64 {
     // Each `RandomState` has new keys, so the hash of nothing is a cheap random number.
     let random = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
     let wait = wait.min(LONGEST_HINT);
     let stretched = wait + wait.mul_f64(JITTER_SHARE * random);
-    (stretched.as_nanos().div_ceil(unit.as_nanos()) as u64).max(1)
+    (stretched.as_nanos().div_ceil(1_000_000) as u64).max(1)
 }
 
 pub(super) fn response<B: Default>(status: StatusCode, rejected: Rejected) -> Response<B> {
     let mut response = Response::new(B::default());
     *response.status_mut() = status;
-    let seconds = retry_hint(rejected.retry_after(), Duration::from_secs(1));
-    response.headers_mut().insert(RETRY_AFTER, seconds.into());
+    let milliseconds = retry_hint_ms(rejected.retry_after());
+    response.headers_mut().insert(RETRY_AFTER, milliseconds.div_ceil(1000).into());
+    response.headers_mut().insert(RETRY_AFTER_MS, milliseconds.into());
     response.extensions_mut().insert(rejected);
     response
 }
@@ -39,7 +44,7 @@ mod tests {
     use super::*;
 
     fn hints(wait: Duration) -> BTreeSet<u64> {
-        (0..2000).map(|_| retry_hint(wait, Duration::from_secs(1))).collect()
+        (0..2000).map(|_| retry_hint_ms(wait).div_ceil(1000)).collect()
     }
 
     #[test]

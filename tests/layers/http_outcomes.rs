@@ -72,6 +72,7 @@ async fn a_rejection_with_3_ms_to_wait_says_retry_after_1() {
     let response = call(&AdmissionLayer::new(emptied(&rig, 333.0)), "/", Err("reached")).await.unwrap();
     assert_eq!(response.status(), 503);
     assert_eq!(response.headers()["retry-after"], "1");
+    assert!(matches!(response.headers()["retry-after-ms"].as_bytes(), b"4" | b"5"));
     let rejected = response.extensions().get::<Rejected>().unwrap();
     assert_eq!(rejected.reason(), Reason::Rate);
     assert!(rejected.retry_after() < Duration::from_millis(4));

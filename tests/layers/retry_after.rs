@@ -8,6 +8,7 @@ use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::BodyExt;
 use tidegate::client::{ThrottleLayer, retry_after};
+use tidegate::http::AdmissionLayer;
 use tidegate::{Class, Priority};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
 
@@ -53,7 +54,7 @@ fn seconds_shut(rig: &Rig, class: &Class) -> u64 {
 #[test]
 fn seconds_dates_and_pushbacks_are_read() {
     let sent = ("date", "Sun, 06 Nov 1994 08:49:37 GMT");
-    let table: [(Pairs, Option<f64>); 13] = [
+    let table: [(Pairs, Option<f64>); 15] = [
         (&[], None),
         (&[("retry-after", " 120 ")], Some(120.0)),
         (&[("retry-after", "0")], Some(0.0)),
@@ -65,6 +66,8 @@ fn seconds_dates_and_pushbacks_are_read() {
         (&[("retry-after", "Sunday, 06-Nov-94 08:49:44 GMT"), sent], Some(7.0)),
         (&[("retry-after", "Sun Nov  6 08:49:44 1994"), sent], Some(7.0)),
         (&[("retry-after", "Sun, 06 Nov 1994 08:49:44 GMT")], Some(0.0)),
+        (&[("retry-after", "1"), ("retry-after-ms", "250")], Some(0.25)),
+        (&[("retry-after", "1"), ("retry-after-ms", "-5")], Some(1.0)),
         (&[("grpc-retry-pushback-ms", "250")], Some(0.25)),
         (&[("grpc-retry-pushback-ms", "-1")], None),
     ];
@@ -102,6 +105,24 @@ fn an_overloads_hint_shuts_the_class_within_the_cap() {
         send(&layer)(refusal(status, hint));
         assert_eq!(seconds_shut(&rig, &class), expected, "{status}, {hint}, {cap:?}");
     }
+}
+
+#[test]
+fn a_short_wait_at_a_tidegate_server_does_not_cost_its_caller_a_second() {
+    let rig = Rig::new();
+    let (served, sent) = (rig.fixed("served", Priority::Bulk, 100.0, 1), rig.roomy("sent", Priority::Bulk));
+    let server = AdmissionLayer::new(served)
+        .layer(service_fn(async |_| Ok::<_, BoxError>(Response::new(Body::empty()))));
+    let over_the_wire = server.map_response(|mut response: Response<Body>| {
+        response.extensions_mut().clear();
+        response
+    });
+    let client = ThrottleLayer::new(sent).layer(over_the_wire);
+    let status =
+        || Some(client.clone().oneshot(Request::new(Body::empty())).now_or_never()?.ok()?.status().as_u16());
+    assert_eq!([status(), status(), status()], [Some(200), Some(503), None]);
+    rig.clock.advance(Duration::from_millis(17));
+    assert_eq!(status(), Some(200));
 }
 
 #[test]
