@@ -1,0 +1,98 @@
+//! What classes cost apart from their calls: memory, and the congestion thread's time.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use cpu_time::{ProcessTime, ThreadTime};
+use tidegate::{Class, Engine, Priority};
+
+use crate::{Figure, Figures, HEAP};
+
+const IDLE_CLASSES: usize = 10_000;
+const BUSY_CLASSES: usize = 1_000;
+
+/// Time for the threads of dropped engines to end, and for a new engine to settle.
+const SETTLE: Duration = Duration::from_millis(600);
+
+/// Long enough for every idle class to get its periodic full reading.
+const WATCH: Duration = Duration::from_secs(3);
+
+fn engine() -> Engine {
+    // An earlier row's engine would add its own thread's time, and free its memory during the count.
+    sleep(SETTLE);
+    Engine::builder().build().expect("no setting")
+}
+
+fn add_classes(engine: &Engine, count: usize) -> Vec<Class> {
+    let class = |index: usize| engine.class(format!("event-type-{index:05}"), Priority::ALL[index % 3]);
+    (0..count).map(|index| class(index).expect("a new name")).collect()
+}
+
+fn call_each(classes: &[Class], calls: usize) -> Result<(), String> {
+    for class in classes {
+        for _ in 0..calls {
+            class.try_admit().map_err(|rejected| format!("{}: {rejected}", class.name()))?.success();
+        }
+    }
+    Ok(())
+}
+
+/// Heap bytes for each class after it has had `calls` in a row and gone quiet, with its name, its handle
+/// and its share of the engine's tables.
+fn bytes_per_class(calls: usize) -> Result<usize, String> {
+    let engine = engine();
+    let before = HEAP.allocated();
+    let classes = add_classes(&engine, IDLE_CLASSES);
+    call_each(&classes, calls)?;
+    sleep(SETTLE);
+    Ok((HEAP.allocated() - before) / classes.len())
+}
+
+pub fn memory() -> Figures {
+    let (idle, once_busy) = (bytes_per_class(1)?, bytes_per_class(200)?);
+    let figure =
+        |what, bytes: usize, target, met| Figure { what, measured: format!("{bytes} bytes"), target, met };
+    Ok(vec![
+        figure("An idle class", idle, "at most 1536", idle <= 1536),
+        figure("A class that one thread has kept busy", once_busy, "", true),
+    ])
+}
+
+/// The percentage of a core that the congestion thread takes while this thread repeats `work`.
+fn percent_of_core(count: usize, work: impl Fn(&[Class]) -> Result<(), String>) -> Result<f64, String> {
+    let engine = engine();
+    let classes = add_classes(&engine, count);
+    call_each(&classes, 1)?;
+    let work_for = |length: Duration| {
+        let started = Instant::now();
+        while started.elapsed() < length {
+            work(&classes)?;
+        }
+        Ok::<Duration, String>(started.elapsed())
+    };
+    work_for(SETTLE)?;
+    let (ticks_before, process, own) = (engine.signal().ticks, ProcessTime::now(), ThreadTime::now());
+    let length = work_for(WATCH)?;
+    let own = own.elapsed();
+    let others = process.elapsed().saturating_sub(own);
+    let signal = engine.signal();
+    let (ticks, due) = (signal.ticks - ticks_before, length.div_duration_f64(signal.tick));
+    if (ticks as f64) < 0.9 * due {
+        return Err(format!("the congestion thread made {ticks} of {due:.0} ticks"));
+    }
+    Ok(100.0 * others.div_duration_f64(length))
+}
+
+pub fn congestion_thread() -> Figures {
+    let busy = percent_of_core(BUSY_CLASSES, |classes| call_each(classes, 1))?;
+    let idle = percent_of_core(IDLE_CLASSES, |_| {
+        sleep(WATCH / 10);
+        Ok(())
+    })?;
+    let figure =
+        |what, percent: f64, target, met| Figure { what, measured: format!("{percent:.2} %"), target, met };
+    Ok(vec![
+        figure("Congestion thread, 1,000 busy classes, of a core", busy, "at most 2", busy <= 2.0),
+        figure("Congestion thread, 10,000 idle classes, of a core", idle, "at most 1", idle <= 1.0),
+    ])
+}

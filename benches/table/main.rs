@@ -1,0 +1,87 @@
+//! Prints every speed and memory figure beside its target, and fails if one is missed.
+//!
+//! `cargo bench --all-features --bench table -- [ROW]...` runs the rows named, or else all of them.
+
+mod footprint;
+mod ratios;
+mod waiters;
+#[path = "../workloads/mod.rs"]
+mod workloads;
+
+use std::alloc::System;
+use std::process::ExitCode;
+
+use cap::Cap;
+
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
+
+/// A figure that has no peer.
+struct Figure {
+    what: &'static str,
+    measured: String,
+    target: &'static str,
+    met: bool,
+}
+
+/// An error says that a row did not measure what it claims.
+type Figures = Result<Vec<Figure>, String>;
+
+type Measure = fn() -> Figures;
+
+const FIGURE_ROWS: [(&str, Measure); 3] =
+    [("memory", footprint::memory), ("thread", footprint::congestion_thread), ("waiters", waiters::delivery)];
+
+fn main() -> ExitCode {
+    if cfg!(debug_assertions) {
+        eprintln!("The table needs an optimised build: cargo bench --all-features --bench table");
+        return ExitCode::SUCCESS;
+    }
+    let named: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    match print_tables(&named) {
+        Ok(0) => return ExitCode::SUCCESS,
+        Ok(missed) => eprintln!("\nTargets missed: {missed}."),
+        Err(fault) => eprintln!("\nerror: {fault}"),
+    }
+    ExitCode::FAILURE
+}
+
+/// Gives the number of targets missed.
+fn print_tables(named: &[String]) -> Result<usize, String> {
+    let known: Vec<&str> =
+        workloads::ROWS.iter().map(|row| row.id).chain(FIGURE_ROWS.map(|row| row.0)).collect();
+    if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
+        return Err(format!("there is no row {unknown:?}; the rows are {}", known.join(", ")));
+    }
+    let is_wanted = |id: &str| named.is_empty() || named.iter().any(|name| name == id);
+    let mut missed = 0;
+
+    println!("| Row      | Peer                 | Threads | Ours, ns | Peer, ns | Ratio | At most |");
+    println!("|----------|----------------------|--------:|---------:|---------:|------:|--------:|");
+    for row in workloads::ROWS.iter().filter(|row| is_wanted(row.id)) {
+        for ratio in ratios::measure(row).map_err(|fault| format!("{}: {fault}", row.id))? {
+            let ratios::Ratio { threads, ours, peer, median, target } = ratio;
+            let met = target.is_none_or(|most| median <= most);
+            let target = target.map_or(String::new(), |most| most.to_string());
+            let (id, name, mark) = (row.id, row.peer_name, mark(met));
+            println!(
+                "| {id:8} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {target:>7} |{mark}"
+            );
+            missed += usize::from(!met);
+        }
+    }
+
+    println!("\n| {:50} | {:>13} | {:>15} |", "Figure", "Measured", "Target");
+    println!("|{:-<52}|{:->15}|{:->17}|", "", ":", ":");
+    for (id, measure) in FIGURE_ROWS.into_iter().filter(|row| is_wanted(row.0)) {
+        for Figure { what, measured, target, met } in measure().map_err(|fault| format!("{id}: {fault}"))? {
+            println!("| {what:50} | {measured:>13} | {target:>15} |{}", mark(met));
+            missed += usize::from(!met);
+        }
+    }
+    Ok(missed)
+}
+
+fn mark(met: bool) -> &'static str {
+    if met { "" } else { " MISSED" }
+}

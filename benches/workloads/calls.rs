@@ -1,0 +1,145 @@
+//! Direct calls. Every class has an engine with no setting, and its congestion thread is running.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex};
+
+use governor::{Quota, RateLimiter};
+use hdrhistogram::Histogram;
+use tidegate::{Class, ClassBuilder, Engine, Permit, Priority};
+
+use super::timing::{Expect, Workload};
+
+/// One a nanosecond, which is the most that governor can express.
+const NEVER_REACHED: Quota = Quota::per_second(NonZeroU32::new(1_000_000_000).unwrap());
+
+/// In tokens a second.
+const LIMIT: u32 = 10_000_000;
+
+/// Both sides get what a class of that rate has by default: 50 ms of it.
+const LIMIT_BURST: u32 = LIMIT / 20;
+
+const KEYS: u32 = 1_000;
+
+pub(super) fn class(settings: impl FnOnce(ClassBuilder<'_>) -> ClassBuilder<'_>) -> Class {
+    let engine = Engine::builder().build().expect("no setting");
+    settings(engine.class_builder("bench", Priority::Normal)).build().expect("valid settings")
+}
+
+/// Whether the call was admitted. The compiler must assume that work ran before `finish`, and that a
+/// refusal is read.
+#[inline(always)]
+fn settle<T, E>(answer: Result<T, E>, finish: impl FnOnce(T)) -> bool {
+    match answer {
+        Ok(admission) => {
+            black_box(());
+            finish(admission);
+            true
+        }
+        Err(refusal) => {
+            black_box(refusal);
+            false
+        }
+    }
+}
+
+/// All threads call on one `limiter`.
+fn shared<L: Send + Sync + 'static>(
+    expect: Expect,
+    limiter: L,
+    call: impl Fn(&L, u64) -> bool + Copy + Sync + 'static,
+) -> Workload {
+    let limiter = Arc::new(limiter);
+    Workload::new(expect, move || {
+        let limiter = Arc::clone(&limiter);
+        move |number| call(&limiter, number)
+    })
+}
+
+fn on_class(expect: Expect, class: Class) -> Workload {
+    shared(expect, class, |class, _| settle(class.try_admit(), Permit::success))
+}
+
+fn on_governor(expect: Expect, limiter: governor::DefaultDirectRateLimiter) -> Workload {
+    shared(expect, limiter, |limiter, _| settle(limiter.check(), drop))
+}
+
+/// `try_admit` and `success`, flat out.
+pub(super) fn admit() -> Workload {
+    on_class(Expect::AllAdmitted, class(|class| class))
+}
+
+pub(super) fn governor_admit() -> Workload {
+    on_governor(Expect::AllAdmitted, RateLimiter::direct(NEVER_REACHED))
+}
+
+/// One token an hour, and it is spent.
+pub(super) fn reject() -> Workload {
+    let class = class(|class| class.max_rate(1.0 / 3600.0).burst(1));
+    class.try_admit().expect("a bucket starts full").success();
+    on_class(Expect::AllRejected, class)
+}
+
+pub(super) fn governor_reject() -> Workload {
+    let limiter = RateLimiter::direct(Quota::per_hour(NonZeroU32::MIN));
+    limiter.check().expect("a bucket starts full");
+    on_governor(Expect::AllRejected, limiter)
+}
+
+/// A limit in force, and more offered than it allows.
+pub(super) fn limited() -> Workload {
+    on_class(Expect::Rate(LIMIT.into()), class(|class| class.max_rate(LIMIT.into()).burst(LIMIT_BURST)))
+}
+
+pub(super) fn governor_limited() -> Workload {
+    let [limit, burst] = [LIMIT, LIMIT_BURST].map(|tokens| NonZeroU32::new(tokens).expect("not zero"));
+    on_governor(Expect::Rate(LIMIT.into()), RateLimiter::direct(Quota::per_second(limit).allow_burst(burst)))
+}
+
+/// The path of ordinary rates: one token at a time, and every request timed.
+pub(super) fn timed() -> Workload {
+    on_class(Expect::AllAdmitted, class(|class| class.leases(false)))
+}
+
+/// The peer times its work on the same cheap clock as we do, and holds the lock only to record.
+pub(super) fn governor_timed() -> Workload {
+    const HOUR_IN_NANOS: u64 = 3_600_000_000_000;
+    let latencies = Histogram::<u64>::new_with_bounds(1, HOUR_IN_NANOS, 2).expect("valid bounds");
+    let parts = (RateLimiter::direct(NEVER_REACHED), quanta::Clock::new(), Mutex::new(latencies));
+    shared(Expect::AllAdmitted, parts, |(limiter, clock, latencies), _| {
+        settle(limiter.check().map(|()| clock.raw()), |started| {
+            let nanos = clock.delta_as_nanos(started, clock.raw());
+            latencies.lock().expect("no caller panics").saturating_record(nanos);
+        })
+    })
+}
+
+/// As `admit`, with the permit turned into one that a task can own.
+pub(super) fn owned() -> Workload {
+    shared(Expect::AllAdmitted, class(|class| class), |class, _| {
+        settle(class.try_admit().map(Permit::into_owned), |permit| permit.success())
+    })
+}
+
+/// Scatters calls over the keys, so that two threads do not walk them in step.
+#[inline(always)]
+fn key_of(call: u64) -> u32 {
+    (((call.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * u64::from(KEYS)) >> 32) as u32
+}
+
+/// 1,000 classes. The peer looks its key up in a map, so we pay for a look-up too.
+pub(super) fn keyed() -> Workload {
+    let engine = Engine::builder().build().expect("no setting");
+    let class = |key: u32| (key, engine.class(key.to_string(), Priority::Normal).expect("a new name"));
+    let classes: HashMap<u32, Class> = (0..KEYS).map(class).collect();
+    shared(Expect::AllAdmitted, classes, |classes, call| {
+        settle(classes[&key_of(call)].try_admit(), Permit::success)
+    })
+}
+
+pub(super) fn governor_keyed() -> Workload {
+    shared(Expect::AllAdmitted, RateLimiter::keyed(NEVER_REACHED), |limiter, call| {
+        settle(limiter.check_key(&key_of(call)), drop)
+    })
+}

@@ -1,0 +1,53 @@
+//! A request through a tower layer to a handler that answers at once. There is no socket and no runtime.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::hint::black_box;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use axum::body::Body;
+use http::{Request, Response};
+use tidegate::http::AdmissionLayer;
+use tower::{Layer, Service, service_fn};
+use tower_governor::GovernorLayer;
+use tower_governor::governor::GovernorConfigBuilder;
+use tower_governor::key_extractor::GlobalKeyExtractor;
+
+use super::calls::class;
+use super::timing::{Expect, Workload};
+
+fn handler() -> impl Service<Request<()>, Response = Response<Body>, Error = Infallible> + Clone + Sync {
+    service_fn(|request: Request<()>| {
+        black_box(&request);
+        ready(Ok(Response::new(Body::empty())))
+    })
+}
+
+/// Each thread has a clone of the service, as each connection of a server has.
+fn through<B>(
+    service: impl Service<Request<()>, Response = Response<B>> + Clone + Sync + 'static,
+) -> Workload {
+    Workload::new(Expect::AllAdmitted, move || {
+        let mut service = service.clone();
+        move |_| {
+            let context = &mut Context::from_waker(Waker::noop());
+            service.poll_ready(context).is_ready()
+                && matches!(
+                    pin!(service.call(black_box(Request::new(())))).poll(context),
+                    Poll::Ready(Ok(response)) if black_box(&response).status().is_success()
+                )
+        }
+    })
+}
+
+pub(super) fn admission() -> Workload {
+    through(AdmissionLayer::new(class(|class| class)).layer(handler()))
+}
+
+/// One key for all requests, which is the peer's cheapest setting, and a quota that is never reached.
+pub(super) fn governor() -> Workload {
+    let mut config = GovernorConfigBuilder::default().key_extractor(GlobalKeyExtractor);
+    let config = config.per_nanosecond(1).burst_size(1_000_000_000).finish().expect("not zero");
+    through(GovernorLayer::<_, _, Body>::new(config).layer(handler()))
+}
