@@ -2,7 +2,7 @@
 //! up learns overload as normal, and one that never rises sheds for good after a slower release.
 
 use super::blame::Blame;
-use super::blend;
+use super::{SOME_QUEUE, blend};
 
 /// Latency under this share of the baseline counts as evidence that the baseline is too high.
 const LOW: f64 = 0.93;
@@ -13,9 +13,18 @@ const PROOF: f64 = 50.0;
 
 /// The variance is averaged over this many samples.
 const VARIANCE_MEMORY: f64 = 500.0;
+const MOST_VARIANCE: f64 = 20.0;
 
-/// A slowdown under this is left to the knee, which replicas cannot talk each other into raising for good.
-const SUSPECT_SLOWDOWN: f64 = 1.6;
+/// A slowdown from this size is put to the test of [`Blame`].
+const SUSPECT_SLOWDOWN: f64 = 1.7;
+
+/// It is also accepted after so many seconds and samples.
+const LASTING_SECONDS: f64 = 3.0;
+const LASTING_SAMPLES: f64 = 200.0;
+
+/// Under the test, the work done must fall to this share of the usual, which is averaged over so many samples.
+const WORK_LOST: f64 = 0.88;
+const USUAL_MEMORY: f64 = 200.0;
 
 /// A trial of blame has this many samples at least.
 const TRIAL_SAMPLES: f64 = 25.0;
@@ -45,6 +54,11 @@ impl Trial {
         (self.samples > 0.0).then(|| self.time / self.expected)
     }
 
+    /// Requests being worked on, going by the baselines.
+    fn work(&self) -> f64 {
+        self.expected / self.length
+    }
+
     fn add(&mut self, other: &Self) {
         self.length += other.length;
         self.samples += other.samples;
@@ -65,24 +79,35 @@ pub(super) struct Baseline {
     variance: f64,
     /// The windows since latency went low.
     low: Trial,
+    /// The trials since it went high, and the one under way.
     high: Trial,
+    next: Trial,
+    /// The work done while latency was healthy, at a scale of one. It stands from a rise until shedding ends.
+    usual_work: f64,
+    risen: bool,
     blame: Blame,
 }
 
 impl Default for Baseline {
     fn default() -> Self {
-        let (low, high) = Default::default();
-        Self { scale: 1.0, variance: 1.0, low, high, blame: Blame::default() }
+        let (low, high, next, blame) = Default::default();
+        Self { scale: 1.0, variance: 1.0, low, high, next, usual_work: 0.0, risen: false, blame }
     }
 }
 
 impl Baseline {
+    /// The requests that were being worked on while latency was healthy.
+    pub(super) fn usual_work(&self) -> f64 {
+        self.usual_work * self.scale
+    }
+
     /// A cumulative sum test: a large fall is proven within a tick or two, and a small one in time.
     pub(super) fn fall(&mut self, window: &Trial) -> Option<f64> {
-        if window.slowdown()? < SUSPECT_SLOWDOWN {
-            let variance = window.scatter * window.requests / window.expected.powi(2);
-            blend(&mut self.variance, variance, window.samples / (window.samples + VARIANCE_MEMORY));
-        }
+        // A queue's delay is no noise.
+        let offset = (window.slowdown()? - 1.0).powi(2) * (1.0 - 1.0 / window.samples);
+        let variance =
+            (window.scatter * window.requests / window.expected.powi(2) - offset).min(MOST_VARIANCE);
+        blend(&mut self.variance, variance.max(0.0), window.samples / (window.samples + VARIANCE_MEMORY));
         self.low.add(window);
         let slowdown = self.low.slowdown()?;
         let proven = (LOW - slowdown) * self.low.samples > PROOF * self.variance && self.low.is_long_enough();
@@ -92,19 +117,36 @@ impl Baseline {
         proven.then_some(slowdown)
     }
 
-    /// Gives the slowdown once it has stayed while shedding brought the load down.
+    /// Gives the slowdown once it has stayed while shedding brought the load down, or has just stayed long.
     pub(super) fn rise(&mut self, window: &Trial, shedding: bool) -> Option<f64> {
-        self.high.add(window);
-        if self.high.samples < TRIAL_SAMPLES || !self.high.is_long_enough() {
+        self.next.add(window);
+        if self.next.samples < TRIAL_SAMPLES || !self.next.is_long_enough() {
             return None;
         }
-        let trial = std::mem::take(&mut self.high);
+        let trial = std::mem::take(&mut self.next);
         let slowdown = trial.slowdown()?;
+        self.risen &= shedding;
+        if !self.risen && slowdown < SOME_QUEUE {
+            blend(
+                &mut self.usual_work,
+                trial.work() / self.scale,
+                trial.samples / (trial.samples + USUAL_MEMORY),
+            );
+        }
         if !shedding || slowdown < SUSPECT_SLOWDOWN {
-            self.blame.forget();
+            (self.high, self.blame) = Default::default();
             return None;
         }
+        self.high.add(&trial);
+        // A replica's own shedding hardly moves a queue that it shares. What tells that from a slower resource
+        // is that no less work gets done, and that waiting it out is accepted only once.
         let in_flight = trial.occupancy.max(trial.time) / trial.length;
-        self.blame.acquits(in_flight + NOISE, slowdown).then_some(slowdown)
+        let acquitted =
+            self.blame.acquits(in_flight + NOISE, slowdown) && trial.work() < WORK_LOST * self.usual_work();
+        let lasted = self.high.length > LASTING_SECONDS && self.high.samples > LASTING_SAMPLES;
+        let evidence = if lasted { std::mem::take(&mut self.high) } else { trial };
+        let rises = acquitted || (lasted && !self.risen && evidence.work() < self.usual_work());
+        self.risen |= rises;
+        evidence.slowdown().filter(|_| rises).inspect(|_| self.high = Trial::default())
     }
 }

@@ -7,6 +7,10 @@ const LOAD_FALL: f64 = 0.7;
 /// Trials in a row that must agree. The first may still hold work that began under the higher load.
 const TRIALS: u8 = 2;
 
+/// How far the reference follows one trial up, and down. Taking the highest would take noise for a fall.
+const RISE: f64 = 0.1;
+const DECAY: f64 = 0.01;
+
 #[derive(Debug, Default)]
 pub(super) struct Blame {
     /// The load and the symptom that later trials are held against.
@@ -26,9 +30,14 @@ impl Blame {
         // A queue's delay falls in step with the load. This is halfway between that and not at all.
         let stayed = symptom / old_symptom > (load / old_load).sqrt();
         self.acquittals = if fell && stayed { self.acquittals + 1 } else { 0 };
-        if load > old_load || (fell && !stayed) {
-            self.before = Some((load, symptom));
-        }
+        let gain = match fell {
+            true if stayed => 0.0,
+            true => 1.0,
+            false if load > old_load => RISE,
+            false => DECAY,
+        };
+        self.before =
+            Some((old_load + gain * (load - old_load), old_symptom + gain * (symptom - old_symptom)));
         let acquitted = self.acquittals >= TRIALS;
         if acquitted {
             self.forget();

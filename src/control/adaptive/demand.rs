@@ -12,7 +12,7 @@ const SHORT: f64 = 1.1;
 #[derive(Debug, Default)]
 pub(crate) struct Demand {
     /// Tokens a second asked for, and admitted.
-    asked: f64,
+    pub(super) asked: f64,
     pub(super) used: f64,
     extra_tokens: f64,
     last_read: f64,

@@ -54,7 +54,7 @@ impl Errors {
         (self.outcomes, self.overloads, self.time) = (0.0, 0.0, 0.0);
         if slow || share > MOST_USUAL + TOLERATED {
             self.blame.forget();
-        } else if share < 0.5 * TOLERATED + self.usual {
+        } else if share < self.usual + (0.5 * TOLERATED).max(2.0 * (self.usual / TRIAL).sqrt()) {
             self.blame.forget();
             blend(&mut self.usual, share, 0.05);
         } else if self.blame.acquits(load, share.min(TOLERATED + self.usual)) {

@@ -10,6 +10,9 @@ const SWING: f64 = 0.1;
 /// Each side is measured on this many samples at least.
 const SAMPLES: f64 = 100.0;
 
+/// A side counts if the guard was refusing work for this share of it.
+const PRESSED: f64 = 0.5;
+
 /// More work in flight pays while 1 % of it brings this many % of throughput.
 const WORTHWHILE: f64 = 0.25;
 
@@ -19,10 +22,14 @@ const OVERLOAD_COST: f64 = 2.0;
 /// The most that one comparison moves the guard, as a share of it.
 const STEP: f64 = 0.1;
 
-/// The guard's place over the capacity: at first, at least and at most.
+/// The guard's place over the capacity: at first, at least and at most. A replica gains throughput at the
+/// others' cost, so its swings always ask for more, and only the upper bound stops it.
 const FIRST_GAIN: f64 = 1.05;
 const LEAST_GAIN: f64 = 0.75;
-const MOST_GAIN: f64 = 1.6;
+const MOST_GAIN: f64 = 1.35;
+
+/// The bound while less gets done than in health: the baselines are too low, or another replica is greedier.
+const MOST_GAIN_WHEN_BEHIND: f64 = 2.0;
 
 /// What one side of the swing got done.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,8 +40,10 @@ pub(super) struct Yield {
     pub(super) work: f64,
     pub(super) ended: f64,
     pub(super) overloaded: f64,
-    /// Whether the guard refused a greedy class.
-    pub(super) pressed: bool,
+    /// The seconds in which the guard refused a greedy class.
+    pub(super) pressed: f64,
+    /// Whether the guard is under what the other classes have in flight, so that its swings change nothing.
+    pub(super) starved: bool,
 }
 
 impl Yield {
@@ -77,7 +86,7 @@ impl Knee {
     }
 
     /// Takes one window. `lag` is how long a change of load takes to show, in seconds.
-    pub(super) fn observe(&mut self, window: Yield, lag: f64) {
+    pub(super) fn observe(&mut self, window: Yield, lag: f64, behind: bool) {
         let settled = self.age >= lag;
         self.age += window.length;
         if !settled {
@@ -89,18 +98,28 @@ impl Knee {
         side.work += window.work;
         side.ended += window.ended;
         side.overloaded += window.overloaded;
-        side.pressed |= window.pressed;
+        side.pressed += window.pressed;
         if side.samples < SAMPLES || side.length < 2.0 * lag || side.work == 0.0 {
             return;
         }
         let side = std::mem::take(side);
         self.age = 0.0;
         match self.low.take() {
-            None => self.low = side.pressed.then(|| side.score()),
+            // The guard had no say in that result.
+            _ if side.pressed < PRESSED * side.length => {
+                self.gain = self.gain.max(FIRST_GAIN.min(self.gain * (1.0 + WORTHWHILE * STEP)));
+            }
+            None => self.low = Some(side.score()),
             Some(low) => {
                 let elasticity = (side.score() - low) / (2.0 * SWING);
+                let elasticity = if window.starved { 1.0 } else { elasticity };
                 let step = STEP * (elasticity - WORTHWHILE).clamp(-1.0, 1.0);
-                self.gain = (self.gain * step.exp()).clamp(LEAST_GAIN, MOST_GAIN);
+                let most = if behind {
+                    MOST_GAIN_WHEN_BEHIND
+                } else {
+                    MOST_GAIN.max(self.gain * (1.0 - STEP / 2.0))
+                };
+                self.gain = (self.gain * step.exp()).clamp(LEAST_GAIN, most);
             }
         }
     }

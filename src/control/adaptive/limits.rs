@@ -3,6 +3,7 @@
 
 use super::load::Load;
 use super::tiers::Tiers;
+use crate::Priority;
 use crate::admission::guard::Limits;
 use crate::clock::{duration, nanos};
 
@@ -14,8 +15,9 @@ pub(in crate::control) const COLD: Limits =
 /// By priority, the multiples of the healthy work in flight that a modest class may join.
 const MODEST: [f64; 3] = [2.5, 1.6, 1.0];
 
-/// By priority, the multiples of the knee that a greedy class may join, and the requests on top.
-const GREEDY: [(f64, f64); 3] = [(1.4, 4.0), (1.2, 2.0), (1.0, 0.0)];
+/// The most important greedy classes may join up to the knee. Each priority under them stops at this share
+/// of the one above, and each priority over them would go that much further.
+const STEP_DOWN: f64 = 0.8;
 
 /// How far the modest classes of a priority may pass its greedy ones.
 const MODEST_LEAD: f64 = 1.4;
@@ -35,9 +37,14 @@ pub(super) fn limits(load: &Load, tiers: &Tiers, healthy: f64) -> Limits {
     let slack = 1.0 + 0.3 * load.capacity.sqrt() + KNEE_SLACK * load.throughput;
     let knee = load.knee.gain() * load.capacity + slack;
     let mut modest = MODEST.map(|times| times * healthy);
-    let greedy = GREEDY.map(|(times, more)| times * knee * load.knee.swing() + more);
-    if let Some(first) = tiers.first_greedy() {
-        modest[first] = modest[first].min(MODEST_LEAD * (GREEDY[first].0 * knee + GREEDY[first].1));
+    let first = tiers.first_greedy();
+    let steps = |priority: usize| priority as i32 - first.unwrap_or(2) as i32;
+    let greedy = [0, 1, 2].map(|priority| knee * load.knee.swing() * STEP_DOWN.powi(steps(priority)));
+    if let Some(first) = first {
+        modest[first] = modest[first].min(MODEST_LEAD * knee);
+        if first == Priority::Bulk.index() {
+            modest[1] = modest[1].min(MODEST_LEAD.powi(2) * knee + 5.0);
+        }
         modest[first + 1..].copy_from_slice(&greedy[first + 1..]);
     }
     let retry_after = (load.mean_baseline.unwrap_or(0.0) / 4.0).max(SHORTEST_RETRY);

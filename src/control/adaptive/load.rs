@@ -7,16 +7,19 @@ use super::baseline::{Baseline, Trial};
 use super::knee::{Knee, Yield};
 use super::profile::{Lesson, Queueing};
 use super::tiers::Tiers;
-use super::{HEALTHY_SLOWDOWN, Member, blend};
+use super::{HEALTHY_SLOWDOWN, Member, Memory, SOME_QUEUE, blend};
 use crate::control::window::Window;
 
 /// Capacity is averaged over about this many requests, and the usual slowdown over this many samples.
 const CAPACITY_MEMORY: f64 = 100.0;
 const SLOWDOWN_MEMORY: f64 = 20.0;
+const LASTING_SECONDS: f64 = 5.0;
 
-/// Slowdowns from which a queue is possible, and from which it is long.
-const SOME_QUEUE: f64 = 1.25;
+/// The slowdown from which a queue is long.
 const LONG_QUEUE: f64 = 1.5;
+
+/// The engine is behind when it gets less done than this many times what it did in health.
+const BEHIND: f64 = 1.1;
 
 /// Work in flight is filling or draining when admissions and ends differ by this factor.
 const UNSTEADY: f64 = 1.25;
@@ -44,11 +47,21 @@ pub(super) struct Load {
     lag: f64,
     /// Latency over baseline in this window, if it had samples.
     pub(super) slowdown: Option<f64>,
-    /// The same lately, less one.
+    /// The same less one: lately, and over `LASTING_SECONDS`.
     excess: f64,
+    lasting_excess: f64,
     /// Permits that stay in flight while all others pass at a healthy pace. They are no queue.
     pub(super) parked: f64,
     timed_at: f64,
+}
+
+/// What latencies alone would not have said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Finding {
+    /// The first baselines were learned behind a queue.
+    StartedInQueue,
+    /// The slowdown that work was being shed for is not caused by load.
+    NotLoad,
 }
 
 /// A window's work, in seconds at the baselines.
@@ -66,7 +79,6 @@ struct Work {
 }
 
 impl Load {
-    /// Takes one window. Returns whether load was cleared of a slowdown that it was being shed for.
     pub(super) fn measure(
         &mut self,
         window: &Window<'_>,
@@ -74,10 +86,17 @@ impl Load {
         tiers: &Tiers,
         now: f64,
         shedding: bool,
-    ) -> bool {
+    ) -> Option<Finding> {
         let trial = self.trial(window, members);
         self.slowdown = trial.slowdown();
         let crowded = window.in_flight - self.parked > HEALTHY_SLOWDOWN * self.capacity + super::LEAST_SLACK;
+        // Going by this window too would keep only the quick ones to learn from.
+        let queued_before = 1.0 + self.excess.max(self.lasting_excess) > SOME_QUEUE;
+        blend(
+            &mut self.lasting_excess,
+            self.excess.min(1.0),
+            window.length / (window.length + LASTING_SECONDS),
+        );
         match self.slowdown {
             Some(slowdown) => {
                 blend(&mut self.excess, slowdown - 1.0, trial.samples / (trial.samples + SLOWDOWN_MEMORY))
@@ -89,20 +108,32 @@ impl Load {
         let state = match 1.0 + self.excess {
             slowdown if (slowdown > LONG_QUEUE && shedding) || (draining && !self.warm) => Queueing::Long,
             _ if shedding && self.warm => Queueing::Short,
-            slowdown if slowdown > SOME_QUEUE => Queueing::Perhaps,
+            _ if queued_before => Queueing::Perhaps,
             _ => Queueing::No,
         };
-        let lesson = Lesson { now, length: window.length, slowdown: 1.0 + self.excess, state };
+        let lesson = Lesson {
+            now,
+            length: window.length,
+            slowdown: 1.0 + self.excess,
+            window_slowdown: self.slowdown.unwrap_or(1.0),
+            state,
+        };
+        let was_warm = self.warm;
         let work = self.learn(members, lesson);
-        if self.slowdown.is_none() && work.served > 0.0 {
-            self.slowdown = Some(1.0 + self.excess);
-        }
         self.follow(window, &work, state == Queueing::Long || draining);
+        let started_in_queue =
+            self.warm && !was_warm && members.iter().any(|member| member.memory.profile.started_in_queue());
+        if started_in_queue {
+            // No latency can show a queue that was there from the start, but Little's law does.
+            self.excess = (window.in_flight / (self.busy + super::LEAST_SLACK) - 1.0).max(0.0);
+        }
         self.park(window, &work, now);
         let (ended, overloaded) = (window.total.ended, window.total.overloaded);
-        let (samples, pressed) = (work.samples, tiers.press_the_guard());
-        let side = Yield { length: window.length, samples, work: work.done, ended, overloaded, pressed };
-        self.knee.observe(side, self.lag);
+        let (samples, pressed) = (work.samples, if tiers.press_the_guard() { window.length } else { 0.0 });
+        let starved = tiers.first_greedy().is_some_and(|first| tiers.0[first].is_starved(self.capacity));
+        let side =
+            Yield { length: window.length, samples, work: work.done, ended, overloaded, pressed, starved };
+        self.knee.observe(side, self.lag, self.steady_busy < BEHIND * self.baseline.usual_work());
 
         let filling = window.total.admitted > UNSTEADY * window.total.ended + 3.0;
         // Latencies cannot show what shedding does if nothing is really shed.
@@ -110,7 +141,7 @@ impl Load {
         if let Some(factor) = rise.or_else(|| if filling { None } else { self.baseline.fall(&trial) }) {
             self.rescale(factor);
         }
-        rise.is_some()
+        rise.map(|_| Finding::NotLoad).or(started_in_queue.then_some(Finding::StartedInQueue))
     }
 
     fn trial(&self, window: &Window<'_>, members: &[Member<'_>]) -> Trial {
@@ -129,8 +160,8 @@ impl Load {
     fn learn(&mut self, members: &mut [Member<'_>], lesson: Lesson) -> Work {
         let mut work = Work::default();
         for member in members {
-            let profile = &mut member.memory.profile;
-            profile.learn(lesson, member.class.in_flight);
+            let Memory { profile, demand } = &mut *member.memory;
+            profile.learn(lesson, member.class.in_flight, demand.used / demand.tokens_per_request());
             self.warm |= profile.trusted;
             let (timed, baseline) = (std::mem::take(&mut profile.timed), profile.baseline().unwrap_or(0.0));
             work.served += timed.served;

@@ -20,7 +20,7 @@ pub(super) use limits::COLD as COLD_LIMITS;
 
 use self::demand::Demand;
 use self::errors::Errors;
-use self::load::Load;
+use self::load::{Finding, Load};
 use self::profile::Profile;
 use self::tiers::Tiers;
 use super::decision::Decision;
@@ -40,7 +40,10 @@ const TICK_REQUESTS: f64 = 15.0;
 /// Latency up to this many baselines is healthy, unless the user sets a target.
 const HEALTHY_SLOWDOWN: f64 = 2.0;
 
-/// On top of that, this many requests may queue, or this many seconds of throughput if that is more.
+/// From this many, there may be a queue.
+const SOME_QUEUE: f64 = 1.25;
+
+/// On top of what is healthy, this many requests may queue, or this many seconds of throughput if that is more.
 const LEAST_SLACK: f64 = 6.0;
 const SLACK_SECONDS: f64 = 0.01;
 
@@ -60,8 +63,8 @@ const INCREASE_UNIT: f64 = 1.0 / 300.0;
 
 /// After this many clear ticks, modest classes go to their ceilings, and increases double every
 /// `HASTE_TICKS`, up to `MOST_HASTE` times.
-const CALM_TICKS: f64 = 30.0;
-const HASTE_TICKS: f64 = 5.0;
+const CALM_TICKS: f64 = 10.0;
+const HASTE_TICKS: f64 = 3.0;
 const MOST_HASTE: f64 = 20.0;
 
 /// What is assumed until it is measured: a baseline in seconds, and the least requests a second.
@@ -128,14 +131,16 @@ impl Adaptive {
         self.now += window.length;
         self.read_classes(window, members);
         let shedding = self.tiers.hold_back_work();
-        if self.load.measure(window, members, &self.tiers, self.now, shedding || self.level > 0.0) {
-            (self.level, self.calm) = (0.0, CALM_TICKS + 2.0 * HASTE_TICKS);
+        let finding = self.load.measure(window, members, &self.tiers, self.now, shedding || self.level > 0.0);
+        if finding == Some(Finding::NotLoad) {
+            members.iter_mut().for_each(|member| member.memory.demand.greedy = false);
+            (self.level, self.tiers) = (0.0, Tiers::default());
         }
         let baseline = self.load.mean_baseline.unwrap_or(GUESSED_BASELINE);
         let tolerance = window.target.map_or(HEALTHY_SLOWDOWN, |target| target / baseline);
         let slack = (SLACK_SECONDS * self.load.throughput).max(LEAST_SLACK);
 
-        let (verdict, cause) = self.judge(window, EARLY * tolerance * self.load.busy + slack);
+        let (verdict, cause) = self.judge(window, finding, EARLY * tolerance * self.load.busy + slack);
         let capacity = self.load.capacity.max(self.load.busy);
         let limits = limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack);
         let capacity = capacity.max(LEAST_THROUGHPUT * baseline);
@@ -149,7 +154,7 @@ impl Adaptive {
             cause,
             level: self.level,
             scales: if verdict == Verdict::Grow { self.increases(capacity) } else { [0.0; 3] },
-            released: self.calm >= CALM_TICKS && !shedding,
+            released: finding == Some(Finding::NotLoad) || (self.calm >= 3.0 * CALM_TICKS && !shedding),
             limits: self.with_probe(window, limits),
             tick: if self.load.warm { duration(tick.min(LONGEST_TICK)) } else { Duration::ZERO }
                 .max(SHORTEST_TICK),
@@ -163,13 +168,13 @@ impl Adaptive {
             let Memory { profile, demand } = &mut *member.memory;
             profile.scale = self.load.baseline.scale;
             member.tokens_per_work = demand.tokens_per_request() / profile.baseline().unwrap_or(usual);
-            let fair_share = self.tiers.0[member.class.priority.index()].fair_share();
+            let fair_share = self.tiers.fair_share(member.class.priority.index(), self.load.capacity);
             demand.read(&member.class, self.now, window.length, fair_share * member.tokens_per_work);
         }
         self.tiers = Tiers::of(members);
     }
 
-    fn judge(&mut self, window: &Window<'_>, healthy: f64) -> (Verdict, Cause) {
+    fn judge(&mut self, window: &Window<'_>, finding: Option<Finding>, healthy: f64) -> (Verdict, Cause) {
         // Latency alone would take a short pause for a queue, and work in flight alone a burst.
         let by_latency = self.load.slowdown.map_or(f64::INFINITY, |slowdown| slowdown * self.load.busy);
         let slow = self.load.warm && by_latency.min(window.in_flight - self.load.parked) > healthy;
@@ -180,23 +185,28 @@ impl Adaptive {
         match &window.outside {
             Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
             _ if failing => (Verdict::Cut, Cause::Errors),
+            _ if finding == Some(Finding::StartedInQueue) => (Verdict::Cut, Cause::Latency),
             _ if slow && !draining && lasting => (Verdict::Cut, Cause::Latency),
             _ if slow => (Verdict::Hold, Cause::Latency),
             Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
-            _ if self.tiers.0.iter().any(|tier| tier.is_wound_up()) => (Verdict::Cut, Cause::InFlight),
+            _ if self.tiers.0.iter().any(|tier| tier.is_wound_up(self.load.capacity)) => {
+                (Verdict::Cut, Cause::InFlight)
+            }
             _ if window.total.ended == 0.0 => (Verdict::Grow, Cause::Idle),
             _ => (Verdict::Grow, Cause::Clear),
         }
     }
 
     fn follow_verdict(&mut self, verdict: Verdict, cause: &Cause) {
+        let lower = self.level - LEVEL_FALL * (1.0 + 2.0 * self.calm / CALM_TICKS);
         let (level, calm) = match (verdict, cause) {
             (Verdict::Cut, Cause::Latency | Cause::Errors) => (self.level + 1.0, 0.0),
             // These say themselves who must give way.
-            (Verdict::Cut, _) => (self.level - LEVEL_FALL, 0.0),
+            (Verdict::Cut, Cause::Sensor(_)) => (lower, 0.0),
             (Verdict::Grow, Cause::Idle) if self.errors.is_outage() => return,
-            (Verdict::Grow, _) => (self.level - LEVEL_FALL, self.calm + 1.0),
             (Verdict::Hold, _) => return,
+            (Verdict::Grow, _) if !self.tiers.press_the_guard() => (lower, self.calm + 1.0),
+            _ => (lower, (self.calm + 1.0).min(CALM_TICKS)),
         };
         (self.level, self.calm) = (level.clamp(0.0, HIGHEST_LEVEL), calm);
     }
@@ -207,7 +217,9 @@ impl Adaptive {
             let tier = &self.tiers.0[priority];
             let in_use = (capacity / tier.asking * member.tokens_per_work).max(member.memory.demand.used);
             member.cut_from = match (cause, &window.outside) {
-                (Cause::InFlight, _) => (tier.is_wound_up() && member.is_greedy()).then_some(f64::INFINITY),
+                (Cause::InFlight, _) => {
+                    (tier.is_wound_up(self.load.capacity) && member.is_greedy()).then_some(f64::INFINITY)
+                }
                 (_, Outside::Over(_, open)) => (priority >= usize::from(*open)).then_some(in_use),
                 _ => (self.level >= CUT_FROM_LEVEL[priority]).then_some(in_use),
             };

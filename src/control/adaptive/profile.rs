@@ -14,8 +14,12 @@ const FEWEST_SAMPLES: f64 = 10.0;
 
 /// A trusted baseline is averaged over this many samples and this many seconds at least. A queue builds
 /// faster than that, so it is not taken for normal.
-const MEMORY_SAMPLES: f64 = 200.0;
-const MEMORY_SECONDS: f64 = 30.0;
+const MEMORY_SAMPLES: f64 = 300.0;
+const MEMORY_SECONDS: f64 = 60.0;
+
+/// The same while a queue stands.
+const REBALANCE_SAMPLES: f64 = 30.0;
+const REBALANCE_SECONDS: f64 = 10.0;
 
 /// The quickest requests end first, so a class is understated until it is this many latencies old.
 const SETTLING_LATENCIES: f64 = 3.0;
@@ -24,9 +28,12 @@ const SETTLING_LATENCIES: f64 = 3.0;
 /// have ended while its misses have not.
 const SETTLING_SECONDS: f64 = 1.0;
 
-/// A class that starts into a growing queue never settles. The sign is that even the quickest of a batch
-/// of samples takes this many times the quickest ever.
+/// A class that starts into a growing queue never settles. The sign of a queue is that even the quickest
+/// of one batch of samples takes this many times the mean of another.
 const QUEUE_SIGN: f64 = 3.0;
+
+/// A latency under this share of the class's last ones may be that of a queue that is still draining.
+const FALLING: f64 = 0.98;
 
 /// One window's samples. Times are sums of seconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +60,8 @@ pub(super) struct Lesson {
     pub(super) length: f64,
     /// What the trusted classes' latencies are lately, over their baselines.
     pub(super) slowdown: f64,
+    /// The same in this window alone.
+    pub(super) window_slowdown: f64,
     pub(super) state: Queueing,
 }
 
@@ -60,9 +69,9 @@ pub(super) struct Lesson {
 pub(super) enum Queueing {
     /// Nothing is held back, and latency is near the baseline.
     No,
-    /// Nothing is held back, but latency is up.
+    /// Nothing is held back, but latency is up. Replicas that share a queue must not learn that as normal.
     Perhaps,
-    /// The engine keeps a short queue.
+    /// Work is held back, and the queue is short.
     Short,
     /// A long queue stands, or is draining.
     Long,
@@ -78,24 +87,33 @@ pub(crate) struct Profile {
     pub(super) scale: f64,
     samples: f64,
     first_seen: Option<f64>,
-    quickest: Quickest,
+    batches: Batches,
 }
 
+/// A class's first latencies, in batches of whole windows.
 #[derive(Debug, Default)]
-struct Quickest {
-    ever: Option<f64>,
-    batch: Option<f64>,
-    in_batch: f64,
-    shows_queue: bool,
+struct Batches {
+    samples: f64,
+    time: f64,
+    quickest: Option<f64>,
+    lowest_mean: Option<f64>,
+    highest_quickest: f64,
 }
 
-impl Quickest {
+impl Batches {
     fn observe(&mut self, latency: f64) {
-        let ever = *self.ever.insert(self.ever.map_or(latency, |ever| ever.min(latency)));
-        let batch = *self.batch.insert(self.batch.map_or(latency, |batch| batch.min(latency)));
-        self.in_batch += 1.0;
-        if self.in_batch >= FEWEST_SAMPLES {
-            *self = Self { ever: Some(ever), shows_queue: batch > QUEUE_SIGN * ever, ..Self::default() };
+        (self.samples, self.time) = (self.samples + 1.0, self.time + latency);
+        self.quickest = Some(self.quickest.map_or(latency, |quickest| quickest.min(latency)));
+    }
+
+    fn end_window(&mut self) {
+        if self.samples >= FEWEST_SAMPLES {
+            let mean = self.time / self.samples;
+            *self = Self {
+                lowest_mean: Some(self.lowest_mean.map_or(mean, |lowest| lowest.min(mean))),
+                highest_quickest: self.highest_quickest.max(self.quickest.unwrap_or(0.0)),
+                ..Self::default()
+            };
         }
     }
 }
@@ -103,6 +121,11 @@ impl Quickest {
 impl Profile {
     pub(super) fn baseline(&self) -> Option<f64> {
         (self.samples > 0.0).then_some(self.cost * self.scale)
+    }
+
+    /// Whether the class's first latencies were those of a queue that grew, or that drained.
+    pub(super) fn started_in_queue(&self) -> bool {
+        self.batches.lowest_mean.is_some_and(|mean| self.batches.highest_quickest > QUEUE_SIGN * mean)
     }
 
     /// The longest that a healthy request takes, in seconds.
@@ -115,6 +138,7 @@ impl Profile {
         let latency = latency.max(SHORTEST_WORK);
         let baseline = self.baseline();
         let ordinary = OUTLIER * baseline.unwrap_or(latency);
+        let is_prompt = self.healthy().is_some_and(|healthy| latency < healthy);
         let timed = &mut self.timed;
         timed.whole_time += weight * latency;
         match outcome {
@@ -126,16 +150,16 @@ impl Profile {
                 timed.scatter += weight * (clipped - baseline.unwrap_or(clipped)).powi(2);
                 timed.served += if outcome == Outcome::Success { weight } else { 0.0 };
                 if !self.trusted {
-                    self.quickest.observe(latency);
+                    self.batches.observe(latency);
                 }
             }
-            _ if latency < ordinary && baseline.is_some() => timed.other_time += weight * latency,
+            _ if is_prompt => timed.other_time += weight * latency,
             _ => {}
         }
     }
 
     /// Learns from this window's samples. `in_flight` is the class's own.
-    pub(super) fn learn(&mut self, lesson: Lesson, in_flight: f64) {
+    pub(super) fn learn(&mut self, lesson: Lesson, in_flight: f64, per_second: f64) {
         let timed = self.timed;
         if timed.samples > 0.0 || in_flight > 0.0 {
             self.first_seen.get_or_insert(lesson.now - lesson.length);
@@ -145,30 +169,40 @@ impl Profile {
         }
         let latency = timed.time / timed.requests;
         if self.trusted {
-            return self.refine(latency, lesson);
+            return match lesson.state {
+                Queueing::No => self.refine(latency, lesson.length),
+                // The slowest requests of a young class are only now ending.
+                Queueing::Perhaps if self.samples < MEMORY_SAMPLES => self.refine(latency, lesson.length),
+                _ => self.rebalance(latency / lesson.window_slowdown, per_second),
+            };
         }
         self.samples = self.samples.min(FEWEST_SAMPLES) + timed.samples;
-        let unqueued = latency / lesson.slowdown.max(1.0);
-        blend(&mut self.cost, unqueued / self.scale, timed.samples / self.samples);
+        let cost = latency / lesson.slowdown.max(1.0) / self.scale;
+        let falling = cost < FALLING * self.cost;
+        blend(&mut self.cost, cost, timed.samples / self.samples);
+        self.batches.end_window();
 
         let age = lesson.now - self.first_seen.unwrap_or(lesson.now);
-        let explained = in_flight < 1.5 * timed.whole_time / lesson.length + 3.0 || age > SETTLING_SECONDS;
+        let explained = in_flight < 1.5 * timed.whole_time / lesson.length + 1.0 || age > SETTLING_SECONDS;
         let settled = explained && age > SETTLING_LATENCIES * self.cost * self.scale;
         self.trusted = self.samples >= FEWEST_SAMPLES
             && lesson.state != Queueing::Long
-            && (settled || self.quickest.shows_queue);
+            && !falling
+            && (settled || self.started_in_queue());
     }
 
-    /// Follows the latency while no queue is to blame for it.
-    fn refine(&mut self, latency: f64, lesson: Lesson) {
+    /// Behind a queue, only how classes compare can be seen. Steps that are weighted like this add up to
+    /// nothing over all classes, so the queue's delay is not learned.
+    fn rebalance(&mut self, latency: f64, per_second: f64) {
+        let memory = (REBALANCE_SECONDS * per_second).max(REBALANCE_SAMPLES);
+        blend(&mut self.cost, latency / self.scale, (self.timed.requests / memory).min(1.0));
+    }
+
+    fn refine(&mut self, latency: f64, length: f64) {
         let samples = self.timed.samples;
-        let memory = MEMORY_SAMPLES.max(MEMORY_SECONDS * samples / lesson.length);
-        let weight = match lesson.state {
-            Queueing::No => self.samples.min(memory),
-            Queueing::Perhaps => memory,
-            Queueing::Short | Queueing::Long => return,
-        };
+        let young = self.samples < MEMORY_SAMPLES;
+        let memory = if young { self.samples } else { MEMORY_SAMPLES.max(MEMORY_SECONDS * samples / length) };
+        blend(&mut self.cost, latency / self.scale, samples / (samples + memory));
         self.samples += samples;
-        blend(&mut self.cost, latency / self.scale, samples / (samples + weight));
     }
 }

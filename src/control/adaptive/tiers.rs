@@ -6,6 +6,12 @@ use super::Member;
 /// still leaves it above that.
 const WOUND_UP: f64 = 3.0;
 
+/// Greedy classes with under this share of the capacity get too little to show what more would bring.
+const STARVED: f64 = 0.02;
+
+/// Demand fits while it is under this many times the capacity.
+const OVERSUBSCRIBED: f64 = 1.05;
+
 /// Amounts of work are in requests being worked on at once.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tier {
@@ -15,21 +21,22 @@ pub(super) struct Tier {
     /// The work that the greedy ones' rates allow, and that they got.
     allowed: f64,
     used: f64,
+    /// The work that all the classes asked for.
+    asked: f64,
     guarded: bool,
 }
 
 impl Tier {
-    /// The work that a greedy class gets.
-    pub(super) fn fair_share(&self) -> f64 {
-        self.used / self.greedy.max(1.0)
+    pub(super) fn is_starved(&self, capacity: f64) -> bool {
+        self.used < STARVED * capacity
     }
 
     fn presses_the_guard(&self) -> bool {
         self.guarded && self.greedy > 0.0
     }
 
-    pub(super) fn is_wound_up(&self) -> bool {
-        self.presses_the_guard() && self.allowed > WOUND_UP * self.used
+    pub(super) fn is_wound_up(&self, capacity: f64) -> bool {
+        self.presses_the_guard() && self.allowed > capacity.max(WOUND_UP * self.used)
     }
 }
 
@@ -43,6 +50,7 @@ impl Tiers {
             let (class, demand) = (&member.class, &member.memory.demand);
             let tier = &mut tiers.0[class.priority.index()];
             tier.asking += if class.asked() { 1.0 } else { 0.0 };
+            tier.asked += demand.asked / member.tokens_per_work;
             tier.guarded |= class.traffic.guarded > 0.0;
             if demand.greedy {
                 tier.greedy += 1.0;
@@ -53,12 +61,20 @@ impl Tiers {
         tiers
     }
 
+    /// The work that a greedy class of this priority gets, or no limit once there is room for what it asks.
+    pub(super) fn fair_share(&self, priority: usize, capacity: f64) -> f64 {
+        let (tier, asked) =
+            (&self.0[priority], self.0[..=priority].iter().map(|tier| tier.asked).sum::<f64>());
+        if asked > OVERSUBSCRIBED * capacity { tier.used / tier.greedy.max(1.0) } else { f64::INFINITY }
+    }
+
     pub(super) fn hold_back_work(&self) -> bool {
         self.0.iter().any(|tier| tier.guarded || tier.greedy > 0.0)
     }
 
+    /// Whether the guard, rather than a rate, stops the most important of the greedy classes.
     pub(super) fn press_the_guard(&self) -> bool {
-        self.0.iter().any(Tier::presses_the_guard)
+        self.first_greedy().is_some_and(|first| self.0[first].guarded)
     }
 
     /// The most important priority that has a greedy class.
