@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::sync::unmodelled::AtomicU64;
 use crate::sync::{AcqRel, Acquire, Relaxed};
@@ -54,6 +54,11 @@ impl Clock {
             Source::Standard(origin) => nanos(origin.elapsed()),
             Source::Manual(manual) => manual.0.now.load(Acquire),
         }
+    }
+
+    /// A time that replicas on other machines agree on, as far as their system clocks do.
+    pub(crate) fn time_of_day(&self) -> Duration {
+        self.manual().map_or_else(|| UNIX_EPOCH.elapsed().unwrap_or_default(), ManualClock::now)
     }
 
     pub(crate) fn manual(&self) -> Option<&ManualClock> {

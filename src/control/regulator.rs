@@ -35,6 +35,7 @@ enum Judge {
 pub(crate) struct TickInput {
     pub(crate) now: Nanos,
     pub(crate) elapsed: Nanos,
+    pub(crate) time_of_day: Duration,
     pub(crate) target: Option<Duration>,
     pub(crate) outside: Outside,
 }
@@ -116,6 +117,7 @@ impl Regulator {
         }
         let window = Window {
             length: input.elapsed.max(SHORTEST_WINDOW) as f64 / NANOS_PER_SECOND,
+            time_of_day: input.time_of_day.as_secs_f64(),
             total,
             in_flight: gate.guard.in_flight().max(0) as f64,
             latencies: &self.latencies,

@@ -56,6 +56,8 @@ pub(crate) enum Outside {
 #[derive(Debug)]
 pub(super) struct Window<'a> {
     pub(super) length: f64,
+    /// Seconds since a moment that replicas agree on.
+    pub(super) time_of_day: f64,
     pub(super) total: Traffic,
     pub(super) in_flight: f64,
     pub(super) latencies: &'a Latencies,

@@ -60,7 +60,7 @@ impl Controller {
         let read = self.regulator.tick(
             &core.gate,
             &mut registry.ledgers,
-            TickInput { now, elapsed, target, outside },
+            TickInput { now, elapsed, time_of_day: core.gate.clock.time_of_day(), target, outside },
         );
         let mut with_waiters: Vec<Class> = Vec::new();
         for slot in read {

@@ -26,6 +26,9 @@ const LASTING_SAMPLES: f64 = 200.0;
 const WORK_LOST: f64 = 0.88;
 const USUAL_MEMORY: f64 = 200.0;
 
+/// Shedding has ended after this many seconds without any.
+const EPISODE_GAP: f64 = 20.0;
+
 /// A trial of blame has this many samples at least.
 const TRIAL_SAMPLES: f64 = 25.0;
 
@@ -59,7 +62,7 @@ impl Trial {
         self.expected / self.length
     }
 
-    fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         self.length += other.length;
         self.samples += other.samples;
         self.requests += other.requests;
@@ -85,13 +88,15 @@ pub(super) struct Baseline {
     /// The work done while latency was healthy, at a scale of one. It stands from a rise until shedding ends.
     usual_work: f64,
     risen: bool,
+    /// Seconds since work was shed.
+    unshed: f64,
     blame: Blame,
 }
 
 impl Default for Baseline {
     fn default() -> Self {
         let (low, high, next, blame) = Default::default();
-        Self { scale: 1.0, variance: 1.0, low, high, next, usual_work: 0.0, risen: false, blame }
+        Self { scale: 1.0, variance: 1.0, low, high, next, usual_work: 0.0, risen: false, unshed: 0.0, blame }
     }
 }
 
@@ -125,7 +130,8 @@ impl Baseline {
         }
         let trial = std::mem::take(&mut self.next);
         let slowdown = trial.slowdown()?;
-        self.risen &= shedding;
+        self.unshed = if shedding { 0.0 } else { self.unshed + trial.length };
+        self.risen &= self.unshed < EPISODE_GAP;
         if !self.risen && slowdown < SOME_QUEUE {
             blend(
                 &mut self.usual_work,

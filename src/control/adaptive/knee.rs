@@ -77,6 +77,11 @@ impl Knee {
         if self.low.is_some() { 1.0 + SWING } else { 1.0 - SWING }
     }
 
+    /// Drops the comparison under way.
+    pub(super) fn restart(&mut self) {
+        *self = Self { gain: self.gain, ..Self::default() };
+    }
+
     /// Keeps the guard where it is when the baselines, and so the capacity, are multiplied by `factor`.
     pub(super) fn rescale(&mut self, factor: f64) {
         *self = Self {

@@ -2,6 +2,7 @@
 //! never comes back once the queue is long.
 
 use super::load::Load;
+use super::lull;
 use super::tiers::Tiers;
 use crate::Priority;
 use crate::admission::guard::Limits;
@@ -39,7 +40,8 @@ pub(super) fn limits(load: &Load, tiers: &Tiers, healthy: f64) -> Limits {
     let mut modest = MODEST.map(|times| times * healthy);
     let first = tiers.first_greedy();
     let steps = |priority: usize| priority as i32 - first.unwrap_or(2) as i32;
-    let greedy = [0, 1, 2].map(|priority| knee * load.knee.swing() * STEP_DOWN.powi(steps(priority)));
+    let pressed = if load.lull.is_on() { lull::DEPTH * load.capacity } else { knee * load.knee.swing() };
+    let greedy = [0, 1, 2].map(|priority| pressed * STEP_DOWN.powi(steps(priority)));
     if let Some(first) = first {
         modest[first] = modest[first].min(MODEST_LEAD * knee);
         if first == Priority::Bulk.index() {

@@ -5,6 +5,7 @@
 
 use super::baseline::{Baseline, Trial};
 use super::knee::{Knee, Yield};
+use super::lull::Lull;
 use super::profile::{Lesson, Queueing};
 use super::tiers::Tiers;
 use super::{HEALTHY_SLOWDOWN, Member, Memory, SOME_QUEUE, blend};
@@ -34,6 +35,7 @@ pub(super) struct Load {
     pub(super) knee: Knee,
     /// Whether any class's baseline can be trusted yet.
     pub(super) warm: bool,
+    pub(super) lull: Lull,
     /// Requests being worked on.
     pub(super) busy: f64,
     /// The most that can be: `busy`, as it was when work last queued.
@@ -92,11 +94,10 @@ impl Load {
         let crowded = window.in_flight - self.parked > HEALTHY_SLOWDOWN * self.capacity + super::LEAST_SLACK;
         // Going by this window too would keep only the quick ones to learn from.
         let queued_before = 1.0 + self.excess.max(self.lasting_excess) > SOME_QUEUE;
-        blend(
-            &mut self.lasting_excess,
-            self.excess.min(1.0),
-            window.length / (window.length + LASTING_SECONDS),
-        );
+        if !self.lull.is_on() {
+            let gain = window.length / (window.length + LASTING_SECONDS);
+            blend(&mut self.lasting_excess, self.excess.min(1.0), gain);
+        }
         match self.slowdown {
             Some(slowdown) => {
                 blend(&mut self.excess, slowdown - 1.0, trial.samples / (trial.samples + SLOWDOWN_MEMORY))
@@ -133,11 +134,18 @@ impl Load {
         let starved = tiers.first_greedy().is_some_and(|first| tiers.0[first].is_starved(self.capacity));
         let side =
             Yield { length: window.length, samples, work: work.done, ended, overloaded, pressed, starved };
-        self.knee.observe(side, self.lag, self.steady_busy < BEHIND * self.baseline.usual_work());
+        if self.lull.is_on() {
+            self.knee.restart();
+        } else {
+            self.knee.observe(side, self.lag, self.steady_busy < BEHIND * self.baseline.usual_work());
+        }
 
         let filling = window.total.admitted > UNSTEADY * window.total.ended + 3.0;
         // Latencies cannot show what shedding does if nothing is really shed.
-        let rise = self.baseline.rise(&trial, shedding && window.total.waived == 0.0);
+        let on_trial = shedding && window.total.waived == 0.0 && !self.lull.vouches();
+        let rise = if self.lull.is_on() { None } else { self.baseline.rise(&trial, on_trial) };
+        let standing = tiers.first_greedy().map(|_| 1.0 + self.lasting_excess);
+        self.lull.advance(&trial, window.time_of_day, standing, self.lag);
         if let Some(factor) = rise.or_else(|| if filling { None } else { self.baseline.fall(&trial) }) {
             self.rescale(factor);
         }
@@ -191,7 +199,7 @@ impl Load {
         let proven = if doubt { busy - work.doubtful / window.length } else { busy };
         let memory = CAPACITY_MEMORY * self.lag / self.capacity.max(self.busy).max(f64::MIN_POSITIVE);
         blend(&mut self.steady_busy, proven, gain(memory));
-        let pressed = work.served > 0.0 && window.total.guarded > 0.0;
+        let pressed = work.served > 0.0 && window.total.guarded > 0.0 && !self.lull.is_on();
         if self.steady_busy > self.capacity || !self.warm {
             self.capacity = self.steady_busy;
         } else if pressed && window.in_flight - self.parked > self.steady_busy {

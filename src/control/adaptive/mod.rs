@@ -11,6 +11,7 @@ mod errors;
 mod knee;
 mod limits;
 mod load;
+mod lull;
 mod profile;
 mod tiers;
 
@@ -61,8 +62,12 @@ const GROW_BELOW_LEVEL: [f64; 3] = [f64::INFINITY, 6.0, 2.0];
 /// The table's increases are in this fraction of the capacity, shared by a priority's greedy classes.
 const INCREASE_UNIT: f64 = 1.0 / 300.0;
 
-/// After this many clear ticks, modest classes go to their ceilings, and increases double every
-/// `HASTE_TICKS`, up to `MOST_HASTE` times.
+/// After this many clear ticks, modest classes go to their ceilings, and the guard allows for this many
+/// standard deviations of random arrivals more.
+const RELEASE_TICKS: f64 = 30.0;
+const CHANCE: f64 = 2.5;
+
+/// After this many clear ticks, increases double every `HASTE_TICKS`, up to `MOST_HASTE` times.
 const CALM_TICKS: f64 = 10.0;
 const HASTE_TICKS: f64 = 3.0;
 const MOST_HASTE: f64 = 20.0;
@@ -142,7 +147,10 @@ impl Adaptive {
 
         let (verdict, cause) = self.judge(window, finding, EARLY * tolerance * self.load.busy + slack);
         let capacity = self.load.capacity.max(self.load.busy);
-        let limits = limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack);
+        let released = self.calm >= RELEASE_TICKS && !shedding;
+        let by_chance = if released { CHANCE * capacity.sqrt() } else { 0.0 };
+        let limits =
+            limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack + by_chance);
         let capacity = capacity.max(LEAST_THROUGHPUT * baseline);
         self.follow_verdict(verdict, &cause);
         if verdict == Verdict::Cut {
@@ -154,7 +162,7 @@ impl Adaptive {
             cause,
             level: self.level,
             scales: if verdict == Verdict::Grow { self.increases(capacity) } else { [0.0; 3] },
-            released: finding == Some(Finding::NotLoad) || (self.calm >= 3.0 * CALM_TICKS && !shedding),
+            released: finding == Some(Finding::NotLoad) || released,
             limits: self.with_probe(window, limits),
             tick: if self.load.warm { duration(tick.min(LONGEST_TICK)) } else { Duration::ZERO }
                 .max(SHORTEST_TICK),
@@ -231,7 +239,9 @@ impl Adaptive {
         let haste = ((self.calm - CALM_TICKS) / HASTE_TICKS).clamp(0.0, MOST_HASTE).exp2();
         std::array::from_fn(|priority| {
             let each = haste * capacity * INCREASE_UNIT / self.tiers.0[priority].greedy.max(1.0);
-            if self.level < GROW_BELOW_LEVEL[priority] { each } else { 0.0 }
+            // The most important work that there is always grows, so that someone finds out when an outage ends.
+            let leads = self.tiers.0[..priority].iter().all(|tier| tier.asking == 0.0);
+            if leads || self.level < GROW_BELOW_LEVEL[priority] { each } else { 0.0 }
         })
     }
 
