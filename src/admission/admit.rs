@@ -177,7 +177,11 @@ impl ClassState {
 
     #[inline]
     pub(super) fn take(&self, terms: &Terms, least: u32, most: u32) -> Result<u32, Rejected> {
-        let taken = self.bucket.take(terms.now, terms.pace, least, most);
+        let mut taken = self.bucket.take(terms.now, terms.pace, least, most);
+        // A thread that was paused since it read the clock finds that others have spent past its time.
+        if taken.is_err() && self.bucket.is_ahead_of(terms.now) {
+            taken = self.bucket.take(self.gate.now(), terms.pace, least, most);
+        }
         if least > 1 && taken.is_ok() && self.large_cost.load(Relaxed) == least {
             self.large_cost.store(0, Relaxed);
         }

@@ -112,6 +112,12 @@ impl Bucket {
         self.update(now, |empty_at, now| pace.take(empty_at, now, least, most))
     }
 
+    /// Whether tokens were taken up to a later time than `now`, which shows that `now` is stale.
+    #[inline]
+    pub(crate) fn is_ahead_of(&self, now: Nanos) -> bool {
+        (now.wrapping_mul(UNITS_PER_NANO).wrapping_sub(self.empty_at.load(Relaxed)) as i64) < 0
+    }
+
     /// Returns unspent tokens. What would overflow the burst is cut off when the bucket is next read.
     pub(crate) fn give_back(&self, now: Nanos, pace: Pace, tokens: u32) {
         let _ = self.update(now, |empty_at, now| {
