@@ -129,13 +129,20 @@ impl Bucket {
     /// Keeps the number of tokens across a change of pace: the same time would buy more at a higher rate.
     pub(crate) fn convert(&self, now: Nanos, from: Pace, to: Pace) {
         let _ = self.update(now, |empty_at, now| {
-            let credit = from.credit(empty_at, now).max(0) as f64 * (to.per_token / from.per_token);
-            Ok(((), now.wrapping_sub((credit.round() as i64).min(to.capacity) as u64)))
+            let credit = from.credit(empty_at, now);
+            // Below zero, a racing thread with a later reading has spent that time, and it stays spent.
+            let converted = if credit > 0 {
+                (credit as f64 * (to.per_token / from.per_token)).round() as i64
+            } else {
+                credit
+            };
+            Ok(((), now.wrapping_sub(converted.min(to.capacity) as u64)))
         });
     }
 
     pub(crate) fn empty(&self, now: Nanos) {
-        let _ = self.update(now, |_, now| Ok(((), now)));
+        const HOLDS_NOTHING: Pace = Pace { per_token: 1.0, capacity: 0 };
+        self.convert(now, HOLDS_NOTHING, HOLDS_NOTHING);
     }
 
     pub(crate) fn tokens(&self, now: Nanos, pace: Pace) -> f64 {
