@@ -66,8 +66,7 @@ pub(super) struct Queue {
     pub(super) owed: u64,
     /// The first in line and when it could be served, as it was last told.
     pub(super) timer: Option<(u64, Nanos)>,
-    /// When the line was last held by something other than its rate. No grace reaches back past it.
-    held_at: Nanos,
+    /// Since when the line has been held by something other than its rate.
     held_since: Option<Nanos>,
 }
 
@@ -89,7 +88,6 @@ impl Queue {
             self.held_since = None;
             return now.saturating_add(rejected.wait());
         }
-        self.held_at = now;
         let held_for = now.saturating_sub(*self.held_since.get_or_insert(now));
         let backoff = if rejected.reason() == Reason::Paused { 0 } else { held_for / GUARD_BACKOFF_DIVISOR };
         now.saturating_add(rejected.wait().max(backoff))
@@ -132,6 +130,10 @@ impl ClassState {
         self.announce_change();
     }
 
+    fn override_ends_after(&self, now: Nanos) -> Nanos {
+        Some(self.pinned_until.load(Relaxed)).filter(|&until| until > now).unwrap_or(Nanos::MAX)
+    }
+
     pub(crate) fn serve_waiters(&self) {
         self.serve(lock(&self.queue), None, |_| ());
     }
@@ -147,9 +149,11 @@ impl ClassState {
         let mut to_wake = Vec::new();
         let now = self.gate.now();
         let told = queue.timer.take();
+        // Only a line that waited for tokens can be served late. One that was held back has earned nothing.
+        let due = told.filter(|_| queue.held_since.is_none()).map_or(now, |(_, at)| at);
         while let Some((&ticket, first)) = queue.line.first_key_value() {
             let ask = first.ask;
-            let grace = now.saturating_sub(first.since.max(queue.held_at)).min(MAX_GRACE);
+            let grace = now.saturating_sub(first.since.max(due)).min(MAX_GRACE);
             let answer = self
                 .terms(now, ask.least())
                 .and_then(|terms| self.grant(&Terms { pace: terms.pace.with_grace(grace), ..terms }, ask));
@@ -159,7 +163,7 @@ impl ClassState {
                     if rejected.reason() == Reason::InFlight {
                         self.guarded_wait.store(true, Relaxed);
                     }
-                    let at = queue.next_look(now, rejected);
+                    let at = queue.next_look(now, rejected).min(self.override_ends_after(now));
                     // A timer that is set and will fire no later can stand.
                     let standing = told.filter(|&(first, then)| first == ticket && now < then && then <= at);
                     queue.timer = standing.or(Some((ticket, at)));
