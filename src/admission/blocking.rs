@@ -42,7 +42,7 @@ impl Class {
     /// # Errors
     /// As [`admit_blocking`](Self::admit_blocking).
     pub fn reserve_blocking(&self, most: u32, timeout: Option<Duration>) -> Result<Reservation, Rejected> {
-        self.block_for(Ask::UpTo(most), timeout).map(|tokens| Reservation::new(self, tokens))
+        self.block_for(Ask::UpTo(most), timeout).map(|grant| Reservation::new(self, grant))
     }
 
     fn block_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {

@@ -1,6 +1,7 @@
 //! Permits taken ahead of the work.
 
-use super::waiters::Ask;
+use super::counters::Count;
+use super::waiters::{Ask, Grant};
 use super::{Class, OwnedPermit};
 use crate::Rejected;
 
@@ -23,28 +24,34 @@ use crate::Rejected;
 #[must_use = "a reservation that is dropped at once hands its permits back"]
 pub struct Reservation {
     class: Class,
-    left: u32,
+    left: Grant,
 }
 
 impl Reservation {
-    pub(super) fn new(class: &Class, tokens: u32) -> Self {
-        Self { class: class.clone(), left: tokens }
+    pub(super) fn new(class: &Class, grant: Grant) -> Self {
+        Self { class: class.clone(), left: grant }
     }
 
     /// How many permits are left to start.
     pub fn len(&self) -> u32 {
-        self.left
+        self.left.paid + self.left.waived
     }
 
     /// Whether every permit has been started.
     pub fn is_empty(&self) -> bool {
-        self.left == 0
+        self.len() == 0
     }
 
-    /// Starts one permit: its clock runs, and it is in flight.
+    /// Starts one permit: its clock runs, and it is in flight. The work may already be in hand, so this
+    /// succeeds also if the class has since been paused or closed.
     pub fn start(&mut self) -> Option<OwnedPermit> {
-        self.left = self.left.checked_sub(1)?;
         let state = &self.class.state;
+        if self.left.paid > 0 {
+            self.left.paid -= 1;
+        } else {
+            self.left.waived = self.left.waived.checked_sub(1)?;
+            state.counters.add(Count::WouldReject, 1);
+        }
         // The congestion thread may have stopped watching a class that sat on its reservation.
         state.refill(state.gate.now());
         state.gate.guard.add(1);
@@ -54,8 +61,8 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if self.left > 0 {
-            self.class.state.take_back(Ask::UpTo(self.left), self.left);
+        if self.left.paid > 0 {
+            self.class.state.take_back(Ask::UpTo(self.left.paid), self.left.paid);
         }
     }
 }
@@ -68,6 +75,6 @@ impl Class {
     pub fn try_reserve(&self, most: u32) -> Result<Reservation, Rejected> {
         let ask = Ask::UpTo(most);
         let answer = self.state.grant_now(ask).or_else(|rejected| self.state.refuse(ask, rejected));
-        answer.map(|tokens| Reservation::new(self, tokens))
+        answer.map(|grant| Reservation::new(self, grant))
     }
 }

@@ -111,8 +111,8 @@ impl<'a> Wait<'a> {
         let mut queue = lock(&self.state.queue);
         // Its waker is dropped after the lock, as that may drop a task with other waits in it.
         let _waiter = queue.leave(ticket);
-        if let Some(Ok(tokens)) = self.state.serve(queue, None, |queue| queue.answers.remove(&ticket)) {
-            self.state.take_back(self.ask, tokens);
+        if let Some(Ok(grant)) = self.state.serve(queue, None, |queue| queue.answers.remove(&ticket)) {
+            self.state.take_back(self.ask, grant.paid);
         }
     }
 }

@@ -45,8 +45,16 @@ impl Ask {
     }
 }
 
-/// The tokens granted.
-pub(super) type Answer = Result<u32, Rejected>;
+/// The tokens that a caller was given.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Grant {
+    /// Taken from the bucket, and so owed back to it if they are not used.
+    pub(super) paid: u32,
+    /// Added by shadow mode.
+    pub(super) waived: u32,
+}
+
+pub(super) type Answer = Result<Grant, Rejected>;
 
 #[derive(Debug)]
 pub(super) struct Waiter {
@@ -98,23 +106,31 @@ impl ClassState {
     /// Grants what `ask` can have now, taking no notice of the line.
     pub(super) fn grant(&self, terms: &Terms, ask: Ask) -> Answer {
         match ask {
-            Ask::Permit(cost) => self.enter(terms, cost).map(|()| cost),
+            Ask::Permit(cost) => self.enter(terms, cost).map(|()| Grant { paid: cost, waived: 0 }),
             Ask::UpTo(most) => {
                 self.check_guard(terms)?;
                 let (least, room) = (ask.least(), self.room(terms));
-                let taken = self.take(terms, least, most.min(room).max(least))?;
-                if room == 0 { self.pass_shut_guard(terms, taken).map(|()| taken) } else { Ok(taken) }
+                let paid = self.take(terms, least, most.min(room).max(least))?;
+                if room == 0 {
+                    self.pass_shut_guard(terms, paid)?;
+                }
+                Ok(Grant { paid, waived: if self.in_shadow() { most - paid } else { 0 } })
             }
         }
     }
 
     /// Counts a refusal, which shadow mode turns into a grant.
     pub(super) fn refuse(&self, ask: Ask, rejected: Rejected) -> Answer {
-        self.reject(self.gate.clock.now(), None, rejected)?;
-        if let Ask::Permit(_) = ask {
-            self.gate.guard.add(1);
+        match ask {
+            // A reservation counts its waived permits as it starts them.
+            Ask::UpTo(_) if self.in_shadow() && rejected.reason() != Reason::Closed => {}
+            Ask::UpTo(_) => self.reject(self.gate.clock.now(), None, rejected)?,
+            Ask::Permit(_) => {
+                self.reject(self.gate.clock.now(), None, rejected)?;
+                self.gate.guard.add(1);
+            }
         }
-        Ok(ask.most())
+        Ok(Grant { paid: 0, waived: ask.most() })
     }
 
     /// Takes back what was granted and never used.

@@ -49,7 +49,7 @@ impl Class {
     /// # Errors
     /// As [`admit_n`](Self::admit_n).
     pub async fn reserve(&self, most: u32, timeout: Option<Duration>) -> Result<Reservation, Rejected> {
-        self.wait_for(Ask::UpTo(most), timeout).await.map(|tokens| Reservation::new(self, tokens))
+        self.wait_for(Ask::UpTo(most), timeout).await.map(|grant| Reservation::new(self, grant))
     }
 
     async fn wait_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
