@@ -28,7 +28,7 @@ pub(crate) mod state;
 #[cfg(feature = "tokio")]
 mod stream;
 mod wait;
-mod waiters;
+pub(crate) mod waiters;
 #[cfg(feature = "tokio")]
 mod waiting;
 

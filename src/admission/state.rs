@@ -13,7 +13,7 @@ use super::pacing::{PROMISED_BURST, default_burst};
 use super::rate::Rate;
 use super::seat::BySeat;
 use super::settings::{LiveSettings, Settings};
-use super::waiters::Queue;
+use super::waiters::{Queue, Wakeups};
 use crate::sync::{AtomicBool, AtomicF64, AtomicU32, AtomicU64, Mutex, Relaxed, Release};
 
 #[derive(Debug)]
@@ -140,13 +140,13 @@ impl ClassState {
     }
 
     /// Makes a change take hold at once, for callers and waiters alike.
-    pub(crate) fn announce_change(&self) {
+    pub(crate) fn announce_change(&self) -> Wakeups {
         self.revoke_leases();
-        self.serve_waiters();
+        self.serve_waiters()
     }
 
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(&self) -> Wakeups {
         self.closed.store(true, Relaxed);
-        self.announce_change();
+        self.announce_change()
     }
 }

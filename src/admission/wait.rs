@@ -1,5 +1,6 @@
 //! One caller's wait, from joining the line to leaving it. Both the async and the blocking calls drive it.
 
+use std::mem;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -49,11 +50,13 @@ impl<'a> Wait<'a> {
             Ok(ticket) => *self.ticket.insert(ticket),
             Err(rejected) => return Progress::Answered(state.refuse(self.ask, rejected)),
         };
-        if let Some(waiter) = queue.line.get_mut(&ticket) {
-            waiter.waker.clone_from(waker);
-        }
-        let (answer, timer) =
-            state.serve(queue, Some(ticket), |queue| (queue.answers.remove(&ticket), queue.timer));
+        let moved = queue.line.get_mut(&ticket).filter(|waiter| !waiter.waker.will_wake(waker));
+        let old_waker = moved.map(|waiter| mem::replace(&mut waiter.waker, waker.clone()));
+        let wakeups = state.serve(&mut queue, Some(ticket));
+        let (answer, timer) = (queue.answers.remove(&ticket), queue.timer);
+        // Wakers go after the lock, as dropping one may drop a task with other waits in it.
+        drop(queue);
+        drop((wakeups, old_waker));
         if let Some(answer) = answer {
             self.ticket = None;
             return Progress::Answered(answer);
@@ -109,9 +112,11 @@ impl<'a> Wait<'a> {
     fn leave(&mut self) {
         let Some(ticket) = self.ticket.take() else { return };
         let mut queue = lock(&self.state.queue);
-        // Its waker is dropped after the lock, as that may drop a task with other waits in it.
-        let _waiter = queue.leave(ticket);
-        if let Some(Ok(grant)) = self.state.serve(queue, None, |queue| queue.answers.remove(&ticket)) {
+        let (waiter, answer) = (queue.leave(ticket), queue.answers.remove(&ticket));
+        let wakeups = self.state.serve(&mut queue, None);
+        drop(queue);
+        drop((wakeups, waiter));
+        if let Some(Ok(grant)) = answer {
             self.state.take_back(self.ask, grant.paid);
         }
     }

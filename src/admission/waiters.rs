@@ -11,7 +11,7 @@ use std::task::Waker;
 use super::admit::Terms;
 use super::state::ClassState;
 use crate::clock::Nanos;
-use crate::sync::{MutexGuard, Relaxed, lock};
+use crate::sync::{Relaxed, lock};
 use crate::{Reason, Rejected};
 
 /// Timers fire late, and the tokens that accrued meanwhile are the waiters' even beyond the burst. After a
@@ -102,6 +102,23 @@ impl Queue {
     }
 }
 
+/// Wakes its waiters when it is dropped. A waker may run its task on the spot, and that task may want any
+/// lock, so whoever holds one keeps this until it has let go.
+#[derive(Debug, Default)]
+pub(crate) struct Wakeups(Vec<Waker>);
+
+impl Wakeups {
+    pub(crate) fn append(&mut self, mut more: Self) {
+        self.0.append(&mut more.0);
+    }
+}
+
+impl Drop for Wakeups {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(Waker::wake);
+    }
+}
+
 impl ClassState {
     /// Grants what `ask` can have now, taking no notice of the line.
     pub(super) fn grant(&self, terms: &Terms, ask: Ask) -> Answer {
@@ -150,18 +167,12 @@ impl ClassState {
         Some(self.pinned_until.load(Relaxed)).filter(|&until| until > now).unwrap_or(Nanos::MAX)
     }
 
-    pub(crate) fn serve_waiters(&self) {
-        self.serve(lock(&self.queue), None, |_| ());
+    pub(crate) fn serve_waiters(&self) -> Wakeups {
+        self.serve(&mut lock(&self.queue), None)
     }
 
-    /// Serves the line, runs `then` while it is still locked, and wakes those concerned. The caller with
-    /// the ticket `awake` needs no waking.
-    pub(super) fn serve<T>(
-        &self,
-        mut queue: MutexGuard<'_, Queue>,
-        awake: Option<u64>,
-        then: impl FnOnce(&mut Queue) -> T,
-    ) -> T {
+    /// Serves the line from its front. The caller with the ticket `awake` needs no waking.
+    pub(super) fn serve(&self, queue: &mut Queue, awake: Option<u64>) -> Wakeups {
         let mut to_wake = Vec::new();
         let now = self.gate.now();
         let told = queue.timer.take();
@@ -192,12 +203,8 @@ impl ClassState {
             queue.answers.insert(ticket, answer);
             to_wake.extend(queue.leave(ticket).filter(|_| awake != Some(ticket)).map(|waiter| waiter.waker));
         }
-        let result = then(&mut queue);
         self.waiting.store(queue.line.len() as u32, Relaxed);
-        // A waker may run its task on the spot, and that task may want the lock.
-        drop(queue);
-        to_wake.into_iter().for_each(Waker::wake);
-        result
+        Wakeups(to_wake)
     }
 }
 

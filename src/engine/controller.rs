@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Core;
 use super::registry::handle;
 use crate::Class;
+use crate::admission::waiters::Wakeups;
 use crate::clock::Nanos;
 use crate::control::regulator::{Regulator, TickInput};
 use crate::sync::lock;
@@ -69,8 +70,9 @@ impl Controller {
                 None => _ = registry.retire_if_abandoned(slot),
             }
         }
+        let wakeups = serve_by_priority(with_waiters, self.regulator.signal().ticks);
         drop(registry);
-        serve_by_priority(with_waiters, self.regulator.signal().ticks);
+        drop(wakeups);
 
         let signal = self.regulator.signal();
         lock(&core.status).record(signal.clone(), now);
@@ -104,11 +106,13 @@ impl Controller {
 
 /// Room under the guard goes to whoever is served first, so the most important go first, and those of one
 /// priority take turns.
-pub(super) fn serve_by_priority(mut classes: Vec<Class>, turn: u64) {
+pub(super) fn serve_by_priority(mut classes: Vec<Class>, turn: u64) -> Wakeups {
     let first = crate::admission::samples::scatter(turn, classes.len() as u64);
     classes.rotate_left(first as usize);
     classes.sort_by_cached_key(Class::priority);
-    classes.iter().for_each(|class| class.state.serve_waiters());
+    let mut wakeups = Wakeups::default();
+    classes.iter().for_each(|class| wakeups.append(class.state.serve_waiters()));
+    wakeups
 }
 
 impl Drop for Controller {

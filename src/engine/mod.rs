@@ -24,6 +24,8 @@ use self::registry::Registry;
 use self::sensor::Sensors;
 use self::snapshot::Status;
 use crate::admission::gate::Gate;
+use crate::admission::state::ClassState;
+use crate::admission::waiters::Wakeups;
 use crate::sync::{Mutex, Relaxed, lock};
 use crate::{Class, Error, Law, Priority};
 
@@ -47,10 +49,14 @@ struct Core {
 }
 
 impl Core {
-    /// Runs `action` on every class, outside the registry's lock: it may wake users' tasks.
+    /// Runs `action` on every class, under the registry's lock: it must not wake users' tasks.
     fn for_each_class(&self, action: impl FnMut(Class)) {
-        let classes: Vec<Class> = lock(&self.registry).classes().collect();
-        classes.into_iter().for_each(action);
+        lock(&self.registry).classes().for_each(action);
+    }
+
+    fn change_every_class(&self, change: impl Fn(&ClassState) -> Wakeups) {
+        let mut wakeups = Wakeups::default();
+        self.for_each_class(|class| wakeups.append(change(&class.state)));
     }
 }
 
@@ -87,7 +93,7 @@ impl Engine {
     /// Switches shadow mode for every class. See [`Class::set_shadow`].
     pub fn set_shadow(&self, shadow: bool) {
         self.core.gate.shadow.store(shadow, Relaxed);
-        self.core.for_each_class(|class| class.state.announce_change());
+        self.core.change_every_class(ClassState::announce_change);
     }
 
     /// Changes the latency target, from the next tick on. See [`EngineBuilder::latency_target`].
@@ -103,7 +109,7 @@ impl Engine {
     /// Closes every class, and any that is added later. See [`Class::close`].
     pub fn close(&self) {
         lock(&self.core.registry).closed = true;
-        self.core.for_each_class(|class| class.close());
+        self.core.change_every_class(ClassState::close);
     }
 
     #[cfg(feature = "metrics")]

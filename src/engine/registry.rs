@@ -1,7 +1,8 @@
 //! The engine's classes, by slot and by name.
 //!
 //! The registry holds one reference to each class, so a class whose count is one has no handle or permit
-//! left. New references come only from here, under the lock, so such a class can be removed safely.
+//! left. New references come only from here, under the lock, so such a class can be removed safely. The
+//! engine drops its own handles before it lets the lock go, or a dropped class's name would seem in use.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -66,7 +67,7 @@ impl Registry {
         (0..self.ledgers.len()).for_each(|slot| _ = self.retire_if_abandoned(slot));
     }
 
-    /// The counts of every class that the caller does not hold.
+    /// The counts of every class that is gone by now.
     pub(super) fn retired_counts(&mut self) -> [Counts; 3] {
         self.purge();
         self.retired

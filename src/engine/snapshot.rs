@@ -6,7 +6,7 @@ use super::Engine;
 use crate::admission::counters::Counts;
 use crate::clock::Nanos;
 use crate::sync::{Relaxed, lock};
-use crate::{Class, ClassSnapshot, Signal};
+use crate::{ClassSnapshot, Signal};
 
 /// Ticks have stopped when the next is this many ticks, and this long, overdue.
 const STALLED_TICKS: u32 = 3;
@@ -66,10 +66,11 @@ impl Engine {
     /// The signal and every class. It takes locks and allocates, so keep it off the request path.
     pub fn snapshot(&self) -> Snapshot {
         let mut registry = lock(&self.core.registry);
-        let living: Vec<Class> = registry.classes().collect();
         let retired = registry.retired_counts();
+        // A class that was dropped just now is listed once more, so that its counts are in one or the other.
+        let mut classes: Vec<ClassSnapshot> =
+            registry.ledgers.iter().flatten().map(|ledger| ledger.state.snapshot()).collect();
         drop(registry);
-        let mut classes: Vec<ClassSnapshot> = living.iter().map(Class::snapshot).collect();
         classes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Snapshot { signal: self.signal(), classes, shadow: self.core.gate.shadow.load(Relaxed), retired }
     }
