@@ -14,7 +14,7 @@ use super::rate::Rate;
 use super::seat::BySeat;
 use super::settings::{LiveSettings, Settings};
 use super::waiters::{Queue, Wakeups};
-use crate::sync::{AtomicBool, AtomicF64, AtomicU32, AtomicU64, Mutex, Relaxed, Release};
+use crate::sync::{AtomicBool, AtomicF64, AtomicU32, AtomicU64, Mutex, Relaxed, Release, lock};
 
 #[derive(Debug)]
 pub(crate) struct ClassState {
@@ -147,6 +147,8 @@ impl ClassState {
 
     pub(crate) fn close(&self) -> Wakeups {
         self.closed.store(true, Relaxed);
-        self.announce_change()
+        let mut wakeups = self.announce_change();
+        wakeups.append(lock(&self.queue).release_watchers());
+        wakeups
     }
 }

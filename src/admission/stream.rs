@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_core::Stream;
 
 use super::{Class, OwnedPermit, Reservation};
 use crate::Reason;
+use crate::sync::{Relaxed, lock};
 
 type NextToken = Pin<Box<dyn Future<Output = Option<Reservation>> + Send>>;
 
@@ -17,7 +18,7 @@ pin_project_lite::pin_project! {
     pub struct Paced<S> {
         #[pin]
         stream: S,
-        class: Class,
+        watch: CloseWatch,
         waiting: Option<NextToken>,
         reserved: Option<Reservation>,
     }
@@ -41,7 +42,42 @@ impl Class {
     /// # Ok(()) }
     /// ```
     pub fn pace<S: Stream>(&self, stream: S) -> Paced<S> {
-        Paced { stream, class: self.clone(), waiting: None, reserved: None }
+        Paced {
+            stream,
+            watch: CloseWatch { class: self.clone(), registered: None },
+            waiting: None,
+            reserved: None,
+        }
+    }
+}
+
+/// Hears of a close also while the stream is in no line, but waits for its source.
+struct CloseWatch {
+    class: Class,
+    registered: Option<(u64, Waker)>,
+}
+
+impl CloseWatch {
+    /// If the class is not closed, `waker` is woken when it is.
+    fn is_closed(&mut self, waker: &Waker) -> bool {
+        let state = &self.class.state;
+        if !self.registered.as_ref().is_some_and(|(_, known)| known.will_wake(waker)) {
+            let mut queue = lock(&state.queue);
+            let ticket = self.registered.as_ref().map_or_else(|| queue.new_ticket(), |&(ticket, _)| ticket);
+            // `registered` still holds a clone of the old waker, so no task is dropped under the lock.
+            queue.watchers.insert(ticket, waker.clone());
+            drop(queue);
+            self.registered = Some((ticket, waker.clone()));
+        }
+        state.closed.load(Relaxed)
+    }
+}
+
+impl Drop for CloseWatch {
+    fn drop(&mut self) {
+        if let Some((ticket, _)) = &self.registered {
+            lock(&self.class.state.queue).watchers.remove(ticket);
+        }
     }
 }
 
@@ -61,8 +97,12 @@ impl<S: Stream> Stream for Paced<S> {
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.project();
+        if this.watch.is_closed(context.waker()) {
+            (*this.waiting, *this.reserved) = (None, None);
+            return Poll::Ready(None);
+        }
         if this.reserved.is_none() {
-            let waiting = this.waiting.get_or_insert_with(|| Box::pin(next_token(this.class.clone())));
+            let waiting = this.waiting.get_or_insert_with(|| Box::pin(next_token(this.watch.class.clone())));
             *this.reserved = ready!(waiting.as_mut().poll(context));
             *this.waiting = None;
             if this.reserved.is_none() {
@@ -81,6 +121,6 @@ impl<S: Stream> Stream for Paced<S> {
 
 impl<S> fmt::Debug for Paced<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Paced").field("class", &self.class).finish_non_exhaustive()
+        f.debug_struct("Paced").field("class", &self.watch.class).finish_non_exhaustive()
     }
 }

@@ -69,6 +69,8 @@ pub(super) struct Queue {
     pub(super) line: BTreeMap<u64, Waiter>,
     /// Answers not yet collected.
     pub(super) answers: BTreeMap<u64, Answer>,
+    /// Those who are not in line, but must hear when the class closes.
+    pub(super) watchers: BTreeMap<u64, Waker>,
     next_ticket: u64,
     /// The tokens that the whole line needs.
     pub(super) owed: u64,
@@ -79,11 +81,20 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn join(&mut self, waiter: Waiter) -> u64 {
+    pub(super) fn new_ticket(&mut self) -> u64 {
         self.next_ticket += 1;
-        self.owed += u64::from(waiter.ask.least());
-        self.line.insert(self.next_ticket, waiter);
         self.next_ticket
+    }
+
+    pub(super) fn join(&mut self, waiter: Waiter) -> u64 {
+        let ticket = self.new_ticket();
+        self.owed += u64::from(waiter.ask.least());
+        self.line.insert(ticket, waiter);
+        ticket
+    }
+
+    pub(super) fn release_watchers(&mut self) -> Wakeups {
+        Wakeups(std::mem::take(&mut self.watchers).into_values().collect())
     }
 
     pub(super) fn leave(&mut self, ticket: u64) -> Option<Waiter> {
