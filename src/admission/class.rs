@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::settings::validate_rate;
+use super::settings::{MIN_RATE, is_valid_rate};
 use super::state::ClassState;
 use super::{ClassChange, ClassSnapshot, Permit};
 use crate::clock::{Nanos, nanos};
@@ -94,9 +94,8 @@ impl Class {
     /// # Errors
     /// If the rate is negative or not finite, or the expiry is zero.
     pub fn override_rate(&self, rate: f64, expiry: Option<Duration>) -> Result<(), Error> {
-        if rate != 0.0 {
-            validate_rate("rate", rate)?;
-        }
+        let accepted = format_args!("0, or a finite number of tokens a second, {MIN_RATE} or more");
+        Error::unless(rate == 0.0 || is_valid_rate(rate), "rate", rate, accepted)?;
         expiry.map_or(Ok(()), |expiry| Error::unless_nonzero("expiry", expiry))?;
         self.state.pin(rate.abs(), expiry.map_or(Nanos::MAX, nanos));
         Ok(())

@@ -8,7 +8,7 @@ use crate::{Class, Error, Priority};
 const DEFAULT_FLOOR: f64 = 0.1;
 
 /// One token in 12 days. A bucket must be able to hold the time that several take.
-const MIN_RATE: f64 = 1e-6;
+pub(super) const MIN_RATE: f64 = 1e-6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Coefficients {
@@ -31,9 +31,13 @@ impl Coefficients {
     }
 }
 
+pub(super) fn is_valid_rate(rate: f64) -> bool {
+    rate.is_finite() && rate >= MIN_RATE
+}
+
 pub(crate) fn validate_rate(setting: &'static str, rate: f64) -> Result<(), Error> {
     let accepted = format_args!("a finite number of tokens a second, {MIN_RATE} or more");
-    Error::unless(rate.is_finite() && rate >= MIN_RATE, setting, rate, accepted)
+    Error::unless(is_valid_rate(rate), setting, rate, accepted)
 }
 
 #[derive(Clone, Copy, Debug)]
