@@ -1,20 +1,24 @@
 //! The one switch between the real primitives and loom's, so that the models check production code.
+//!
+//! `Counted` is an `Arc` whose count the engine reads, which makes that count a shared word like any other.
 
 #[cfg(tidegate_loom)]
 pub(crate) use loom::sync::{
-    Mutex, MutexGuard,
+    Arc as Counted, Mutex, MutexGuard,
     atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicU64 as AtomicWord, fence},
 };
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 #[cfg(not(tidegate_loom))]
 pub(crate) use std::sync::{
-    Mutex, MutexGuard,
+    Arc as Counted, Mutex, MutexGuard,
     atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, fence},
 };
 
 /// Words that no model explores: a `static` cannot hold one of loom's, and time is a model's input.
 pub(crate) mod unmodelled {
-    pub(crate) use std::sync::atomic::{AtomicU64, AtomicUsize};
+    pub(crate) use std::sync::atomic::AtomicU64;
+    #[cfg(not(tidegate_loom))]
+    pub(crate) use std::sync::atomic::AtomicUsize;
 }
 
 /// A word with several fields packed in it.

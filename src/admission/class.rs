@@ -1,14 +1,13 @@
 //! The handle that users admit work through.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::settings::{MIN_RATE, is_valid_rate};
 use super::state::ClassState;
 use super::{ClassChange, ClassSnapshot, Permit};
 use crate::clock::{Nanos, nanos};
-use crate::sync::Relaxed;
+use crate::sync::{Counted, Relaxed};
 use crate::{Error, Priority, Rejected};
 
 /// One kind of traffic, with a rate of its own. Clones share that rate.
@@ -17,7 +16,7 @@ use crate::{Error, Priority, Rejected};
 /// dropped. Then its name is free again.
 #[derive(Clone)]
 pub struct Class {
-    pub(crate) state: Arc<ClassState>,
+    pub(crate) state: Counted<ClassState>,
 }
 
 impl Class {

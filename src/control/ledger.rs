@@ -1,21 +1,19 @@
 //! The congestion thread's record of each class.
 
-use std::sync::Arc;
-
 use super::adaptive::Memory;
 use super::window::{ClassWindow, Traffic};
 use crate::Reason;
 use crate::admission::counters::{Count, Counts, Outcome};
 use crate::admission::growth::Stamp;
 use crate::admission::state::ClassState;
-use crate::sync::{Acquire, fence};
+use crate::sync::{Acquire, Counted, fence};
 
 /// A class sleeps after this many ticks without a request, and then costs one load a tick.
 const TICKS_TO_SLEEP: u8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Ledger {
-    pub(crate) state: Arc<ClassState>,
+    pub(crate) state: Counted<ClassState>,
     last_asked: Stamp,
     quiet_ticks: u8,
     /// Apart, so that a pass over sleeping classes stays within few cache lines.
@@ -29,13 +27,13 @@ pub(super) struct Books {
 }
 
 impl Ledger {
-    pub(crate) fn new(state: Arc<ClassState>) -> Self {
+    pub(crate) fn new(state: Counted<ClassState>) -> Self {
         Self { last_asked: state.last_asked(), state, quiet_ticks: 0, books: Box::default() }
     }
 
     /// Whether no handle or permit of the class is left.
     pub(crate) fn is_abandoned(&self) -> bool {
-        let abandoned = Arc::strong_count(&self.state) == 1;
+        let abandoned = Counted::strong_count(&self.state) == 1;
         // Pairs with the release in the last handle's drop, so that its final counts are seen.
         fence(Acquire);
         abandoned

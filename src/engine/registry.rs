@@ -10,6 +10,7 @@ use std::sync::Arc;
 use crate::admission::counters::Counts;
 use crate::admission::state::ClassState;
 use crate::control::ledger::Ledger;
+use crate::sync::Counted;
 use crate::{Class, Engine, Error};
 
 #[derive(Debug, Default)]
@@ -54,12 +55,12 @@ impl Registry {
             self.ledgers.len() as u32 - 1
         });
         self.classes_ever += 1;
-        let state = Arc::new(make((slot, self.classes_ever)));
+        let state = Counted::new(make((slot, self.classes_ever)));
         if self.closed {
             state.close();
         }
         self.slots.insert(Arc::clone(name), slot);
-        self.ledgers[slot as usize] = Some(Ledger::new(Arc::clone(&state)));
+        self.ledgers[slot as usize] = Some(Ledger::new(Counted::clone(&state)));
         Ok(Class { state })
     }
 
@@ -103,5 +104,5 @@ impl Registry {
 }
 
 pub(super) fn handle(ledger: &Ledger) -> Class {
-    Class { state: Arc::clone(&ledger.state) }
+    Class { state: Counted::clone(&ledger.state) }
 }
