@@ -30,6 +30,13 @@ pub(super) struct Terms {
     pub(super) limit: i64,
 }
 
+impl Terms {
+    #[inline]
+    fn largest_lease(&self) -> u32 {
+        (self.rate * (LEASE_TIME as f64 / NANOS_PER_SECOND)) as u32
+    }
+}
+
 impl ClassState {
     #[inline]
     pub(super) fn admit_one(&self) -> Result<Timing, Rejected> {
@@ -81,7 +88,8 @@ impl ClassState {
         });
         let terms = self.terms(self.gate.steady(reading), cost)?;
         if unspent > 0 {
-            self.bucket.give_back(terms.now, terms.pace, unspent);
+            // A lease from before a cut is worth no more than one at today's rate.
+            self.bucket.give_back(terms.now, terms.pace, unspent.min(terms.largest_lease()));
         }
         self.yield_to_waiters(&terms, cost)?;
         let Some(lane) = lane.filter(|_| cost == 1) else {
@@ -111,7 +119,7 @@ impl ClassState {
 
     #[inline]
     fn lease_size(&self, lane: &Lane, terms: &Terms) -> u32 {
-        let by_rate = (terms.rate * (LEASE_TIME as f64 / NANOS_PER_SECOND)) as u32;
+        let by_rate = terms.largest_lease();
         if !self.leases || by_rate < 2 {
             return 1;
         }
