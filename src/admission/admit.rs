@@ -154,15 +154,8 @@ impl ClassState {
             }
         };
         let burst = self.burst_at(rate);
-        let burst = if cost > burst { self.stretch_burst(cost) } else { burst };
+        let burst = if cost > burst { self.stretch_burst(now, rate, cost) } else { burst };
         Ok(Terms { now, rate, burst, pace: Pace::new(rate, burst), limit })
-    }
-
-    /// Lets the bucket fill to `cost`, so that cheaper requests do not keep resetting it to the burst.
-    #[cold]
-    fn stretch_burst(&self, cost: u32) -> u32 {
-        self.large_cost.store(cost, Relaxed);
-        cost
     }
 
     #[cold]

@@ -16,6 +16,9 @@ use crate::{Class, Error};
 /// Two tokens, so that a caller who is a little late for one does not lose the next.
 pub(super) const PROMISED_BURST: u32 = 2;
 
+/// How long a burst stays stretched for a costly request that does not come back: a patient client's retry.
+const STRETCH_TIME: Nanos = 60_000_000_000;
+
 /// A burst that is not set holds 50 ms of the rate, which rides out a late timer or a paused thread, and
 /// two tokens more for random arrivals at low rates.
 #[inline]
@@ -44,7 +47,24 @@ impl ClassState {
 
     #[inline]
     pub(super) fn burst_at(&self, rate: f64) -> u32 {
-        self.live.burst().unwrap_or_else(|| default_burst(rate).max(self.large_cost.load(Relaxed)))
+        self.live.burst().unwrap_or_else(|| default_burst(rate).saturating_add(self.large_cost.load(Relaxed)))
+    }
+
+    /// Lets the bucket save up `cost` on top of its burst, which cheaper requests keep drawing on.
+    #[cold]
+    pub(super) fn stretch_burst(&self, now: Nanos, rate: f64, cost: u32) -> u32 {
+        self.stretched_at.store(now, Relaxed);
+        self.large_cost.store(cost, Relaxed);
+        default_burst(rate).saturating_add(cost)
+    }
+
+    /// Ends a stretch that nobody has claimed. The savings stay in the bucket's word until a cheaper request
+    /// or a change of rate cuts them off, so a costly request that comes back now still finds them.
+    fn relax_burst(&self, now: Nanos) {
+        let lapsed = || now.saturating_sub(self.stretched_at.load(Relaxed)) > STRETCH_TIME;
+        if self.large_cost.load(Relaxed) > 0 && self.waiters() == 0 && lapsed() {
+            self.large_cost.store(0, Relaxed);
+        }
     }
 
     #[inline]
@@ -73,6 +93,7 @@ impl ClassState {
         };
         let step = self.rate.grow(seen, growth.stamp(), |rate| self.live.bound(rate + increase));
         self.follow(now, step);
+        self.relax_burst(now);
     }
 
     /// Multiplies the lower of the rate and `from` by the class's factor.

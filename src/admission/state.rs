@@ -29,8 +29,9 @@ pub(crate) struct ClassState {
     pub(super) bucket: CachePadded<Bucket>,
     /// Fills at the user's floor, and pays for requests that go past a shut guard.
     pub(super) promised: Bucket,
-    /// The last cost that was too large for a burst that follows the rate. The burst stretches to it.
+    /// The last cost that was too large for a burst that follows the rate. The burst stretches by it.
     pub(super) large_cost: AtomicU32,
+    pub(super) stretched_at: AtomicU64,
 
     /// Leases and remembered refusals hold only while this stands.
     pub(super) epoch: AtomicU32,
@@ -84,6 +85,7 @@ impl ClassState {
             bucket: CachePadded::new(Bucket::full(now, Pace::new(rate, burst))),
             promised: Bucket::full(now, Pace::new(settings.floor(), PROMISED_BURST)),
             large_cost: AtomicU32::new(0),
+            stretched_at: AtomicU64::new(0),
             epoch: AtomicU32::new(0),
             lanes: BySeat::new(),
             leases: settings.leases,
