@@ -52,8 +52,6 @@ impl Reservation {
             self.left.waived = self.left.waived.checked_sub(1)?;
             state.counters.add(Count::WouldReject, 1);
         }
-        // The congestion thread may have stopped watching a class that sat on its reservation.
-        state.refill(state.gate.now());
         state.gate.guard.add(1);
         Some(OwnedPermit::new(self.class.clone(), state.start_now(1)))
     }

@@ -138,7 +138,10 @@ impl ClassState {
 
     /// Starts the clock of granted work, so that the time it waited is no latency.
     pub(super) fn start_now(&self, cost: u32) -> Timing {
-        self.start(self.gate.clock.now(), self.lanes.mine(), cost)
+        let reading = self.gate.clock.now();
+        // The congestion thread may have stopped watching a class whose grant lay uncollected.
+        self.refill(self.gate.steady(reading));
+        self.start(reading, self.lanes.mine(), cost)
     }
 }
 
