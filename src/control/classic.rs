@@ -39,12 +39,14 @@ impl Classic {
     pub(super) fn decide(&mut self, window: &Window<'_>) -> Decision {
         let slow = self.is_slow(window);
         let outcomes = window.total.succeeded + window.total.overloaded;
+        // Successes whose samples were lost are no sign of health.
+        let unmeasured = outcomes == 0.0 || window.latencies.percentile(self.percentile).is_none();
         let (verdict, cause) = match &window.outside {
             Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
             _ if window.total.overloaded > TOLERATED_ERRORS * outcomes => (Verdict::Cut, Cause::Errors),
             _ if slow => (Verdict::Cut, Cause::Latency),
             Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
-            Outside::Clear if outcomes == 0.0 => (Verdict::Hold, Cause::Idle),
+            Outside::Clear if unmeasured => (Verdict::Hold, Cause::Idle),
             Outside::Clear => (Verdict::Grow, Cause::Clear),
         };
         Decision {
