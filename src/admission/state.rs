@@ -14,7 +14,7 @@ use super::rate::Rate;
 use super::seat::BySeat;
 use super::settings::{LiveSettings, Settings};
 use super::waiters::{Queue, Wakeups};
-use crate::sync::{AtomicBool, AtomicF64, AtomicU32, AtomicU64, Mutex, Relaxed, Release, lock};
+use crate::sync::{AtomicBool, AtomicF64, AtomicU32, AtomicU64, Mutex, Relaxed, Release};
 
 #[derive(Debug)]
 pub(crate) struct ClassState {
@@ -56,7 +56,8 @@ pub(crate) struct ClassState {
     pub(crate) increase_unit: AtomicF64,
     pub(crate) greedy: AtomicBool,
 
-    pub(super) queue: Mutex<Queue>,
+    /// There only while somebody waits, which keeps an idle class small.
+    pub(super) queue: Mutex<Option<Box<Queue>>>,
     /// The queue's length, for paths that must not lock.
     pub(super) waiting: AtomicU32,
     /// Whether the guard has held the queue back since the last tick.
@@ -100,7 +101,7 @@ impl ClassState {
             closed: AtomicBool::new(false),
             increase_unit: AtomicF64::new(1.0),
             greedy: AtomicBool::new(false),
-            queue: Mutex::new(Queue::default()),
+            queue: Mutex::new(None),
             waiting: AtomicU32::new(0),
             guarded_wait: AtomicBool::new(false),
             gate,
@@ -150,7 +151,7 @@ impl ClassState {
     pub(crate) fn close(&self) -> Wakeups {
         self.closed.store(true, Relaxed);
         let mut wakeups = self.announce_change();
-        wakeups.append(lock(&self.queue).release_watchers());
+        wakeups.append(self.with_queue(Queue::release_watchers));
         wakeups
     }
 }

@@ -8,7 +8,7 @@ use futures_core::Stream;
 
 use super::{Class, OwnedPermit, Reservation};
 use crate::Reason;
-use crate::sync::{Relaxed, lock};
+use crate::sync::Relaxed;
 
 type NextToken = Pin<Box<dyn Future<Output = Option<Reservation>> + Send>>;
 
@@ -62,11 +62,11 @@ impl CloseWatch {
     fn is_closed(&mut self, waker: &Waker) -> bool {
         let state = &self.class.state;
         if !self.registered.as_ref().is_some_and(|(_, known)| known.will_wake(waker)) {
-            let mut queue = lock(&state.queue);
-            let ticket = self.registered.as_ref().map_or_else(|| queue.new_ticket(), |&(ticket, _)| ticket);
-            // `registered` still holds a clone of the old waker, so no task is dropped under the lock.
-            queue.watchers.insert(ticket, waker.clone());
-            drop(queue);
+            let (ticket, _old_waker) = state.with_queue(|queue| {
+                let ticket =
+                    self.registered.as_ref().map_or_else(|| queue.new_ticket(), |&(ticket, _)| ticket);
+                (ticket, queue.watchers.insert(ticket, waker.clone()))
+            });
             self.registered = Some((ticket, waker.clone()));
         }
         state.closed.load(Relaxed)
@@ -76,7 +76,7 @@ impl CloseWatch {
 impl Drop for CloseWatch {
     fn drop(&mut self) {
         if let Some((ticket, _)) = &self.registered {
-            lock(&self.class.state.queue).watchers.remove(ticket);
+            self.class.state.with_queue(|queue| queue.watchers.remove(ticket));
         }
     }
 }

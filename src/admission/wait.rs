@@ -9,13 +9,21 @@ use super::state::ClassState;
 use super::waiters::{Answer, Ask, Queue, Waiter, is_worth_waiting};
 use super::{Class, Permit};
 use crate::clock::{Alarm, Nanos, nanos};
-use crate::sync::{Relaxed, lock};
+use crate::sync::Relaxed;
 use crate::{Reason, Rejected};
 
 pub(super) enum Progress {
     Answered(Answer),
     /// Poll again when woken, or after this long in real time.
     Pending(Option<Duration>),
+}
+
+/// What a waiter saw under the line's lock.
+struct Look {
+    now: Nanos,
+    ticket: u64,
+    answer: Option<Answer>,
+    timer: Option<(u64, Nanos)>,
 }
 
 /// Dropping it leaves the line, and returns whatever was granted but not collected.
@@ -44,19 +52,19 @@ impl<'a> Wait<'a> {
                 }
             }
         }
-        let mut queue = lock(&state.queue);
-        let now = state.gate.now();
-        let ticket = match self.ticket.map_or_else(|| self.join(&mut queue, now, waker), Ok) {
-            Ok(ticket) => *self.ticket.insert(ticket),
+        let looked = state.with_queue(|queue| {
+            let now = state.gate.now();
+            let ticket = self.ticket.map_or_else(|| self.join(queue, now, waker), Ok)?;
+            let moved = queue.line.get_mut(&ticket).filter(|waiter| !waiter.waker.will_wake(waker));
+            let old_waker = moved.map(|waiter| mem::replace(&mut waiter.waker, waker.clone()));
+            let wakers = (state.serve(queue, Some(ticket)), old_waker);
+            Ok((Look { now, ticket, answer: queue.answers.remove(&ticket), timer: queue.timer }, wakers))
+        });
+        let Look { now, ticket, answer, timer } = match looked.map(|(look, _wakers)| look) {
+            Ok(look) => look,
             Err(rejected) => return Progress::Answered(state.refuse(self.ask, rejected)),
         };
-        let moved = queue.line.get_mut(&ticket).filter(|waiter| !waiter.waker.will_wake(waker));
-        let old_waker = moved.map(|waiter| mem::replace(&mut waiter.waker, waker.clone()));
-        let wakeups = state.serve(&mut queue, Some(ticket));
-        let (answer, timer) = (queue.answers.remove(&ticket), queue.timer);
-        // Wakers go after the lock, as dropping one may drop a task with other waits in it.
-        drop(queue);
-        drop((wakeups, old_waker));
+        self.ticket = Some(ticket);
         if let Some(answer) = answer {
             self.ticket = None;
             return Progress::Answered(answer);
@@ -111,11 +119,9 @@ impl<'a> Wait<'a> {
 
     fn leave(&mut self) {
         let Some(ticket) = self.ticket.take() else { return };
-        let mut queue = lock(&self.state.queue);
-        let (waiter, answer) = (queue.leave(ticket), queue.answers.remove(&ticket));
-        let wakeups = self.state.serve(&mut queue, None);
-        drop(queue);
-        drop((wakeups, waiter));
+        let (_waiter, answer, _wakeups) = self.state.with_queue(|queue| {
+            (queue.leave(ticket), queue.answers.remove(&ticket), self.state.serve(queue, None))
+        });
         if let Some(Ok(grant)) = answer {
             self.state.take_back(self.ask, grant.paid);
         }

@@ -178,8 +178,17 @@ impl ClassState {
         Some(self.pinned_until.load(Relaxed)).filter(|&until| until > now).unwrap_or(Nanos::MAX)
     }
 
+    /// Runs `action` under the lock. Wakers go out in its result, as even dropping one may drop a task with
+    /// other waits in it.
+    pub(super) fn with_queue<T>(&self, action: impl FnOnce(&mut Queue) -> T) -> T {
+        let mut queue = lock(&self.queue);
+        let result = action(queue.get_or_insert_default());
+        queue.take_if(|queue| queue.line.is_empty() && queue.answers.is_empty() && queue.watchers.is_empty());
+        result
+    }
+
     pub(crate) fn serve_waiters(&self) -> Wakeups {
-        self.serve(&mut lock(&self.queue), None)
+        self.with_queue(|queue| self.serve(queue, None))
     }
 
     /// Serves the line from its front. The caller with the ticket `awake` needs no waking.
