@@ -58,7 +58,7 @@ impl<'a> ClassBuilder<'a> {
     /// Sets how many tokens the bucket holds, which is also the largest cost. The bucket starts full.
     ///
     /// Otherwise it holds two tokens plus 50 ms of the rate, a million at most. A larger cost adds to that
-    /// until it is admitted, or for a minute if its caller neither waits nor asks again. No bucket holds more
+    /// until it is admitted, or for a minute unless its caller waits in line. No bucket holds more
     /// than nine years of its rate.
     pub fn burst(mut self, tokens: u32) -> Self {
         self.settings.burst = Some(tokens);
