@@ -6,7 +6,7 @@
 use crossbeam_utils::CachePadded;
 
 use super::growth::Stamp;
-use crate::sync::{AtomicWord, Relaxed};
+use crate::sync::{Acquire, AtomicWord, Relaxed, Release};
 
 /// The stamp replaces the low bits of the `f64`, which leaves the rate eleven digits.
 const STAMP_MASK: u64 = Stamp::MAX as u64;
@@ -35,7 +35,7 @@ impl Rate {
     /// The rate, and the last tick in which the class was asked for a token.
     #[inline]
     pub(crate) fn load(&self) -> (f64, Stamp) {
-        unpack(self.0.load(Relaxed))
+        unpack(self.0.load(Acquire))
     }
 
     /// Moves the word from the tick `seen` to `stamp`. Of the threads that race to, one succeeds.
@@ -56,7 +56,8 @@ impl Rate {
             if next == word {
                 return None;
             }
-            match self.0.compare_exchange_weak(word, next, Relaxed, Relaxed) {
+            // Whoever sees this stamp then sees the growth word that it came from, or a later one.
+            match self.0.compare_exchange_weak(word, next, Release, Relaxed) {
                 Ok(_) => return Some((before, unpack(next).0)),
                 Err(current) => word = current,
             }
