@@ -150,3 +150,47 @@ impl Bucket {
         pace.credit(self.empty_at.load(Relaxed), now).max(0) as f64 / pace.per_token
     }
 }
+
+#[cfg(all(test, not(tidegate_loom)))]
+mod tests {
+    use super::*;
+
+    const SECOND: Nanos = 1_000_000_000;
+
+    #[test]
+    fn a_full_bucket_pays_for_its_burst_however_it_is_split() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let burst = random.u32(1..500);
+            let (now, pace) = (random.u64(..), Pace::new(10_f64.powf(random.f64() * 10.0 - 3.0), burst));
+            let (bucket, mut taken) = (Bucket::full(now, pace), 0);
+            while let Ok(tokens) = bucket.take(now, pace, 1, random.u32(1..50)) {
+                taken += tokens;
+            }
+            assert_eq!(taken, burst, "{pace:?}");
+        }
+    }
+
+    #[test]
+    fn tokens_accrue_across_the_wrap_of_the_word() {
+        let (start, pace) = (u64::MAX / UNITS_PER_NANO - SECOND, Pace::new(10.0, 100));
+        let bucket = Bucket::full(start, pace);
+        bucket.empty(start);
+        assert_eq!(bucket.take(start + 2 * SECOND, pace, 1, 100), Ok(20));
+    }
+
+    #[test]
+    fn a_change_with_a_stale_reading_sells_no_time_twice() {
+        let pace = Pace::new(10.0, 10);
+        let changes: [fn(&Bucket, Pace); 2] =
+            [|bucket, pace| bucket.convert(0, pace, pace), |bucket, _| bucket.empty(0)];
+        for change in changes {
+            let bucket = Bucket::full(0, pace);
+            assert_eq!(bucket.take(SECOND, pace, 10, 10), Ok(10));
+            // As a thread sees it that read `latest` just before that take.
+            bucket.latest.store(0, Relaxed);
+            change(&bucket, pace);
+            assert_eq!(bucket.tokens(SECOND, pace), 0.0);
+        }
+    }
+}

@@ -15,7 +15,7 @@ pub(crate) mod growth;
 pub(crate) mod guard;
 mod lease;
 #[cfg(all(test, tidegate_loom))]
-mod models;
+pub(crate) mod models;
 mod pacing;
 mod permit;
 mod rate;
@@ -27,6 +27,8 @@ mod snapshot;
 pub(crate) mod state;
 #[cfg(feature = "tokio")]
 mod stream;
+#[cfg(all(test, not(tidegate_loom)))]
+mod tests;
 mod wait;
 pub(crate) mod waiters;
 #[cfg(feature = "tokio")]

@@ -64,3 +64,28 @@ impl Rate {
         }
     }
 }
+
+#[cfg(all(test, not(tidegate_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_word_keeps_the_stamp_and_eleven_digits_of_the_rate() {
+        for rate in [1e-6, 0.1, 25.0 / 3.0, 2.0 - f64::EPSILON, 1e10] {
+            for stamp in [0, 1, Stamp::MAX] {
+                let (read, read_stamp) = unpack(pack(rate, stamp));
+                assert!((read / rate - 1.0).abs() < 1e-11, "{rate} became {read}");
+                assert_eq!((read_stamp, unpack(pack(read, 0)).0), (stamp, read));
+            }
+        }
+    }
+
+    #[test]
+    fn a_tick_s_increase_is_spent_once_also_across_a_cut_and_a_wrap() {
+        let rate = Rate::new(100.0, Stamp::MAX);
+        assert_eq!(rate.grow(Stamp::MAX, 0, |rate| rate + 10.0), Some((100.0, 110.0)));
+        assert_eq!(rate.change(|rate| rate / 2.0), Some((110.0, 55.0)));
+        assert_eq!(rate.grow(Stamp::MAX, 0, |rate| rate + 10.0), None);
+        assert_eq!(rate.load(), (55.0, 0));
+    }
+}

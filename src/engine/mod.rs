@@ -5,6 +5,8 @@ mod class_builder;
 mod controller;
 #[cfg(feature = "tracing")]
 mod events;
+#[cfg(all(test, tidegate_loom))]
+mod models;
 mod registry;
 mod sensor;
 mod snapshot;

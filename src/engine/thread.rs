@@ -28,3 +28,25 @@ fn run(mut controller: Controller) {
         }
     }
 }
+
+#[cfg(all(test, not(tidegate_loom)))]
+mod tests {
+    use super::*;
+    use crate::{Engine, Priority};
+
+    #[test]
+    fn the_thread_ends_with_the_last_class_and_not_before() {
+        let (engine, controller) = Engine::builder().tick(Duration::from_secs(3600)).build_manual().unwrap();
+        let class = engine.class("last", Priority::Bulk).unwrap();
+        let _sensor = engine.sensor("depth", Duration::from_secs(1)).unwrap();
+        drop(engine);
+        let (ended, heard) = std::sync::mpsc::channel();
+        thread::spawn(move || {
+            run(controller);
+            ended.send(())
+        });
+        assert!(heard.recv_timeout(Duration::from_millis(100)).is_err());
+        drop(class);
+        heard.recv_timeout(Duration::from_secs(60)).unwrap();
+    }
+}
