@@ -102,6 +102,7 @@ impl Tally {
         Self { window, counts: Counts::default(), latency, wait, useful_seconds: 0.0 }
     }
 
+    #[inline]
     pub fn record(&mut self, ended: &Ended) {
         if self.window.contains(&ended.request.arrived) {
             self.counts.count(ended.outcome);

@@ -20,6 +20,20 @@ impl Segment {
     fn requests_after(&self, time: f64) -> f64 {
         (self.rate_at(time) + self.rate_at(self.end)) / 2.0 * (self.end - time)
     }
+
+    /// When `requests` more have arrived since `time`, if that is within the segment.
+    #[inline]
+    fn time_after(&self, time: f64, requests: f64) -> Option<f64> {
+        // Nearly every arrival takes this way, which saves a square root.
+        if self.slope == 0.0 {
+            return Some(time + requests / self.start_rate).filter(|then| *then < self.end);
+        }
+        (requests < self.requests_after(time)).then(|| {
+            let rate = self.rate_at(time);
+            let rate_then = (rate * rate + 2.0 * self.slope * requests).max(0.0).sqrt();
+            (time + 2.0 * requests / (rate + rate_then)).min(self.end)
+        })
+    }
 }
 
 /// Lays the pulses end to end, so that the gaps between them cost nothing however many there are.
@@ -91,19 +105,17 @@ impl Curve {
 
     /// Moves on until the area under the curve is `requests`, and returns the time in seconds.
     /// Exponential draws of mean 1 make this a Poisson process.
+    #[inline]
     pub fn advance(&mut self, mut requests: f64) -> Option<f64> {
         loop {
             let segment = self.segments.get(self.segment)?;
-            let left = segment.requests_after(self.time);
-            if requests < left {
-                let rate = segment.rate_at(self.time);
-                let rate_then = (rate * rate + 2.0 * segment.slope * requests).max(0.0).sqrt();
-                self.time = (self.time + 2.0 * requests / (rate + rate_then)).min(segment.end);
-                return Some(self.gaps.map_or(self.time, |Gaps { first, lasts, every }| {
-                    first + self.time + (self.time / lasts).floor() * (every - lasts)
+            if let Some(time) = segment.time_after(self.time, requests) {
+                self.time = time;
+                return Some(self.gaps.map_or(time, |Gaps { first, lasts, every }| {
+                    first + time + (time / lasts).floor() * (every - lasts)
                 }));
             }
-            requests -= left;
+            requests = (requests - segment.requests_after(self.time)).max(0.0);
             self.time = segment.end;
             self.segment += 1;
         }

@@ -21,6 +21,9 @@ use super::setup::Setup;
 /// Named, where `SmallRng` may change with the platform or the release.
 pub type Random = Xoshiro256PlusPlus;
 
+/// Arrivals drawn at once. In a loop of their own the processor overlaps their arithmetic.
+const BATCH: usize = 256;
+
 /// What a caller wants done. It may take several attempts.
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -50,6 +53,7 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
+    #[inline]
     fn advance(&mut self, setup: &Setup<'_>) -> Result<Option<Nanos>> {
         let time = match &mut self.times {
             Times::Poisson(curve) => curve.advance(self.random.sample(Exp1)).map(nanos),
@@ -67,11 +71,14 @@ pub struct Arrivals<'a> {
     sources: Vec<Source<'a>>,
     /// The next time of each source that has one.
     upcoming: BinaryHeap<Reverse<(Nanos, usize)>>,
+    /// The next arrivals, last first. Empty only at the end.
+    batch: Vec<Request>,
 }
 
 impl<'a> Arrivals<'a> {
     pub fn new(setup: &'a Setup<'a>, seeds: &mut Random) -> Result<Self> {
-        let mut arrivals = Self { setup, sources: Vec::new(), upcoming: BinaryHeap::new() };
+        let mut arrivals =
+            Self { setup, sources: Vec::new(), upcoming: BinaryHeap::new(), batch: Vec::new() };
         for (index, group) in setup.groups.iter().enumerate() {
             let skew = group.traffic.skew.map_or(0.0, |skew| skew.0);
             let weights = (1..=group.classes.len()).map(|rank| (rank as f64).powf(-skew));
@@ -88,14 +95,36 @@ impl<'a> Arrivals<'a> {
                 }
             }
         }
+        arrivals.refill()?;
         Ok(arrivals)
     }
 
+    #[inline]
     pub fn next_time(&self) -> Nanos {
-        self.upcoming.peek().map_or(Nanos::MAX, |next| next.0.0)
+        self.batch.last().map_or(Nanos::MAX, |next| next.arrived)
     }
 
+    #[inline]
     pub fn pop(&mut self) -> Result<Option<Request>> {
+        let request = self.batch.pop();
+        if self.batch.is_empty() {
+            self.refill()?;
+        }
+        Ok(request)
+    }
+
+    fn refill(&mut self) -> Result<()> {
+        while self.batch.len() < BATCH
+            && let Some(request) = self.draw()?
+        {
+            self.batch.push(request);
+        }
+        self.batch.reverse();
+        Ok(())
+    }
+
+    #[inline]
+    fn draw(&mut self) -> Result<Option<Request>> {
         let Some(mut next) = self.upcoming.peek_mut() else { return Ok(None) };
         let Reverse((arrived, index)) = *next;
         let source = &mut self.sources[index];
