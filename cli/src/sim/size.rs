@@ -1,9 +1,10 @@
 //! How much work and memory a scenario needs, estimated before it runs.
 
 use anyhow::{Result, ensure};
+use tidegate::Class;
 
 use super::limiter::Limiter;
-use super::scenario::values::{MILLISECOND, Nanos, seconds};
+use super::scenario::values::{MILLISECOND, Nanos, Time, seconds};
 use super::setup::{Group, Setup};
 use super::world::WAKE_INTERVAL;
 
@@ -13,8 +14,12 @@ const MAX_ATTEMPTS: f64 = 1e9;
 const MAX_CLOCK_STEPS: f64 = 1e8;
 /// Visiting this many classes costs about as much as the rest of a tick.
 const CLASSES_PER_STEP: f64 = 100.0;
-/// A waiter takes some 400 bytes.
-pub const MAX_OPEN_REQUESTS: f64 = 5e6;
+/// At some 80 bytes each.
+const MAX_OPEN_REQUESTS: f64 = 5e6;
+/// Of those, at some 500 bytes each.
+const MAX_WAITING: f64 = 1e6;
+/// Random arrivals may run a little past their estimate.
+const CHANCE: f64 = 1.1;
 /// Over all runs, at up to 200 bytes each.
 const MAX_SERIES_ROWS: f64 = 1e6;
 /// The default law never ticks faster.
@@ -41,6 +46,18 @@ pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, shar
     let remedy = "lower the rates, `deadline`, `wait` or `backoff`";
     within(open.sum(), MAX_OPEN_REQUESTS, "requests open at once (peak rate x longest life)", remedy)?;
 
+    let waiting = setup.groups.iter().map(|group| {
+        let places = Class::MAX_WAITERS * group.classes.len() * setup.replicas;
+        let asks = peak_rate(setup, group) * f64::from(group.retries + 1) * seconds(group.wait);
+        requests(group).min(asks).min(places as f64)
+    });
+    within(
+        waiting.sum(),
+        MAX_WAITING,
+        "callers waiting at once (peak rate x wait)",
+        "lower the rates or `wait`",
+    )?;
+
     let points = interval.map_or(0.0, |interval| setup.duration.div_ceil(interval) as f64);
     let rows = points * (setup.groups.len() * limiters.len()) as f64;
     within(rows, MAX_SERIES_ROWS, "rows of time series", "raise --interval")?;
@@ -50,6 +67,18 @@ pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, shar
         let steps = clock_steps(setup, tick(setup, limiter)?, points);
         within(steps, MAX_CLOCK_STEPS, "clock steps (ticks, stalls and wake-ups)", remedy)
     })
+}
+
+/// For use during a run, since the estimate before it cannot see a burst in a trace.
+pub fn check_running(now: Nanos, open: usize, waiting: usize) -> Result<()> {
+    for (count, limit, what) in [(open, MAX_OPEN_REQUESTS, "open"), (waiting, MAX_WAITING, "waiting")] {
+        ensure!(
+            count as f64 <= CHANCE * limit,
+            "over {limit} requests are {what} at {}: lower `trace_speed`, `deadline` or `wait`",
+            Time(now)
+        );
+    }
+    Ok(())
 }
 
 fn requests(group: &Group<'_>) -> f64 {

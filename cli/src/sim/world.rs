@@ -1,6 +1,6 @@
 //! The event loop of one run: callers, a gate and a backend.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rand::{RngExt, SeedableRng};
 
 use super::backend::{Backend, CallId};
@@ -10,10 +10,10 @@ use super::gate::counter::Counter;
 use super::gate::engines::Engines;
 use super::gate::{Decision, Gate};
 use super::limiter::Limiter;
-use super::scenario::values::{MILLISECOND, Nanos, Time};
+use super::scenario::values::{MILLISECOND, Nanos};
 use super::series::{Point, Series};
 use super::setup::Setup;
-use super::size::MAX_OPEN_REQUESTS;
+use super::size;
 use super::tally::{Ended, Outcome, Tally};
 use super::timers::{Timer, Timers};
 use super::traffic::{Arrivals, Random, Request};
@@ -108,12 +108,11 @@ impl<'a, G: Gate> World<'a, G> {
             events += 1;
             if events.is_multiple_of(EVENTS_PER_CHECK) {
                 progress(self.now.min(self.setup.duration));
-                // The estimate before the run cannot see a burst in a trace.
-                ensure!(
-                    self.open_requests.max(self.calls.held()) as f64 <= 2.0 * MAX_OPEN_REQUESTS,
-                    "over {MAX_OPEN_REQUESTS} requests are open at {}: shorten `deadline` or `wait`",
-                    Time(self.now)
-                );
+                size::check_running(
+                    self.now,
+                    self.open_requests.max(self.calls.held()),
+                    self.gate.sleepers(),
+                )?;
             }
         }
         Ok(Run {
@@ -196,12 +195,13 @@ impl<'a, G: Gate> World<'a, G> {
         while let Some((request, pass)) = self.gate.next_decided() {
             self.decided(request, pass);
         }
-        if self.gate.has_sleepers() && !self.wake_is_set {
+        if self.gate.sleepers() > 0 && !self.wake_is_set {
             self.wake_is_set = true;
             self.timers.set(self.now + WAKE_INTERVAL, Timer::Wake);
         }
     }
 
+    #[inline]
     fn attempt(&mut self, request: Request) {
         match self.gate.ask(request) {
             Decision::Admit(pass) => self.decided(request, Some(pass)),
@@ -210,6 +210,7 @@ impl<'a, G: Gate> World<'a, G> {
         }
     }
 
+    #[inline]
     fn decided(&mut self, request: Request, pass: Option<G::Pass>) {
         let at = self.now;
         let Some(pass) = pass else {
@@ -233,6 +234,7 @@ impl<'a, G: Gate> World<'a, G> {
         self.retry_or_end(Ended { request, outcome, at: self.now, admitted: Some(admitted), useful_work });
     }
 
+    #[inline]
     fn retry_or_end(&mut self, ended: Ended) {
         let Request { group, retries_made, .. } = ended.request;
         if ended.outcome != Outcome::Succeeded && retries_made < self.setup.groups[group as usize].retries {

@@ -66,6 +66,7 @@ fn version_1_is_read_and_a_later_one_is_refused_as_such() {
 fn a_scenario_past_a_size_limit_is_refused_before_it_runs() {
     refused("duration = '7d'", "", "rate = '10000/s'", &["attempts", "1000000000"]);
     refused("duration = '1h'", "[callers]\ndeadline = '1h'", "rate = '10000/s'", &["open at once"]);
+    refused("duration = '1s'", "", "rate = '2e6/s'\nwait = '1min'\ncount = 100", &["waiting at once"]);
     refused("duration = '1h'\nreplicas = 100", "", "rate = '1/s'\ncount = 1000", &["clock steps"]);
     refused(TOP, "stalls = [{ at = '0s', lasts = '1ns', every = '2ns' }]", RATE, &["clock steps"]);
     refused(TOP, "", "rate = '1/s'\nwait = '7d'", &["clock steps"]);

@@ -84,11 +84,13 @@ pub struct EngineGate<'a> {
 impl<'a> Gate for EngineGate<'a> {
     type Pass = Permit<'a>;
 
+    #[inline]
     fn advance(&mut self, now: Nanos) {
         self.clock.advance(Duration::from_nanos(now - self.now));
         self.now = now;
     }
 
+    #[inline]
     fn ask(&mut self, request: Request) -> Decision<Permit<'a>> {
         let group = &self.setup.groups[request.group as usize];
         let class = &self.classes[usize::from(request.replica)][request.class as usize];
@@ -104,12 +106,13 @@ impl<'a> Gate for EngineGate<'a> {
         }
     }
 
+    #[inline]
     fn next_decided(&mut self) -> Option<(Request, Option<Permit<'a>>)> {
         self.waiters.next_ready().map(|(request, answer)| (request, answer.ok()))
     }
 
-    fn has_sleepers(&self) -> bool {
-        !self.waiters.is_empty()
+    fn sleepers(&self) -> usize {
+        self.waiters.count()
     }
 
     fn end(&mut self, permit: Permit<'a>, succeeded: bool) {

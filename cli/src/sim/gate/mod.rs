@@ -30,9 +30,9 @@ pub trait Gate {
     /// A waiting request that has been admitted or turned away.
     fn next_decided(&mut self) -> Option<(Request, Option<Self::Pass>)>;
 
-    /// Whether some waiter depends on the mere passing of time.
-    fn has_sleepers(&self) -> bool {
-        false
+    /// The waiters who depend on the mere passing of time.
+    fn sleepers(&self) -> usize {
+        0
     }
 
     fn end(&mut self, pass: Self::Pass, succeeded: bool);

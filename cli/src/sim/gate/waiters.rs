@@ -35,8 +35,8 @@ impl<'a, T> Waiters<'a, T> {
         Self { slots: Vec::new(), free: VecDeque::new(), sender, woken }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.free.len() == self.slots.len()
+    pub fn count(&self) -> usize {
+        self.slots.len() - self.free.len()
     }
 
     /// Returns the output if it is ready at once, and else keeps the future.
