@@ -30,7 +30,7 @@ fn exercise(class: &Class, clock: &ManualClock, gap: Duration) {
 #[test]
 fn once_warm_admitting_refusing_and_ending_allocate_nothing() {
     // Ordinary rates, leases, and a class that refuses most of a flood.
-    for (floor, gap) in [(1e3, 2_000_000), (1e7, 50), (1e3, 10_000)] {
+    for (floor, gap) in [(100.0, 2_000_000), (1e7, 50), (1e3, 10_000)] {
         for law in [Law::default(), Law::classic()] {
             let (engine, mut controller, clock) = engine(law);
             let builder =
@@ -44,10 +44,7 @@ fn once_warm_admitting_refusing_and_ending_allocate_nothing() {
                 assert_eq!(measure(|| exercise(&class, &clock, gap)).count_total, 0);
             }
             let counts = class.snapshot();
-            assert!(
-                counts.succeeded > 0 && (gap.as_millis() > 0 || counts.rejected.total() > 0),
-                "{counts:?}"
-            );
+            assert!(counts.succeeded > 0 && counts.rejected.total() > 0, "{counts:?}");
         }
     }
 }

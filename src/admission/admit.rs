@@ -265,7 +265,12 @@ impl ClassState {
 
     #[cold]
     fn open_lanes_if_busy(&self, reading: Nanos) {
-        if reading.wrapping_sub(self.pace_checked_at.swap(reading, Relaxed)) <= BUSY_TIME {
+        // Each count brings a check of its own, so two checks may be only one call apart.
+        let refused: u64 = Reason::ALL.iter().map(|&reason| self.counters.get(Count::Rejected(reason))).sum();
+        let calls = refused + self.counters.get(Count::Admitted);
+        let new_calls = calls.saturating_sub(self.calls_when_checked.swap(calls, Relaxed));
+        let elapsed = reading.wrapping_sub(self.pace_checked_at.swap(reading, Relaxed));
+        if new_calls >= BUSY_CALLS && elapsed <= BUSY_TIME {
             self.lanes.mine_or(Lane::new);
         }
     }

@@ -41,6 +41,7 @@ pub(crate) struct ClassState {
     /// For threads with no lane.
     pub(super) counters: CachePadded<Counters>,
     pub(super) pace_checked_at: AtomicU64,
+    pub(super) calls_when_checked: AtomicU64,
 
     pub(super) settings: Mutex<Settings>,
     pub(crate) live: LiveSettings,
@@ -92,6 +93,7 @@ impl ClassState {
             leases: settings.leases,
             counters: CachePadded::new(Counters::new()),
             pace_checked_at: AtomicU64::new(now),
+            calls_when_checked: AtomicU64::new(0),
             settings: Mutex::new(settings),
             live,
             pinned_rate: AtomicF64::new(0.0),
