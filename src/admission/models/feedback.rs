@@ -11,8 +11,10 @@ fn push(state: &ClassState, slot: u32) {
     state.gate.samples.push(Sample { nanos: 1.0, slot, weight: 1, outcome: Outcome::Success });
 }
 
-fn drain_slots(state: &ClassState, slots: &mut Vec<u32>) {
+fn drain_slots(state: &ClassState) -> Vec<u32> {
+    let mut slots = Vec::new();
     state.gate.samples.drain(|sample, _| slots.push(sample.slot));
+    slots
 }
 
 #[test]
@@ -63,15 +65,10 @@ fn a_drain_racing_a_thread_s_samples_sees_each_once() {
     explore(|| {
         let state = class(100.0, |settings| settings);
         furnish(&state, 1);
-        let writer = spawn(&state, |state| {
-            sit(0);
-            (1..=2).for_each(|slot| push(state, slot));
-        });
-        let mut slots = Vec::new();
-        drain_slots(&state, &mut slots);
-        writer.join().unwrap();
-        drain_slots(&state, &mut slots);
-        assert_eq!(slots, [1, 2]);
+        // The drain is the spawned thread, as loom does not explore this race the other way round.
+        let tick = spawn(&state, drain_slots);
+        (1..=2).for_each(|slot| push(&state, slot));
+        assert_eq!([tick.join().unwrap(), drain_slots(&state)].concat(), [1, 2]);
     });
 }
 
@@ -82,8 +79,7 @@ fn threads_with_no_seat_overwrite_no_sample_of_each_other() {
         let other = spawn(&state, |state| push(state, 1));
         push(&state, 2);
         other.join().unwrap();
-        let mut slots = Vec::new();
-        drain_slots(&state, &mut slots);
+        let mut slots = drain_slots(&state);
         slots.sort_unstable();
         assert_eq!(slots, [1, 2]);
     });

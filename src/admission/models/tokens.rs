@@ -36,8 +36,9 @@ fn a_refund_racing_a_take_loses_neither() {
 fn a_change_with_an_old_reading_sells_no_time_twice() {
     explore(|| {
         let state = class_with_burst(1.0, 1);
-        let change = spawn(&state, |state| state.edit(|settings| settings).unwrap());
+        let (old_reading, pace) = (state.gate.now(), state.pace(1.0));
         advance(&state, 1000);
+        let change = spawn(&state, move |state| state.bucket.convert(old_reading, pace, pace));
         let admitted = admits(&state);
         change.join().unwrap();
         assert_eq!(admitted + drain(&state), 1);
