@@ -110,3 +110,49 @@ fn bulk_borrows_the_capacity_that_critical_leaves_idle_and_gives_it_back() {
         assert!(back.success_share() >= 0.99, "{workers} workers: {back:?}");
     }
 }
+
+#[test]
+fn an_hour_at_half_load_sees_no_rejection() {
+    for (workers, service, time) in [(8, ms(100), HOUR), (40, ms(400), HOUR), (40, ms(10), 2 * MINUTE)] {
+        let (mut backend, capacity) = resource(workers, service);
+        let classes = Priority::ALL.map(|priority| backend.rig.class(priority));
+        for tally in backend.run(classes.each_ref().map(|class| (class, capacity / 6.0)), time) {
+            assert_eq!(tally.succeeded, tally.offered, "{workers} workers of {service:?}: {classes:?}");
+        }
+    }
+}
+
+fn assert_recovers_within_five_seconds(load: f64, failure: Duration, outage: Duration) {
+    for priority in Priority::ALL {
+        let (mut backend, _) = resource((2.0 * load * 0.02) as usize, ms(20));
+        let class = backend.rig.class(priority);
+        backend.run([(&class, load)], secs(3));
+        backend.health = Health::Failing(failure);
+        backend.run([(&class, load)], outage);
+        backend.health = Health::Serving(ms(20));
+        backend.run([(&class, load)], secs(4));
+        for second in 5..=6 {
+            let [tally] = backend.run([(&class, load)], secs(1));
+            assert!(tally.success_share() >= 0.97, "{priority}, second {second} after {outage:?}: {tally:?}");
+        }
+    }
+}
+
+#[test]
+fn a_slow_service_recovers_from_an_outage_within_five_seconds() {
+    for outage in [secs(10), secs(13), 10 * MINUTE] {
+        assert_recovers_within_five_seconds(100.0, ms(2), outage);
+    }
+}
+
+#[test]
+fn a_fast_service_recovers_from_an_outage_within_five_seconds() {
+    assert_recovers_within_five_seconds(50_000.0, ms(2), secs(10));
+}
+
+#[test]
+fn a_service_that_hung_recovers_within_five_seconds() {
+    for load in [100.0, 5000.0] {
+        assert_recovers_within_five_seconds(load, secs(1), secs(10));
+    }
+}
