@@ -223,12 +223,12 @@ fn the_rate_that_the_default_law_reports_is_the_enforced_one() {
     let mut rig = Rig::adaptive();
     let class = rig.class(Bulk);
     rig.warm_up(&class);
-    while class.rate() > 1000.0 {
+    for _ in 0..5 {
         (0..10).flat_map(|_| class.try_admit()).for_each(|permit| permit.overload());
         rig.finish_tick();
-        assert!(rig.clock.now() < secs(60), "errors never cut the rate");
     }
     drain(&class);
+    assert!(class.rate() < 1000.0, "errors did not cut the rate");
     let step = secs(1).div_f64(class.rate());
     let take_step = |_| {
         rig.clock.advance(step);
