@@ -61,6 +61,15 @@ impl Selector {
         self.untimed = Some(Arc::new(untimed));
     }
 
+    /// The class of every request, if nothing in a head can make a difference.
+    #[inline]
+    pub(super) fn constant(&self) -> Option<&Class> {
+        match self {
+            Self { source: Source::One(class), trusted: None, untimed: None } => Some(class),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub(crate) fn class(&self, request: &Parts) -> Option<Cow<'_, Class>> {
         let own = match &self.source {

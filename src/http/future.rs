@@ -39,13 +39,20 @@ pin_project! {
 
 impl<S: Service<Request<ReqBody>>, ReqBody> ResponseFuture<S, ReqBody> {
     #[inline]
-    pub(super) fn admitted(
-        dispatch: Dispatch<S, Request<ReqBody>>,
+    pub(super) fn start(
+        inner: &mut S,
+        request: Request<ReqBody>,
         call: Call,
         priority: Option<Priority>,
-        rules: OutcomeRules,
-    ) -> Self {
-        Self { state: State::Admitted { dispatch, call, priority, rules } }
+        rules: &OutcomeRules,
+    ) -> Self
+    where
+        S: Clone,
+    {
+        let rules = rules.clone();
+        with_priority(priority, || Self {
+            state: State::Admitted { call, priority, rules, dispatch: Dispatch::start(inner, request) },
+        })
     }
 
     pub(super) fn rejected(status: StatusCode, rejected: Rejected) -> Self {
@@ -60,6 +67,7 @@ where
 {
     type Output = Result<Response<ResBody>, S::Error>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
             StateProjection::Rejected { status, rejected } => {

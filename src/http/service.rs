@@ -5,10 +5,9 @@ use http::{Request, Response};
 use tower_service::Service;
 
 use super::call::Call;
-use super::dispatch::Dispatch;
-use super::priority::with_priority;
 use super::upload::is_incoming_upload;
 use super::{AdmissionLayer, ResponseFuture};
+use crate::Class;
 
 /// The service that [`AdmissionLayer`] makes.
 ///
@@ -32,22 +31,40 @@ where
         Poll::Ready(Ok(()))
     }
 
+    #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
         let settings = &*self.settings;
+        // Taking a request apart copies it twice, which costs as much as admitting it.
+        if let Some(class) = settings.selector.constant() {
+            return settings.admit(&mut self.inner, class, false, request);
+        }
         let (head, body) = request.into_parts();
-        let (call, priority) = match settings.selector.class(&head) {
-            None => (Call::Settled, None),
-            Some(class) => match class.try_admit() {
-                Err(rejected) => return ResponseFuture::rejected(settings.rejection_status, rejected),
-                Ok(permit) => {
-                    let untimed = settings.selector.is_untimed(&head)
-                        || (!settings.time_uploads && is_incoming_upload(&head));
-                    (Call::begin(&class, permit, untimed), Some(class.priority()))
-                }
-            },
-        };
+        let class = settings.selector.class(&head);
+        let untimed = class.is_some() && settings.selector.is_untimed(&head);
         let request = Request::from_parts(head, body);
-        let dispatch = with_priority(priority, || Dispatch::start(&mut self.inner, request));
-        ResponseFuture::admitted(dispatch, call, priority, settings.rules.clone())
+        match class {
+            Some(class) => settings.admit(&mut self.inner, &class, untimed, request),
+            None => ResponseFuture::start(&mut self.inner, request, Call::Settled, None, &settings.rules),
+        }
+    }
+}
+
+impl AdmissionLayer {
+    #[inline]
+    fn admit<S: Service<Request<B>> + Clone, B>(
+        &self,
+        inner: &mut S,
+        class: &Class,
+        untimed: bool,
+        request: Request<B>,
+    ) -> ResponseFuture<S, B> {
+        match class.try_admit() {
+            Err(rejected) => ResponseFuture::rejected(self.rejection_status, rejected),
+            Ok(permit) => {
+                let untimed = untimed || (!self.time_uploads && is_incoming_upload(&request));
+                let call = Call::begin(class, permit, untimed);
+                ResponseFuture::start(inner, request, call, Some(class.priority()), &self.rules)
+            }
+        }
     }
 }

@@ -1,8 +1,7 @@
 //! Tells an upload, which lasts as long as its sender likes, from a request that is there at once.
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use http::request::Parts;
-use http::{HeaderMap, Method, Version};
+use http::{HeaderMap, Method, Request, Version};
 
 /// In bytes. More than this takes over 80 ms at 100 Mbit/s, which would drown a handler's own time.
 const LARGEST_TIMED_BODY: u64 = 1 << 20;
@@ -13,15 +12,15 @@ const DOCUMENT_SUBTYPES: [&str; 6] =
 
 /// Whether a request that a server received is an upload.
 #[inline]
-pub(super) fn is_incoming_upload(request: &Parts) -> bool {
-    if !matches!(request.method, Method::POST | Method::PUT | Method::PATCH) {
+pub(super) fn is_incoming_upload<B>(request: &Request<B>) -> bool {
+    if !matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH) {
         return false;
     }
-    let headers = &request.headers;
+    let headers = request.headers();
     let length = match headers.get(CONTENT_LENGTH) {
         Some(length) => length.to_str().ok().and_then(|length| length.parse().ok()),
         // HTTP/1 marks a body of unknown length. From HTTP/2 on, any request may have one.
-        None if request.version < Version::HTTP_2 && !headers.contains_key(TRANSFER_ENCODING) => Some(0),
+        None if request.version() < Version::HTTP_2 && !headers.contains_key(TRANSFER_ENCODING) => Some(0),
         None => None,
     };
     is_upload(length, headers)
