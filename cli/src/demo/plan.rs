@@ -14,7 +14,7 @@ pub const SERVICE_TIME: Duration = Duration::from_millis(20);
 /// How long after its scheduled arrival a caller gives up.
 pub const DEADLINE: Duration = Duration::from_millis(400);
 
-/// Their flood is 30,000 requests a second, about what one connection carries.
+/// Their flood is 30,000 requests a second, which keeps most of a core busy.
 pub const MAX_WORKERS: u32 = 200;
 
 /// Critical, normal and bulk demand, as shares of the starting capacity.

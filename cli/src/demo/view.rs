@@ -57,7 +57,7 @@ impl View {
             self.term,
             "Service: {} workers of {} ms, {:.0} requests a second.\n\
              Callers: {} requests, each given up after {} ms.\n\
-             Runs:    {runs} of {:.0} s, one for each limiter. Ctrl-C stops early.\n",
+             Runs:    {runs}, one for each limiter, lasting {:.0} s each. Ctrl-C stops early.\n",
             opening.workers,
             SERVICE_TIME.as_millis(),
             opening.capacity(),

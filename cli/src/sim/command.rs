@@ -87,7 +87,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if args.json {
         to_stdout(|out| writeln!(out, "{}", serde_json::to_string_pretty(&report)?))?;
     } else {
-        to_stdout(|out| output::table::write(&report, out))?;
+        let width = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
+        to_stdout(|out| output::table::write(&report, width, out))?;
     }
     if let Some(plot) = &args.plot {
         let svg = output::plot::draw(&name, &setup, &runs)?;

@@ -41,7 +41,7 @@ pub fn exercise(text: &str) -> anyhow::Result<()> {
     let runs = limiters.iter().map(|limiter| world::run(&setup, limiter, interval, &|_| ()));
     let runs = runs.collect::<anyhow::Result<Vec<_>>>()?;
     let (report, mut sink) = (output::Report::new("fuzz", &setup, &runs), std::io::sink());
-    output::table::write(&report, &mut sink)?;
+    output::table::write(&report, Some(80), &mut sink)?;
     serde_json::to_writer(&mut sink, &report)?;
     output::csv::write(&setup, &runs, &mut sink)?;
     output::plot::draw("fuzz", &setup, &runs).map(drop)

@@ -12,7 +12,8 @@ const TEXT_COLUMNS: [&str; 3] = ["limiter", "class", "priority"];
 const NUMBER_COLUMNS: [&str; 9] =
     ["offered", "succeeded", "rejected", "failed", "timed out", "goodput", "p50 ms", "p99 ms", "wait p99 ms"];
 
-pub fn write(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
+/// The table is squeezed if it is wider than the terminal's `width`.
+pub fn write(report: &Report<'_>, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
     let separator = if report.description.is_empty() { "" } else { ": " };
     writeln!(out, "{}{separator}{}", printable(report.scenario), printable(report.description))?;
     writeln!(
@@ -20,7 +21,9 @@ pub fn write(report: &Report<'_>, out: &mut dyn Write) -> io::Result<()> {
         "Requests from {}s to {}s, seed {}\n",
         report.from_seconds, report.until_seconds, report.seed
     )?;
-    writeln!(out, "{}", table(report).trim_fmt())?;
+    let roomy = table(report, false).trim_fmt();
+    let fits = width.is_none_or(|width| roomy.lines().all(|line| console::measure_text_width(line) <= width));
+    writeln!(out, "{}", if fits { roomy } else { table(report, true).trim_fmt() })?;
     if report.runs.iter().any(|run| !run.expectations.is_empty()) {
         writeln!(out)?;
     }
@@ -49,25 +52,31 @@ pub fn write_findings(
     Ok(())
 }
 
-fn table(report: &Report<'_>) -> Table {
+/// A squeezed table has no priorities, and names each limiter once, above its classes.
+fn table(report: &Report<'_>, squeezed: bool) -> Table {
     let anyone_waited =
         report.runs.iter().flat_map(|run| &run.classes).any(|row| row.figures.wait_p99_ms > Some(0.0));
     let shown = NUMBER_COLUMNS.len() - usize::from(!anyone_waited);
+    let (labels, gap) = if squeezed { (1..2, 1) } else { (0..TEXT_COLUMNS.len(), 2) };
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(TEXT_COLUMNS.iter().chain(&NUMBER_COLUMNS[..shown]));
+    table.load_style(presets::NOTHING);
+    table.set_header(TEXT_COLUMNS[labels.clone()].iter().chain(&NUMBER_COLUMNS[..shown]));
     for (index, run) in report.runs.iter().enumerate() {
         if index > 0 {
             table.add_row([""]);
         }
+        if squeezed {
+            table.add_row([format!("{}:", printable(run.limiter))]);
+        }
         let classes = run.classes.iter().map(|row| (row.class, row.priority.as_str(), &row.figures));
         for (class, priority, figures) in classes.chain([("all", "", &run.total)]) {
             let texts = [run.limiter, class, priority].map(printable);
-            table.add_row(texts.into_iter().chain(numbers(figures).into_iter().take(shown)));
+            table.add_row(texts[labels.clone()].iter().chain(&numbers(figures)[..shown]));
         }
     }
     for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index >= TEXT_COLUMNS.len() {
+        column.set_padding((0, gap));
+        if index >= labels.len() {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }
