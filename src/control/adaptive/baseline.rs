@@ -87,6 +87,7 @@ pub(super) struct Baseline {
     next: Trial,
     /// The work done while latency was healthy, at a scale of one. It stands from a rise until shedding ends.
     usual_work: f64,
+    usual_samples: f64,
     risen: bool,
     /// Seconds since work was shed.
     unshed: f64,
@@ -96,14 +97,25 @@ pub(super) struct Baseline {
 impl Default for Baseline {
     fn default() -> Self {
         let (low, high, next, blame) = Default::default();
-        Self { scale: 1.0, variance: 1.0, low, high, next, usual_work: 0.0, risen: false, unshed: 0.0, blame }
+        Self {
+            scale: 1.0,
+            variance: 1.0,
+            low,
+            high,
+            next,
+            usual_work: 0.0,
+            usual_samples: 0.0,
+            risen: false,
+            unshed: 0.0,
+            blame,
+        }
     }
 }
 
 impl Baseline {
     /// The requests that were being worked on while latency was healthy.
-    pub(super) fn usual_work(&self) -> f64 {
-        self.usual_work * self.scale
+    pub(super) fn usual_work(&self) -> Option<f64> {
+        (self.usual_samples >= USUAL_MEMORY).then_some(self.usual_work * self.scale)
     }
 
     /// A cumulative sum test: a large fall is proven within a tick or two, and a small one in time.
@@ -133,11 +145,8 @@ impl Baseline {
         self.unshed = if shedding { 0.0 } else { self.unshed + trial.length };
         self.risen &= self.unshed < EPISODE_GAP;
         if !self.risen && slowdown < SOME_QUEUE {
-            blend(
-                &mut self.usual_work,
-                trial.work() / self.scale,
-                trial.samples / (trial.samples + USUAL_MEMORY),
-            );
+            self.usual_samples = self.usual_samples.min(USUAL_MEMORY) + trial.samples;
+            blend(&mut self.usual_work, trial.work() / self.scale, trial.samples / self.usual_samples);
         }
         if !shedding || slowdown < SUSPECT_SLOWDOWN {
             (self.high, self.blame) = Default::default();
@@ -147,11 +156,12 @@ impl Baseline {
         // A replica's own shedding hardly moves a queue that it shares. What tells that from a slower resource
         // is that no less work gets done, and that waiting it out is accepted only once.
         let in_flight = trial.occupancy.max(trial.time) / trial.length;
-        let acquitted =
-            self.blame.acquits(in_flight + NOISE, slowdown) && trial.work() < WORK_LOST * self.usual_work();
+        let acquitted = self.blame.acquits(in_flight + NOISE, slowdown)
+            && self.usual_work().is_some_and(|usual| trial.work() < WORK_LOST * usual);
         let lasted = self.high.length > LASTING_SECONDS && self.high.samples > LASTING_SAMPLES;
         let evidence = if lasted { std::mem::take(&mut self.high) } else { trial };
-        let rises = acquitted || (lasted && !self.risen && evidence.work() < self.usual_work());
+        let rises = acquitted
+            || (lasted && !self.risen && self.usual_work().is_none_or(|usual| evidence.work() < usual));
         self.risen |= rises;
         evidence.slowdown().filter(|_| rises).inspect(|_| self.high = Trial::default())
     }

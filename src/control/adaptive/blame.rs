@@ -10,6 +10,7 @@ const TRIALS: u8 = 2;
 /// How far the reference follows one trial up, and down. Taking the highest would take noise for a fall.
 const RISE: f64 = 0.1;
 const DECAY: f64 = 0.01;
+const ONSET: f64 = 0.7;
 
 #[derive(Debug, Default)]
 pub(super) struct Blame {
@@ -36,8 +37,10 @@ impl Blame {
             false if load > old_load => RISE,
             false => DECAY,
         };
+        // A symptom trails the load, so at the onset it has not yet reached its size.
+        let symptom_gain = if !fell && symptom > old_symptom { ONSET } else { gain };
         self.before =
-            Some((old_load + gain * (load - old_load), old_symptom + gain * (symptom - old_symptom)));
+            Some((old_load + gain * (load - old_load), old_symptom + symptom_gain * (symptom - old_symptom)));
         let acquitted = self.acquittals >= TRIALS;
         if acquitted {
             self.forget();

@@ -91,7 +91,6 @@ impl Load {
     ) -> Option<Finding> {
         let trial = self.trial(window, members);
         self.slowdown = trial.slowdown();
-        let crowded = window.in_flight - self.parked > HEALTHY_SLOWDOWN * self.capacity + super::LEAST_SLACK;
         // Going by this window too would keep only the quick ones to learn from.
         let queued_before = 1.0 + self.excess.max(self.lasting_excess) > SOME_QUEUE;
         if !self.lull.is_on() {
@@ -102,7 +101,8 @@ impl Load {
             Some(slowdown) => {
                 blend(&mut self.excess, slowdown - 1.0, trial.samples / (trial.samples + SLOWDOWN_MEMORY))
             }
-            None if window.total.ended > 0.0 && !crowded => blend(&mut self.excess, 0.0, 0.1),
+            // With no news, an old slowdown must not keep new classes in doubt for good.
+            None if window.total.ended > 0.0 => blend(&mut self.excess, 0.0, 0.2),
             None => {}
         }
         let draining = window.total.ended > UNSTEADY * window.total.admitted + 3.0;
@@ -122,13 +122,15 @@ impl Load {
         let was_warm = self.warm;
         let work = self.learn(members, lesson);
         self.follow(window, &work, state == Queueing::Long || draining);
-        let started_in_queue =
-            self.warm && !was_warm && members.iter().any(|member| member.memory.profile.started_in_queue());
-        if started_in_queue {
+        let shares = members.iter().filter_map(|member| member.memory.profile.share_without_queue());
+        let first_queue = if self.warm && !was_warm { shares.reduce(f64::min) } else { None };
+        if let Some(share) = first_queue {
+            self.rescale(share);
             // No latency can show a queue that was there from the start, but Little's law does.
             self.excess = (window.in_flight / (self.busy + super::LEAST_SLACK) - 1.0).max(0.0);
         }
-        self.park(window, &work, now);
+        let filling = window.total.admitted > UNSTEADY * window.total.ended + 3.0;
+        self.park(window, &work, now, filling);
         let (ended, overloaded) = (window.total.ended, window.total.overloaded);
         let (samples, pressed) = (work.samples, if tiers.press_the_guard() { window.length } else { 0.0 });
         let starved = tiers.first_greedy().is_some_and(|first| tiers.0[first].is_starved(self.capacity));
@@ -137,19 +139,25 @@ impl Load {
         if self.lull.is_on() {
             self.knee.restart();
         } else {
-            self.knee.observe(side, self.lag, self.steady_busy < BEHIND * self.baseline.usual_work());
+            self.knee.observe(
+                side,
+                self.lag,
+                self.baseline.usual_work().is_none_or(|usual| self.steady_busy < BEHIND * usual),
+            );
         }
 
-        let filling = window.total.admitted > UNSTEADY * window.total.ended + 3.0;
-        // Latencies cannot show what shedding does if nothing is really shed.
-        let on_trial = shedding && window.total.waived == 0.0 && !self.lull.vouches();
+        // Latencies cannot show what shedding does if nothing is really shed, or if the slow ones time out.
+        let on_trial = shedding
+            && window.total.waived == 0.0
+            && window.total.overloaded <= window.total.succeeded
+            && !self.lull.vouches();
         let rise = if self.lull.is_on() { None } else { self.baseline.rise(&trial, on_trial) };
         let standing = tiers.first_greedy().map(|_| 1.0 + self.lasting_excess);
         self.lull.advance(&trial, window.time_of_day, standing, self.lag);
         if let Some(factor) = rise.or_else(|| if filling { None } else { self.baseline.fall(&trial) }) {
             self.rescale(factor);
         }
-        rise.map(|_| Finding::NotLoad).or(started_in_queue.then_some(Finding::StartedInQueue))
+        rise.map(|_| Finding::NotLoad).or(first_queue.map(|_| Finding::StartedInQueue))
     }
 
     fn trial(&self, window: &Window<'_>, members: &[Member<'_>]) -> Trial {
@@ -196,7 +204,8 @@ impl Load {
         blend(&mut self.busy, busy, gain(2.0 * self.lag));
         blend(&mut self.throughput, work.served / window.length, gain(2.0 * self.lag));
 
-        let proven = if doubt { busy - work.doubtful / window.length } else { busy };
+        let proven =
+            if doubt { busy.min(self.capacity).max(busy - work.doubtful / window.length) } else { busy };
         let memory = CAPACITY_MEMORY * self.lag / self.capacity.max(self.busy).max(f64::MIN_POSITIVE);
         blend(&mut self.steady_busy, proven, gain(memory));
         let pressed = work.served > 0.0 && window.total.guarded > 0.0 && !self.lull.is_on();
@@ -204,16 +213,16 @@ impl Load {
             self.capacity = self.steady_busy;
         } else if pressed && window.in_flight - self.parked > self.steady_busy {
             // The longer the queue, the surer it is that the resource is doing all it can.
-            blend(&mut self.capacity, self.steady_busy, (0.3 * self.excess).clamp(0.02, 0.3));
+            blend(&mut self.capacity, self.steady_busy, (0.3 * (self.excess - 0.5)).clamp(0.01, 0.3));
         }
     }
 
-    fn park(&mut self, window: &Window<'_>, work: &Work, now: f64) {
+    fn park(&mut self, window: &Window<'_>, work: &Work, now: f64, filling: bool) {
         if let Some(slowdown) = self.slowdown {
             let waited = now - std::mem::replace(&mut self.timed_at, now);
             let unexplained = window.in_flight - work.whole_time / window.length;
             let memory = PARKING_SECONDS.max(PARKING_LATENCIES * self.lag);
-            if slowdown < HEALTHY_SLOWDOWN || unexplained < self.parked {
+            if (slowdown < HEALTHY_SLOWDOWN && !filling) || unexplained < self.parked {
                 blend(&mut self.parked, unexplained, waited / (waited + memory));
             }
         }

@@ -51,8 +51,10 @@ const SLACK_SECONDS: f64 = 0.01;
 /// The verdict turns at this share of what is healthy, before the guard hides the queue from it.
 const EARLY: f64 = 0.9;
 
-/// The level rises by one with each cut, and falls by this with each clear tick.
+/// The level falls by this with a clear tick, and faster as they go on. A cut raises it by one, or by
+/// `OUTAGE_RISE` if nearly everything fails.
 const LEVEL_FALL: f64 = 0.3;
+const OUTAGE_RISE: f64 = 2.0;
 const HIGHEST_LEVEL: f64 = 10.0;
 
 /// By priority, the level from which it is cut, and under which it grows.
@@ -162,7 +164,7 @@ impl Adaptive {
             cause,
             level: self.level,
             scales: if verdict == Verdict::Grow { self.increases(capacity) } else { [0.0; 3] },
-            released: finding == Some(Finding::NotLoad) || released,
+            released: finding == Some(Finding::NotLoad) || (released && verdict != Verdict::Cut),
             limits: self.with_probe(window, limits),
             tick: if self.load.warm { duration(tick.min(LONGEST_TICK)) } else { Duration::ZERO }
                 .max(SHORTEST_TICK),
@@ -208,6 +210,7 @@ impl Adaptive {
     fn follow_verdict(&mut self, verdict: Verdict, cause: &Cause) {
         let lower = self.level - LEVEL_FALL * (1.0 + 2.0 * self.calm / CALM_TICKS);
         let (level, calm) = match (verdict, cause) {
+            (Verdict::Cut, Cause::Errors) if self.errors.is_outage() => (self.level + OUTAGE_RISE, 0.0),
             (Verdict::Cut, Cause::Latency | Cause::Errors) => (self.level + 1.0, 0.0),
             // These say themselves who must give way.
             (Verdict::Cut, Cause::Sensor(_)) => (lower, 0.0),
@@ -224,12 +227,15 @@ impl Adaptive {
             let priority = member.class.priority.index();
             let tier = &self.tiers.0[priority];
             let in_use = (capacity / tier.asking * member.tokens_per_work).max(member.memory.demand.used);
+            // A class that got nothing in this tick added nothing, so more cuts would only slow its return.
+            let in_use = Some(in_use)
+                .filter(|&in_use| member.class.traffic.admitted > 0.0 || member.class.rate > in_use);
             member.cut_from = match (cause, &window.outside) {
                 (Cause::InFlight, _) => {
                     (tier.is_wound_up(self.load.capacity) && member.is_greedy()).then_some(f64::INFINITY)
                 }
-                (_, Outside::Over(_, open)) => (priority >= usize::from(*open)).then_some(in_use),
-                _ => (self.level >= CUT_FROM_LEVEL[priority]).then_some(in_use),
+                (_, Outside::Over(_, open)) => in_use.filter(|_| priority >= usize::from(*open)),
+                _ => in_use.filter(|_| self.level >= CUT_FROM_LEVEL[priority]),
             };
         }
     }

@@ -24,6 +24,9 @@ const REBALANCE_SECONDS: f64 = 10.0;
 /// The quickest requests end first, so a class is understated until it is this many latencies old.
 const SETTLING_LATENCIES: f64 = 3.0;
 
+/// Behind a long queue, a class is trusted only when it is this many latencies old.
+const PATIENCE: f64 = 10.0;
+
 /// How long a class whose ends do not explain its work in flight is given, in seconds. Its cache hits may
 /// have ended while its misses have not.
 const SETTLING_SECONDS: f64 = 1.0;
@@ -32,8 +35,10 @@ const SETTLING_SECONDS: f64 = 1.0;
 /// of one batch of samples takes this many times the mean of another.
 const QUEUE_SIGN: f64 = 3.0;
 
-/// A latency under this share of the class's last ones may be that of a queue that is still draining.
-const FALLING: f64 = 0.98;
+/// A latency under this share of the class's recent peak may be that of a queue that is still draining.
+/// The peak fades over so many latencies.
+const FALLING: f64 = 0.9;
+const PEAK_LATENCIES: f64 = 6.0;
 
 /// One window's samples. Times are sums of seconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -85,6 +90,7 @@ pub(crate) struct Profile {
     cost: f64,
     /// The engine's scale when the class was last read.
     pub(super) scale: f64,
+    recent_peak: f64,
     samples: f64,
     first_seen: Option<f64>,
     batches: Batches,
@@ -123,9 +129,12 @@ impl Profile {
         (self.samples > 0.0).then_some(self.cost * self.scale)
     }
 
-    /// Whether the class's first latencies were those of a queue that grew, or that drained.
-    pub(super) fn started_in_queue(&self) -> bool {
-        self.batches.lowest_mean.is_some_and(|mean| self.batches.highest_quickest > QUEUE_SIGN * mean)
+    /// If the class's first latencies were those of a queue that grew or drained: its quickest batch, over
+    /// its baseline.
+    pub(super) fn share_without_queue(&self) -> Option<f64> {
+        let lowest =
+            self.batches.lowest_mean.filter(|mean| self.batches.highest_quickest > QUEUE_SIGN * mean)?;
+        Some((lowest / self.baseline()?).min(1.0))
     }
 
     /// The longest that a healthy request takes, in seconds.
@@ -178,17 +187,19 @@ impl Profile {
         }
         self.samples = self.samples.min(FEWEST_SAMPLES) + timed.samples;
         let cost = latency / lesson.slowdown.max(1.0) / self.scale;
-        let falling = cost < FALLING * self.cost;
         blend(&mut self.cost, cost, timed.samples / self.samples);
+        self.recent_peak =
+            self.cost.max(self.recent_peak * (-lesson.length / (PEAK_LATENCIES * latency)).exp());
+        let falling = cost < FALLING * self.recent_peak;
         self.batches.end_window();
 
         let age = lesson.now - self.first_seen.unwrap_or(lesson.now);
         let explained = in_flight < 1.5 * timed.whole_time / lesson.length + 1.0 || age > SETTLING_SECONDS;
         let settled = explained && age > SETTLING_LATENCIES * self.cost * self.scale;
         self.trusted = self.samples >= FEWEST_SAMPLES
-            && lesson.state != Queueing::Long
+            && (lesson.state != Queueing::Long || age > PATIENCE * latency)
             && !falling
-            && (settled || self.started_in_queue());
+            && (settled || self.share_without_queue().is_some());
     }
 
     /// Behind a queue, only how classes compare can be seen. Steps that are weighted like this add up to

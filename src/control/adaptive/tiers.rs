@@ -10,7 +10,7 @@ const WOUND_UP: f64 = 3.0;
 const STARVED: f64 = 0.02;
 
 /// Demand fits while it is under this many times the capacity.
-const OVERSUBSCRIBED: f64 = 1.05;
+const OVERSUBSCRIBED: f64 = 1.15;
 
 /// Amounts of work are in requests being worked on at once.
 #[derive(Clone, Copy, Debug, Default)]
