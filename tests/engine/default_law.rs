@@ -156,3 +156,16 @@ fn a_service_that_hung_recovers_within_five_seconds() {
         assert_recovers_within_five_seconds(load, secs(1), secs(10));
     }
 }
+
+#[test]
+fn the_first_cut_after_a_calm_is_not_undone_by_the_next_request() {
+    let mut rig = Rig::adaptive();
+    let class = rig.class(Bulk);
+    rig.warm_up(&class);
+    (0..10).flat_map(|_| class.try_admit()).for_each(|permit| permit.overload());
+    rig.finish_tick();
+    assert_eq!(rig.engine.signal().cause, Cause::Errors);
+    let cut = class.rate();
+    drop(class.try_admit());
+    assert_eq!(class.rate(), cut);
+}

@@ -18,8 +18,8 @@ const MOST_VARIANCE: f64 = 20.0;
 /// A slowdown from this size is put to the test of [`Blame`].
 const SUSPECT_SLOWDOWN: f64 = 1.7;
 
-/// It is also accepted after so many seconds and samples.
-const LASTING_SECONDS: f64 = 3.0;
+/// It is also accepted after so many samples and seconds, which leaves time for a lull.
+const LASTING_SECONDS: f64 = 11.0;
 const LASTING_SAMPLES: f64 = 200.0;
 
 /// Under the test, the work done must fall to this share of the usual, which is averaged over so many samples.

@@ -177,7 +177,7 @@ impl Load {
         let mut work = Work::default();
         for member in members {
             let Memory { profile, demand } = &mut *member.memory;
-            profile.learn(lesson, member.class.in_flight, demand.used / demand.tokens_per_request());
+            profile.learn(lesson, &member.class, demand.used / demand.tokens_per_request());
             self.warm |= profile.trusted;
             let (timed, baseline) = (std::mem::take(&mut profile.timed), profile.baseline().unwrap_or(0.0));
             work.served += timed.served;

@@ -5,6 +5,7 @@
 //! and the rates' moves, and [`limits`] into the guard.
 
 mod baseline;
+mod batches;
 mod blame;
 mod demand;
 mod errors;

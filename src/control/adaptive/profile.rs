@@ -1,7 +1,9 @@
 //! How long one class's work takes when nothing queues.
 
+use super::batches::Batches;
 use super::blend;
 use crate::admission::counters::Outcome;
+use crate::control::window::ClassWindow;
 
 /// A latency over this many baselines is no ordinary request's.
 const OUTLIER: f64 = 4.0;
@@ -24,16 +26,19 @@ const REBALANCE_SECONDS: f64 = 10.0;
 /// The quickest requests end first, so a class is understated until it is this many latencies old.
 const SETTLING_LATENCIES: f64 = 3.0;
 
+/// Its slowest requests take longer still to show: up to this many.
+const YOUTH: f64 = 50.0;
+
 /// Behind a long queue, a class is trusted only when it is this many latencies old.
 const PATIENCE: f64 = 10.0;
 
-/// How long a class whose ends do not explain its work in flight is given, in seconds. Its cache hits may
-/// have ended while its misses have not.
-const SETTLING_SECONDS: f64 = 1.0;
+/// Nor is it trusted while it has this many times more in flight than its baseline explains, for up to so
+/// many seconds.
+const EXPLAINED: f64 = 1.3;
+const SETTLING_SECONDS: f64 = 10.0;
 
-/// A class that starts into a growing queue never settles. The sign of a queue is that even the quickest
-/// of one batch of samples takes this many times the mean of another.
-const QUEUE_SIGN: f64 = 3.0;
+/// A queue at the start takes a baseline down to this share at most.
+const LEAST_SHARE: f64 = 0.2;
 
 /// A latency under this share of the class's recent peak may be that of a queue that is still draining.
 /// The peak fades over so many latencies.
@@ -92,36 +97,9 @@ pub(crate) struct Profile {
     pub(super) scale: f64,
     recent_peak: f64,
     samples: f64,
+    admitted: f64,
     first_seen: Option<f64>,
     batches: Batches,
-}
-
-/// A class's first latencies, in batches of whole windows.
-#[derive(Debug, Default)]
-struct Batches {
-    samples: f64,
-    time: f64,
-    quickest: Option<f64>,
-    lowest_mean: Option<f64>,
-    highest_quickest: f64,
-}
-
-impl Batches {
-    fn observe(&mut self, latency: f64) {
-        (self.samples, self.time) = (self.samples + 1.0, self.time + latency);
-        self.quickest = Some(self.quickest.map_or(latency, |quickest| quickest.min(latency)));
-    }
-
-    fn end_window(&mut self) {
-        if self.samples >= FEWEST_SAMPLES {
-            let mean = self.time / self.samples;
-            *self = Self {
-                lowest_mean: Some(self.lowest_mean.map_or(mean, |lowest| lowest.min(mean))),
-                highest_quickest: self.highest_quickest.max(self.quickest.unwrap_or(0.0)),
-                ..Self::default()
-            };
-        }
-    }
 }
 
 impl Profile {
@@ -132,9 +110,7 @@ impl Profile {
     /// If the class's first latencies were those of a queue that grew or drained: its quickest batch, over
     /// its baseline.
     pub(super) fn share_without_queue(&self) -> Option<f64> {
-        let lowest =
-            self.batches.lowest_mean.filter(|mean| self.batches.highest_quickest > QUEUE_SIGN * mean)?;
-        Some((lowest / self.baseline()?).min(1.0))
+        Some((self.batches.latency_without_queue()? / self.baseline()?).clamp(LEAST_SHARE, 1.0))
     }
 
     /// The longest that a healthy request takes, in seconds.
@@ -167,21 +143,24 @@ impl Profile {
         }
     }
 
-    /// Learns from this window's samples. `in_flight` is the class's own.
-    pub(super) fn learn(&mut self, lesson: Lesson, in_flight: f64, per_second: f64) {
+    /// Learns from this window's samples. The class is admitting `per_second` requests.
+    pub(super) fn learn(&mut self, lesson: Lesson, class: &ClassWindow, per_second: f64) {
         let timed = self.timed;
-        if timed.samples > 0.0 || in_flight > 0.0 {
+        self.admitted += class.traffic.admitted;
+        if self.admitted > 0.0 {
             self.first_seen.get_or_insert(lesson.now - lesson.length);
         }
         if timed.served == 0.0 {
             return;
         }
         let latency = timed.time / timed.requests;
+        let age = lesson.now - self.first_seen.unwrap_or(lesson.now);
         if self.trusted {
+            let young = age < YOUTH * self.cost * self.scale;
             return match lesson.state {
                 Queueing::No => self.refine(latency, lesson.length),
                 // The slowest requests of a young class are only now ending.
-                Queueing::Perhaps if self.samples < MEMORY_SAMPLES => self.refine(latency, lesson.length),
+                Queueing::Perhaps if young => self.refine(latency, lesson.length),
                 _ => self.rebalance(latency / lesson.window_slowdown, per_second),
             };
         }
@@ -193,8 +172,9 @@ impl Profile {
         let falling = cost < FALLING * self.recent_peak;
         self.batches.end_window();
 
-        let age = lesson.now - self.first_seen.unwrap_or(lesson.now);
-        let explained = in_flight < 1.5 * timed.whole_time / lesson.length + 1.0 || age > SETTLING_SECONDS;
+        // By Little's law. If cache hits have ended and misses have not, far more is in flight than this.
+        let expected = self.admitted / age * self.cost * self.scale;
+        let explained = class.in_flight < EXPLAINED * expected + 1.0 || age > SETTLING_SECONDS;
         let settled = explained && age > SETTLING_LATENCIES * self.cost * self.scale;
         self.trusted = self.samples >= FEWEST_SAMPLES
             && (lesson.state != Queueing::Long || age > PATIENCE * latency)
