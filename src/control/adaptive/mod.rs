@@ -228,9 +228,11 @@ impl Adaptive {
             let priority = member.class.priority.index();
             let tier = &self.tiers.0[priority];
             let in_use = (capacity / tier.asking * member.tokens_per_work).max(member.memory.demand.used);
-            // A class that got nothing in this tick added nothing, so more cuts would only slow its return.
-            let in_use = Some(in_use)
-                .filter(|&in_use| member.class.traffic.admitted > 0.0 || member.class.rate > in_use);
+            // A class that is only waiting its turn added nothing, and more cuts would just slow its return.
+            let class = &member.class;
+            let held =
+                class.traffic.admitted == 0.0 && (class.waiters > 0.0 || matches!(cause, Cause::Sensor(_)));
+            let in_use = Some(in_use).filter(|&in_use| !held || class.rate > in_use);
             member.cut_from = match (cause, &window.outside) {
                 (Cause::InFlight, _) => {
                     (tier.is_wound_up(self.load.capacity) && member.is_greedy()).then_some(f64::INFINITY)
