@@ -32,6 +32,9 @@ struct Args {
     /// What RabbitMQ's consumer takes, in events a second. The relay is never told.
     #[arg(long, value_name = "EVENTS", value_parser = clap::value_parser!(u32).range(10..=100_000))]
     capacity: Option<u32>,
+    /// How many of the 600 bulk event types the campaign goes round.
+    #[arg(long, value_name = "COUNT", default_value_t = 600, value_parser = clap::value_parser!(u16).range(1..=600))]
+    campaign_types: u16,
     /// Print the campaign second by second, and the relays' logs.
     #[arg(long)]
     trace: bool,
@@ -64,13 +67,22 @@ pub struct Scale {
     pub capacity: u32,
     /// The campaign, in seconds of that capacity.
     pub campaign_seconds: u32,
+    /// The bulk event types that share it.
+    pub campaign_types: usize,
     /// Whether to run without the throttles too, for comparison.
     pub compares: bool,
 }
 
 impl Scale {
-    const FULL: Self = Self { capacity: 500, campaign_seconds: 30, compares: true };
-    const SHORT: Self = Self { capacity: 300, campaign_seconds: 10, compares: false };
+    fn of(args: &Args) -> Self {
+        let (capacity, campaign_seconds) = if args.short { (300, 10) } else { (500, 30) };
+        Self {
+            capacity: args.capacity.unwrap_or(capacity),
+            campaign_seconds,
+            campaign_types: args.campaign_types.into(),
+            compares: !args.short,
+        }
+    }
 
     pub fn campaign_events(self) -> usize {
         (self.capacity * self.campaign_seconds) as usize
@@ -95,8 +107,7 @@ fn main() -> anyhow::Result<ExitCode> {
 }
 
 async fn drill(args: Args) -> anyhow::Result<ExitCode> {
-    let mut scale = if args.short { Scale::SHORT } else { Scale::FULL };
-    scale.capacity = args.capacity.unwrap_or(scale.capacity);
+    let scale = Scale::of(&args);
     let mut stages = args.stages;
     if stages.is_empty() {
         stages = Stage::value_variants().to_vec();

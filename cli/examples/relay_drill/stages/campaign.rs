@@ -14,7 +14,6 @@ use crate::process::PATIENCE;
 use crate::report::Report;
 use crate::rig::{MAX_DEPTH, Replica, Rig};
 use crate::site::Site;
-use crate::traffic::event_types;
 
 const MAX_CRITICAL_P99: Duration = Duration::from_millis(1500);
 const MIN_BUSY: f64 = 0.85;
@@ -97,7 +96,7 @@ async fn measure(
         sleep(CALM).await;
         let started = Instant::now();
         let landing = async {
-            rig.producer.land(Priority::Bulk, scale.campaign_events(), event_types(Priority::Bulk)).await;
+            rig.producer.land(Priority::Bulk, scale.campaign_events(), scale.campaign_types).await;
             Ok(started.elapsed())
         };
         let traced = (site.trace && is_throttled).then_some((&replicas[0], report));
@@ -162,18 +161,16 @@ async fn follow_backlog(
 async fn describe_engine(replica: &Replica) -> anyhow::Result<String> {
     let snapshot: Value = serde_json::from_str(&replica.get("/snapshot").await?)?;
     let classes = snapshot["classes"].as_array().context("a snapshot without classes")?;
-    let median_rate = |priority: Priority| {
+    let lowest_rate = |priority: Priority| {
         let ours = classes.iter().filter(|class| class["priority"] == priority.as_str());
-        let mut rates: Vec<f64> = ours.filter_map(|class| class["rate"].as_f64()).collect();
-        rates.sort_by(f64::total_cmp);
-        format!("{:.1e}", rates.get(rates.len() / 2).copied().unwrap_or(f64::NAN))
+        format!("{:.1e}", ours.filter_map(|class| class["rate"].as_f64()).fold(f64::NAN, f64::min))
     };
     let signal = &snapshot["signal"];
     let (verdict, cause, level) =
         (&signal["verdict"], &signal["cause"], signal["level"].as_f64().unwrap_or(f64::NAN));
     Ok(format!(
-        "median rates {}  level {level:.1}  {verdict} {cause}",
-        Priority::ALL.map(median_rate).join(" ")
+        "lowest rates {}  level {level:.1}  {verdict} {cause}",
+        Priority::ALL.map(lowest_rate).join(" ")
     ))
 }
 
