@@ -22,8 +22,10 @@ use super::subject::consumer_name;
 
 /// How long the request of an idle type stays open. A thousand of them cost 67 requests a second.
 const IDLE_REQUEST: Duration = Duration::from_secs(15);
-/// How long a fetch waits when another replica has just taken the last events.
-const FETCH_REQUEST: Duration = Duration::from_millis(25);
+/// How long a fetch waits when another replica has just taken the last events. A busy server lets a
+/// short request expire half filled, so within these bounds it gets half of the last round trip.
+const SHORTEST_FETCH: Duration = Duration::from_millis(25);
+const LONGEST_FETCH: Duration = Duration::from_millis(500);
 /// NATS 2.9 may drop an expired request without a word, so each has a deadline here too.
 const ANSWER_GRACE: Duration = Duration::from_secs(1);
 /// Progress is reported this often per ack deadline, so that one late report does no harm.
@@ -40,6 +42,7 @@ pub struct Feed {
     hand: VecDeque<Event>,
     /// Events left in the log, as of the last news.
     backlog: u64,
+    last_fetch_took: Duration,
     report_at: Instant,
 }
 
@@ -59,6 +62,7 @@ impl Feed {
             has_consumer: false,
             hand: VecDeque::new(),
             backlog: 0,
+            last_fetch_took: Duration::ZERO,
             report_at: Instant::now(),
         })
     }
@@ -93,7 +97,10 @@ impl Feed {
         if self.hand.len() < permits && self.backlog > 0 {
             // If the fetch fails, the wait for an event that follows finds out why.
             self.backlog = 0;
-            _ = self.request(permits, FETCH_REQUEST, true).await;
+            let started = Instant::now();
+            let expires = (self.last_fetch_took / 2).clamp(SHORTEST_FETCH, LONGEST_FETCH);
+            _ = self.request(permits, expires, true).await;
+            self.last_fetch_took = started.elapsed();
         }
         self.hand.drain(..permits.min(self.hand.len())).collect()
     }
