@@ -1,6 +1,7 @@
 //! Moves one event type: permits, then the fetch, then the confirms, then the acks.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_nats::jetstream::AckKind;
 use tidegate::{Class, Reservation};
@@ -22,6 +23,8 @@ pub const SLOTS_PER_PRIORITY: usize = 32;
 const MAX_BATCH_EVENTS: usize = 256;
 /// Large events make for smaller batches.
 const MAX_BATCH_BYTES: usize = 1 << 20;
+/// After this long without a batch, what the last one showed of the destination is out of date.
+const BATCH_MEMORY: Duration = Duration::from_secs(1);
 
 /// The two steps of a shutdown.
 #[derive(Clone, Default)]
@@ -78,6 +81,7 @@ pub struct Pump {
     shutdown: Shutdown,
     about: String,
     batch_limit: usize,
+    last_batch_at: Instant,
     fetching: Trouble,
     publishing: Trouble,
 }
@@ -86,7 +90,18 @@ impl Pump {
     pub fn new(feed: Feed, gate: Gate, destination: Destination, tally: Tally, shutdown: Shutdown) -> Self {
         let about = format!("event type {:?}", destination.subject.as_str());
         let (fetching, publishing) = (Trouble::none(), Trouble::none());
-        Self { feed, gate, destination, tally, shutdown, about, batch_limit: 1, fetching, publishing }
+        Self {
+            feed,
+            gate,
+            destination,
+            tally,
+            shutdown,
+            about,
+            batch_limit: 1,
+            last_batch_at: Instant::now(),
+            fetching,
+            publishing,
+        }
     }
 
     pub async fn run(mut self) {
@@ -101,6 +116,7 @@ impl Pump {
         if self.publishing.is_ongoing() {
             self.feed.meanwhile(&[], self.publishing.backoff.pause()).await;
         }
+        let was_idle = self.feed.available() == 0;
         while self.feed.available() == 0 {
             self.feed.meanwhile(&[], self.gate.opened()).await;
             match self.feed.wait_for_event().await {
@@ -110,6 +126,9 @@ impl Pump {
                     self.feed.meanwhile(&[], self.fetching.backoff.pause()).await;
                 }
             }
+        }
+        if was_idle && self.last_batch_at.elapsed() > BATCH_MEMORY {
+            self.batch_limit = 1;
         }
         let wanted = self.feed.available().min(self.batch_limit as u64) as u32;
         self.feed.meanwhile(&[], self.gate.turn(wanted)).await
@@ -139,6 +158,7 @@ impl Pump {
         let largest = events.iter().map(|event| event.body.len()).max().unwrap_or(0);
         // Doubling from one gives the readings time to show a campaign before it moves in bulk.
         self.batch_limit = (2 * confirmed).min(MAX_BATCH_BYTES / largest.max(1)).clamp(1, MAX_BATCH_EVENTS);
+        self.last_batch_at = Instant::now();
         let refusal = outcomes.into_iter().find_map(|outcome| match outcome {
             Outcome::Refused(cause) => Some(cause),
             _ => None,
