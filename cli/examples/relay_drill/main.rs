@@ -33,8 +33,8 @@ struct Args {
     #[arg(long, value_name = "EVENTS", value_parser = clap::value_parser!(u32).range(10..=100_000))]
     capacity: Option<u32>,
     /// How many of the 600 bulk event types the campaign goes round.
-    #[arg(long, value_name = "COUNT", default_value_t = 600, value_parser = clap::value_parser!(u16).range(1..=600))]
-    campaign_types: u16,
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=600))]
+    campaign_types: Option<u16>,
     /// Print the campaign second by second, and the relays' logs.
     #[arg(long)]
     trace: bool,
@@ -75,11 +75,13 @@ pub struct Scale {
 
 impl Scale {
     fn of(args: &Args) -> Self {
-        let (capacity, campaign_seconds) = if args.short { (300, 10) } else { (500, 30) };
+        // Over hundreds of types, a short campaign is mostly their first bursts and last stragglers.
+        let (capacity, campaign_seconds, campaign_types) =
+            if args.short { (300, 10, 10) } else { (500, 30, 600) };
         Self {
             capacity: args.capacity.unwrap_or(capacity),
             campaign_seconds,
-            campaign_types: args.campaign_types.into(),
+            campaign_types: args.campaign_types.unwrap_or(campaign_types).into(),
             compares: !args.short,
         }
     }
@@ -91,7 +93,7 @@ impl Scale {
 
 fn main() -> anyhow::Result<ExitCode> {
     let args = Args::parse();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Runtime::new()?;
     // Leaving `select!` drops the drill, which stops every process and removes every file of it.
     let result = runtime.block_on(async {
         tokio::select! {

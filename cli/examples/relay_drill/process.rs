@@ -11,6 +11,8 @@ use anyhow::{Context, bail, ensure};
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Generous, for a busy machine. Only a failure takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// RabbitMQ starts in seconds, but took a minute on a machine that was compiling.
+const START_PATIENCE: Duration = Duration::from_secs(180);
 
 /// Leads a process group of its own, all of which is killed when this is dropped.
 pub struct Process {
@@ -62,7 +64,8 @@ impl Process {
         name: &str,
         mut is_ready: impl AsyncFnMut(&Self) -> bool,
     ) -> anyhow::Result<()> {
-        let waited = wait_until(name, PATIENCE, async || !self.is_running() || is_ready(self).await).await;
+        let waited =
+            wait_until(name, START_PATIENCE, async || !self.is_running() || is_ready(self).await).await;
         ensure!(waited.is_ok() && self.is_running(), "{name} did not start:\n{}", self.log());
         Ok(())
     }

@@ -101,6 +101,8 @@ impl Node {
             ("ERL_EPMD_PORT", &self.epmd_port.to_string()),
             ("ERL_AFLAGS", "-kernel inet_dist_use_interface {127,0,0,1}"),
             ("RABBITMQ_NODENAME", "drill@localhost"),
+            // By default each scheduler is tied to a core, and stalls when another process has it.
+            ("RABBITMQ_SCHEDULER_BIND_TYPE", "u"),
             ("RABBITMQ_DIST_PORT", &self.cluster_port.to_string()),
         ]);
         for (name, file) in [

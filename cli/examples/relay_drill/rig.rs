@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use async_nats::jetstream::consumer::Info;
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions, QueueDeleteOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
@@ -14,13 +15,13 @@ use tokio::net::TcpStream;
 use crate::ledger::Ledger;
 use crate::login::Variables;
 use crate::nats::{Nats, NatsOptions, STREAM};
-use crate::process::{Process, free_ports};
+use crate::process::{PATIENCE, Process, free_ports, wait_until};
 use crate::rabbitmq;
 use crate::site::{Site, USER};
 use crate::traffic::{self, Producer, Task};
 
 /// As in the example config, whatever the consumer's capacity.
-pub const MAX_DEPTH: u32 = 200;
+pub const MAX_DEPTH: u32 = 150;
 
 pub struct Rig {
     pub nats: Nats,
@@ -89,6 +90,16 @@ impl Rig {
         let passive = QueueDeclareOptions::default().passive();
         let queue = self.channel.queue_declare(self.name.as_str().into(), passive, FieldTable::default());
         Ok(queue.await?.message_count())
+    }
+
+    /// Waits until every event is acked and the queue is empty, so that no duplicate is still on its way.
+    pub async fn settled(&self) -> anyhow::Result<()> {
+        let is_done = |info: &Info| info.num_pending == 0 && info.num_ack_pending == 0;
+        wait_until("every ack", PATIENCE, async || {
+            self.nats.consumers().await.is_ok_and(|consumers| consumers.iter().all(is_done))
+                && self.depth().await.is_ok_and(|depth| depth == 0)
+        })
+        .await
     }
 
     /// So that what a stage leaves behind does not weigh on the next.

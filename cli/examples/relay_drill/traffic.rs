@@ -22,8 +22,8 @@ const LIVE_SHARE: f64 = 0.3;
 /// Events that a campaign has on their way to the log at once.
 const CAMPAIGN_WINDOW: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// A timer fires late. The consumer makes up for this much, so that its capacity is what it says.
-const TIMER_SLACK: Duration = Duration::from_millis(20);
+/// The consumer prefetches this much work, to outlast a pause of RabbitMQ. Critical events wait behind it too.
+const PREFETCH: Duration = Duration::from_millis(150);
 
 /// Stops when dropped.
 pub type Task = AbortOnDropHandle<()>;
@@ -66,10 +66,10 @@ impl Producer {
         stream::iter(0..events).for_each_concurrent(CAMPAIGN_WINDOW, send).await;
     }
 
-    /// `each` events of every type.
-    pub async fn land_every_type(&self, each: usize) {
+    /// One event of every type.
+    pub async fn land_every_type(&self) {
         for priority in Priority::ALL {
-            self.land(priority, each * event_types(priority), event_types(priority)).await;
+            self.land(priority, event_types(priority), event_types(priority)).await;
         }
     }
 
@@ -108,23 +108,28 @@ async fn consume_once(
 ) -> anyhow::Result<()> {
     let connection = rabbitmq::connect(uri).await?;
     let channel = connection.create_channel().await?;
-    // A tenth of a second's work: the queue's depth does not count what is prefetched.
-    let prefetch = capacity.map_or(Ok(0), |capacity| u16::try_from(capacity / 10))?;
+    let prefetch = capacity.map_or(0, |capacity| (PREFETCH * capacity).as_secs() as u16);
     channel.basic_qos(prefetch, BasicQosOptions::default()).await?;
     let options = BasicConsumeOptions { no_ack: capacity.is_none(), ..BasicConsumeOptions::default() };
     let mut deliveries =
         channel.basic_consume(queue.into(), "".into(), options, FieldTable::default()).await?;
     let mut busy_until = Instant::now();
-    let mut acks = JoinSet::new();
+    let mut work = JoinSet::new();
     while let Some(delivery) = deliveries.next().await.transpose()? {
         let id = delivery.properties.message_id().as_ref().and_then(|id| id.as_str().parse().ok());
-        if let Some(capacity) = capacity {
-            busy_until = busy_until.max(Instant::now() - TIMER_SLACK) + Duration::from_secs(1) / capacity;
+        let (id, ledger) = (id.unwrap_or(usize::MAX), ledger.clone());
+        let Some(capacity) = capacity else {
+            ledger.arrive(id);
+            continue;
+        };
+        // Each event's end is fixed when it comes, so a timer that fires late costs no capacity.
+        busy_until = busy_until.max(Instant::now()) + Duration::from_secs(1) / capacity;
+        work.spawn(async move {
             sleep_until(busy_until).await;
-            acks.spawn(async move { delivery.ack(BasicAckOptions::default()).await });
-            while acks.try_join_next().is_some() {}
-        }
-        ledger.arrive(id.unwrap_or(usize::MAX));
+            ledger.arrive(id);
+            delivery.ack(BasicAckOptions::default()).await
+        });
+        while work.try_join_next().is_some() {}
     }
     Ok(())
 }

@@ -135,7 +135,7 @@ pub async fn sigterm_drains(site: &Site) -> anyhow::Result<()> {
     let _replica = settings.replica(site).await?;
     // Far less than the ack deadline: what the first relay had in hand, it must have handed back.
     rig.ledger.all_arrive(std::time::Duration::from_secs(25)).await?;
-    super::settled(&rig).await?;
+    rig.settled().await?;
     ensure!(rig.ledger.duplicates() == 0, "{} duplicates", rig.ledger.duplicates());
     Ok(())
 }

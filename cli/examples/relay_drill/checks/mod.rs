@@ -4,11 +4,7 @@ mod access;
 mod delivery;
 mod waiting;
 
-use async_nats::jetstream::consumer::Info;
-
-use crate::process::{PATIENCE, wait_until};
 use crate::report::Report;
-use crate::rig::Rig;
 use crate::site::Site;
 
 pub async fn run(site: &Site, report: &Report) -> anyhow::Result<()> {
@@ -36,14 +32,4 @@ pub async fn run(site: &Site, report: &Report) -> anyhow::Result<()> {
     let alarm = waiting::alarm_causes_no_redelivery(site).await;
     tell("nor does a memory alarm of that length, with events in hand", alarm);
     Ok(())
-}
-
-/// Waits until every event is acked and the queue is empty, so that no duplicate is still on its way.
-async fn settled(rig: &Rig) -> anyhow::Result<()> {
-    let is_done = |info: &Info| info.num_pending == 0 && info.num_ack_pending == 0;
-    wait_until("every ack", PATIENCE, async || {
-        rig.nats.consumers().await.is_ok_and(|consumers| consumers.iter().all(is_done))
-            && rig.depth().await.is_ok_and(|depth| depth == 0)
-    })
-    .await
 }

@@ -55,7 +55,7 @@ pub async fn alarm_causes_no_redelivery(site: &Site) -> anyhow::Result<()> {
 
 /// By JetStream's own count, on consumers that are all still there.
 async fn each_was_delivered_once(rig: &Rig, types: usize) -> anyhow::Result<()> {
-    super::settled(rig).await?;
+    rig.settled().await?;
     let consumers = rig.nats.consumers().await?;
     ensure!(consumers.len() == types, "{} of {types} consumers are left", consumers.len());
     let deliveries: u64 = consumers.iter().map(|info| info.delivered.consumer_sequence).sum();

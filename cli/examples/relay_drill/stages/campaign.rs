@@ -17,7 +17,7 @@ use crate::site::Site;
 
 const MAX_CRITICAL_P99: Duration = Duration::from_millis(1500);
 const MIN_BUSY: f64 = 0.85;
-/// A few times the relay's limit, and a small part of even the short drill's campaign.
+/// Above this the engine shuts out critical events too.
 const DEPTH_BOUND: u32 = 4 * MAX_DEPTH;
 /// Long enough for the rates to be released, so that the campaign meets open gates.
 const CALM: Duration = Duration::from_secs(5);
@@ -89,7 +89,7 @@ async fn measure(
     let replicas = settings.two_replicas(site).await?;
     let _consumer = rig.consume(Some(scale.capacity));
     // A pipeline that has run for a while knows its event types.
-    rig.producer.land_every_type(1).await;
+    rig.producer.land_every_type().await;
     rig.ledger.all_arrive(PATIENCE).await?;
 
     let campaign = async {

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use crate::Scale;
 use crate::ledger::Ledger;
 use crate::process::{PATIENCE, wait_until};
+use crate::rabbitmq;
 use crate::report::Report;
 use crate::rig::Rig;
 use crate::site::Site;
@@ -28,7 +29,7 @@ pub async fn run(site: &mut Site, scale: Scale, report: &Report) -> anyhow::Resu
     let _consumer = rig.consume(Some(scale.capacity));
     let Rig { nats, ledger, producer, .. } = &mut rig;
     let second_of_work = scale.capacity as usize;
-    producer.land_every_type(1).await;
+    producer.land_every_type().await;
 
     let faults = async {
         producer.land(Priority::Bulk, CAMPAIGN_SECONDS * second_of_work, event_types(Priority::Bulk)).await;
@@ -64,6 +65,8 @@ pub async fn run(site: &mut Site, scale: Scale, report: &Report) -> anyhow::Resu
 
     // The outcome is in the count below.
     _ = ledger.all_arrive(2 * PATIENCE).await;
+    rig.channel = rabbitmq::connect(&site.rabbitmq.uri).await?.create_channel().await?;
+    let (settled, ledger) = (rig.settled().await, &rig.ledger);
     let (arrived, sent, duplicates) = (ledger.arrived(), ledger.sent(), ledger.duplicates());
     report.verdict(
         arrived == sent,
@@ -72,7 +75,7 @@ pub async fn run(site: &mut Site, scale: Scale, report: &Report) -> anyhow::Resu
     for replica in &mut replicas {
         ensure!(replica.process.is_running(), "a replica died:\n{}", replica.process.log());
     }
-    Ok(())
+    settled
 }
 
 /// Waits until an event that was sent after this call has arrived, and `events` in all.

@@ -32,7 +32,7 @@ pub async fn run(site: &Site, scale: Scale, report: &Report) -> anyhow::Result<(
 
 async fn peak_mebibytes(site: &Site, scale: Scale, backlog: usize) -> anyhow::Result<f64> {
     let rig = Rig::new(site).await?;
-    rig.producer.land_every_type(1).await;
+    rig.producer.land_every_type().await;
     rig.producer.land(Priority::Bulk, backlog, event_types(Priority::Bulk)).await;
     let consumer = rig.consume(Some(scale.capacity));
     let replicas = rig.settings(site).two_replicas(site).await?;

@@ -1,4 +1,4 @@
-//! The stages that measure, each on 1,000 event types.
+//! The stages that measure.
 
 pub mod campaign;
 pub mod faults;
