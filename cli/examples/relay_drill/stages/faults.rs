@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use tidegate::Priority;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::Scale;
 use crate::ledger::Ledger;
@@ -18,6 +18,8 @@ use crate::traffic::event_types;
 /// Shorter than the default, so that the killed replica's events come back within the stage.
 const ACK_WAIT: &str = "ack_wait = \"5s\"";
 const ALARM: Duration = Duration::from_secs(2);
+/// What Kubernetes allows between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(30);
 /// In seconds of the consumer's capacity: enough to outlast the faults.
 const CAMPAIGN_SECONDS: usize = 10;
 
@@ -56,10 +58,15 @@ pub async fn run(site: &mut Site, scale: Scale, report: &Report) -> anyhow::Resu
         site.rabbitmq.set_memory_alarm(true).await?;
         let is_blocked = async || replicas.iter().any(|replica| replica.process.log().contains("is blocked"));
         let blocked = wait_until("the alarm to block a relay", PATIENCE, is_blocked).await;
-        sleep(ALARM).await;
+        // No confirm can come, so this drain has to give up on what it has published.
+        let (stopped, ()) = tokio::join!(timeout(GRACE, replicas[0].process.terminate()), sleep(ALARM));
+        let replacement = settings.replica(site).await;
         site.rabbitmq.set_memory_alarm(false).await?;
         blocked?;
-        survived("a memory alarm").await
+        let status = stopped.context("SIGTERM under the alarm")??;
+        ensure!(status.success(), "SIGTERM under the alarm: {status}");
+        replicas[0] = replacement?;
+        survived("a memory alarm, with a replica replaced during it").await
     };
     producer.live(scale.capacity, faults).await?;
 
