@@ -32,9 +32,10 @@ struct Args {
     /// What RabbitMQ's consumer takes, in events a second. The relay is never told.
     #[arg(long, value_name = "EVENTS", value_parser = clap::value_parser!(u32).range(10..=100_000))]
     capacity: Option<u32>,
-    /// How many of the 600 bulk event types the campaign goes round.
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=600))]
-    campaign_types: Option<u16>,
+    /// How many of the 600 bulk event types the campaign goes round. Over hundreds, NATS 2.9 cannot
+    /// store it at once.
+    #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=600))]
+    campaign_types: u16,
     /// Print the campaign second by second, and the relays' logs.
     #[arg(long)]
     trace: bool,
@@ -75,13 +76,11 @@ pub struct Scale {
 
 impl Scale {
     fn of(args: &Args) -> Self {
-        // Over hundreds of types, a short campaign is mostly their first bursts and last stragglers.
-        let (capacity, campaign_seconds, campaign_types) =
-            if args.short { (300, 10, 10) } else { (500, 30, 600) };
+        let (capacity, campaign_seconds) = if args.short { (300, 10) } else { (500, 30) };
         Self {
             capacity: args.capacity.unwrap_or(capacity),
             campaign_seconds,
-            campaign_types: args.campaign_types.unwrap_or(campaign_types).into(),
+            campaign_types: args.campaign_types.into(),
             compares: !args.short,
         }
     }

@@ -44,6 +44,7 @@ pub struct Settings {
     pub rabbitmq_url: String,
     pub more_for_rabbitmq: String,
     pub queue: String,
+    pub max_depth: u32,
     pub routes: String,
     pub nats_login: Variables,
     pub rabbitmq_password: String,
@@ -125,6 +126,7 @@ impl Rig {
             rabbitmq_url: format!("amqp://127.0.0.1:{}", site.rabbitmq.port),
             more_for_rabbitmq: String::new(),
             queue: self.name.clone(),
+            max_depth: MAX_DEPTH,
             routes: Priority::ALL
                 .map(|priority| route(&format!("{priority}.>"), priority, &self.name))
                 .concat(),
@@ -162,8 +164,8 @@ impl Settings {
         let text = format!(
             "[engine]\nshadow = {}\n[nats]\nurl = {nats_url:?}\nstream = {stream:?}\n{more_for_nats}\n\
              [rabbitmq]\nurl = {rabbitmq_url:?}\n{more_for_rabbitmq}\n\
-             [queues.{queue}]\nmax_depth = {MAX_DEPTH}\n{routes}",
-            !self.is_throttled
+             [queues.{queue}]\nmax_depth = {}\n{routes}",
+            !self.is_throttled, self.max_depth
         );
         let config = site.folder().join(site.unique("relay")).with_extension("toml");
         fs::write(&config, text)?;

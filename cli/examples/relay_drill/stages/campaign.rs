@@ -1,5 +1,6 @@
 //! A bulk campaign lands on a pipeline that is 60 % busy.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -95,12 +96,15 @@ async fn measure(
     let campaign = async {
         sleep(CALM).await;
         let started = Instant::now();
+        let has_landed = Cell::new(false);
         let landing = async {
             rig.producer.land(Priority::Bulk, scale.campaign_events(), scale.campaign_types).await;
+            has_landed.set(true);
             Ok(started.elapsed())
         };
         let traced = (site.trace && is_throttled).then_some((&replicas[0], report));
-        let (landing, deepest) = tokio::try_join!(landing, follow_backlog(&rig, scale, flood, traced))?;
+        let (landing, deepest) =
+            tokio::try_join!(landing, follow_backlog(&rig, scale, &has_landed, flood, traced))?;
         anyhow::Ok((started, landing, deepest))
     };
     let (started, landing, deepest) = rig.producer.live(scale.capacity, campaign).await?;
@@ -128,6 +132,7 @@ async fn measure(
 async fn follow_backlog(
     rig: &Rig,
     scale: Scale,
+    has_landed: &Cell<bool>,
     flood: &Notify,
     traced: Option<(&Replica, &Report)>,
 ) -> anyhow::Result<u32> {
@@ -139,10 +144,10 @@ async fn follow_backlog(
         sleep(DEPTH_INTERVAL).await;
         let (depth, left) = (rig.depth().await?, rig.ledger.missing(Priority::Bulk));
         deepest = deepest.max(depth);
-        if left <= depth as usize {
+        if has_landed.get() && left <= (depth + MAX_DEPTH) as usize {
             flood.notify_one();
         }
-        if left == 0 {
+        if has_landed.get() && left == 0 {
             return Ok(deepest);
         }
         ensure!(started.elapsed() < limit, "{left} bulk events have not arrived after {limit:?}");

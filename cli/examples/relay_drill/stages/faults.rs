@@ -21,7 +21,7 @@ const ALARM: Duration = Duration::from_secs(2);
 /// What Kubernetes allows between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(30);
 /// In seconds of the consumer's capacity: enough to outlast the faults.
-const CAMPAIGN_SECONDS: usize = 10;
+const CAMPAIGN_SECONDS: usize = 6;
 
 pub async fn run(site: &mut Site, scale: Scale, report: &Report) -> anyhow::Result<()> {
     let mut rig = Rig::new(site).await?;

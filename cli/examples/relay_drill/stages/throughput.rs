@@ -10,8 +10,10 @@ use crate::site::Site;
 use crate::traffic::event_types;
 
 const MIN_RATIO: f64 = 0.9;
-/// Whether each run is throttled. In this order, a drift in the machine's speed favours neither.
-const RUNS: [bool; 4] = [false, true, true, false];
+/// About half a second of this consumer's work. The other stages' limit would be a hundredth of one.
+const MAX_DEPTH: u32 = 5000;
+/// Whether each run is throttled. They take turns, as the machine's speed drifts.
+const RUNS: [bool; 6] = [false, true, true, false, false, true];
 
 #[derive(Clone, Copy)]
 struct Load {
@@ -21,8 +23,8 @@ struct Load {
 
 /// With many types NATS sets the pace, which would hide a cost that a few busy types show.
 const LOADS: [Load; 2] = [
-    Load { types_per_priority: event_types, events_per_type: 15 },
-    Load { types_per_priority: |_| 3, events_per_type: 6000 },
+    Load { types_per_priority: event_types, events_per_type: 12 },
+    Load { types_per_priority: |_| 3, events_per_type: 5000 },
 ];
 
 pub async fn run(site: &Site, report: &Report) -> anyhow::Result<()> {
@@ -35,7 +37,7 @@ pub async fn run(site: &Site, report: &Report) -> anyhow::Result<()> {
         let types: usize = Priority::ALL.map(load.types_per_priority).iter().sum();
         report
             .figure(format!("{types} types: {on:.0?} events a second with the throttles on, {off:.0?} off"));
-        let ratio = on.iter().sum::<f64>() / off.iter().sum::<f64>();
+        let ratio = median(on) / median(off);
         let (percent, least) = (100.0 * ratio, 100.0 * MIN_RATIO);
         report.verdict(
             ratio >= MIN_RATIO,
@@ -43,6 +45,11 @@ pub async fn run(site: &Site, report: &Report) -> anyhow::Result<()> {
         );
     }
     Ok(())
+}
+
+fn median(mut rates: Vec<f64>) -> f64 {
+    rates.sort_by(f64::total_cmp);
+    rates[rates.len() / 2]
 }
 
 /// From the first arrival to the last, with replicas that start cold.
@@ -54,7 +61,7 @@ async fn events_a_second(site: &Site, load: Load, is_throttled: bool) -> anyhow:
     }
     let _consumer = rig.consume(None);
     let mut settings = rig.settings(site);
-    settings.is_throttled = is_throttled;
+    (settings.is_throttled, settings.max_depth) = (is_throttled, MAX_DEPTH);
     let _replicas = settings.two_replicas(site).await?;
     rig.ledger.all_arrive(PATIENCE).await?;
     let arrivals: Vec<_> = rig.ledger.entries().iter().filter_map(|entry| entry.arrived).collect();
