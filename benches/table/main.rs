@@ -60,10 +60,11 @@ fn print_tables(named: &[String]) -> Result<usize, String> {
     println!("|----------|----------------------|--------:|---------:|---------:|------:|--------:|");
     for row in workloads::ROWS.iter().filter(|row| is_wanted(row.id)) {
         for ratio in ratios::measure(row).map_err(|fault| format!("{}: {fault}", row.id))? {
-            let ratios::Ratio { threads, ours, peer, median, target } = ratio;
+            let ratios::Ratio { threads, ours, peer, median, target, disturbed } = ratio;
             let met = target.is_none_or(|most| median <= most);
             let target = target.map_or(String::new(), |most| most.to_string());
-            let (id, name, mark) = (row.id, row.peer_name, mark(met));
+            let (id, name) = (row.id, row.peer_name);
+            let mark = [mark(met), if disturbed { " (the machine was busy)" } else { "" }].concat();
             println!(
                 "| {id:8} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {target:>7} |{mark}"
             );

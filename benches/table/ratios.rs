@@ -1,5 +1,7 @@
 //! Our cost as a share of the peer's, from rounds that alternate so that both meet the same machine.
 
+use std::cell::Cell;
+
 use crate::workloads::{Row, THREADS, Workload};
 
 /// Odd, so that the median is a round that took place.
@@ -10,8 +12,8 @@ const ROUND_NANOS: f64 = 50e6;
 
 const WARM_UP_CALLS: u64 = 1_000_000;
 
-/// A thread that loses its core for a moment spoils a round's rate. A faulty limiter spoils them all.
-const ATTEMPTS: usize = 3;
+/// A round is run again if a thread lost its core, which also spoils a rate. A faulty limiter fails them all.
+const ATTEMPTS: usize = 5;
 
 /// By row, the highest ratio accepted on each number of threads. The other rows are only reported.
 const TARGETS: [(&str, [f64; THREADS.len()]); 4] =
@@ -26,15 +28,18 @@ pub struct Ratio {
     /// Of each round's own ratio.
     pub median: f64,
     pub target: Option<f64>,
+    /// Whether other programs took a core during a round.
+    pub disturbed: bool,
 }
 
 pub fn measure(row: &Row) -> Result<Vec<Ratio>, String> {
     let sides = [("tidegate", (row.ours)()), (row.peer_name, (row.peer)())];
     let targets = TARGETS.iter().find(|(id, _)| *id == row.id).map(|(_, targets)| targets);
     let on_threads = |(index, threads): (usize, usize)| {
+        let disturbed = Cell::new(false);
         let time = |side: usize, calls: u64| {
             let (name, workload) = &sides[side];
-            nanos_per_call(workload, threads, calls).map_err(|fault| format!("{name}: {fault}"))
+            nanos_per_call(workload, threads, calls, &disturbed).map_err(|fault| format!("{name}: {fault}"))
         };
         let calls =
             [time(0, WARM_UP_CALLS)?, time(1, WARM_UP_CALLS)?].map(|nanos| (ROUND_NANOS / nanos) as u64);
@@ -50,14 +55,23 @@ pub fn measure(row: &Row) -> Result<Vec<Ratio>, String> {
             peer: median(rounds.map(|[_, peer]| peer)),
             median: median(rounds.map(|[ours, peer]| ours / peer)),
             target: targets.map(|targets| targets[index]),
+            disturbed: disturbed.get(),
         })
     };
     THREADS.into_iter().enumerate().map(on_threads).collect()
 }
 
-fn nanos_per_call(workload: &Workload, threads: usize, calls: u64) -> Result<f64, String> {
-    let run = || workload.run(threads, calls);
-    (1..ATTEMPTS).fold(run(), |tally, _| tally.or_else(|_| run())).map(|tally| tally.nanos_per_call())
+/// Sets `disturbed` if no attempt had its cores to itself.
+fn nanos_per_call(
+    workload: &Workload,
+    threads: usize,
+    calls: u64,
+    disturbed: &Cell<bool>,
+) -> Result<f64, String> {
+    let clean = (1..ATTEMPTS).flat_map(|_| workload.run(threads, calls)).find(|tally| !tally.was_disturbed());
+    let tally = clean.map_or_else(|| workload.run(threads, calls), Ok)?;
+    disturbed.set(disturbed.get() || tally.was_disturbed());
+    Ok(tally.nanos_per_call())
 }
 
 fn median(mut values: [f64; ROUNDS]) -> f64 {

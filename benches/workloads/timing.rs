@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cpu_time::ThreadTime;
+
 /// Calls between two looks at the flag that ends a run.
 const BATCH: u64 = 256;
 
@@ -31,14 +33,21 @@ pub enum Expect {
 pub struct Tally {
     calls: u64,
     admitted: u64,
-    /// The sum over the threads.
+    /// Sums over the threads: the time that passed, and the part of it on a core.
     time: Duration,
+    running: Duration,
 }
 
 impl Tally {
     /// The time of one call, as the thread that makes it sees it.
     pub fn nanos_per_call(&self) -> f64 {
         self.time.as_nanos() as f64 / self.calls as f64
+    }
+
+    /// Threads that take turns on a core do not contend, so their times mean little.
+    #[allow(dead_code, reason = "criterion has its own way with outliers")]
+    pub fn was_disturbed(&self) -> bool {
+        self.running < self.time.mul_f64(0.9)
     }
 }
 
@@ -70,6 +79,7 @@ impl Workload {
                 total.calls += tally.calls;
                 total.admitted += tally.admitted;
                 total.time += tally.time;
+                total.running += tally.running;
             }
         });
         self.verify(total, total.time / threads as u32).map(|()| total)
@@ -110,13 +120,13 @@ impl Race {
             let since = Instant::now();
             while batch(&mut caller, first_call) == BATCH && since.elapsed() < LONGEST_DRAIN {}
         }
-        let (started, mut calls, mut admitted) = (Instant::now(), 0, 0);
+        let (started, on_core, mut calls, mut admitted) = (Instant::now(), ThreadTime::now(), 0, 0);
         loop {
             admitted += batch(&mut caller, first_call + calls);
             calls += BATCH;
             if calls >= self.calls || self.over.load(Relaxed) {
                 self.over.store(true, Relaxed);
-                return Tally { calls, admitted, time: started.elapsed() };
+                return Tally { calls, admitted, time: started.elapsed(), running: on_core.elapsed() };
             }
         }
     }
