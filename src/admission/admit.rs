@@ -38,24 +38,36 @@ impl Terms {
 }
 
 impl ClassState {
-    #[inline]
-    pub(super) fn admit_one(&self) -> Result<Timing, Rejected> {
-        let lane = self.lanes.mine();
-        let Some(current) = lane.filter(|lane| lane.is_current(self.epoch.load(Relaxed))) else {
-            return self.admit(1);
-        };
-        match current.spend() {
-            Some(0) => Ok(Timing { started: 0, weight: 0 }),
-            Some(weight) => Ok(Timing { started: self.gate.clock.now(), weight }),
-            None => {
-                let reading = self.gate.clock.now();
-                let Some(wait) = current.refusal_left(reading) else {
-                    return self.admit_at(reading, lane, 1);
-                };
-                current.counters.add_alone(Count::Rejected(Reason::Rate), 1);
-                Err(Rejected::after(Reason::Rate, wait))
-            }
+    /// Admits one request, and hands its timing to `permit`.
+    ///
+    /// Only the spending of an untimed token is compiled into the caller. It makes a permit of its own, which
+    /// keeps that one in registers.
+    #[inline(always)]
+    pub(super) fn admit_one_as<P>(&self, permit: impl FnOnce(Timing) -> P) -> Result<P, Rejected> {
+        match self.lanes.mine().filter(|lane| lane.is_current(self.epoch.load(Relaxed))) {
+            Some(lane) if lane.spend_untimed() => Ok(permit(Timing { started: 0, weight: 0 })),
+            Some(lane) => self.admit_on_lane(lane).map(permit),
+            None => self.admit(1).map(permit),
         }
+    }
+
+    #[cfg(all(test, tidegate_loom))]
+    pub(crate) fn admit_one(&self) -> Result<Timing, Rejected> {
+        self.admit_one_as(|timing| timing)
+    }
+
+    /// Spends the lease's timed token, repeats a refusal that still holds, or goes to the bucket.
+    #[inline(never)]
+    fn admit_on_lane(&self, lane: &Lane) -> Result<Timing, Rejected> {
+        let reading = self.gate.clock.now();
+        if let Some(weight) = lane.spend() {
+            return Ok(Timing { started: reading, weight });
+        }
+        let Some(wait) = lane.refusal_left(reading) else {
+            return self.admit_at(reading, Some(lane), 1);
+        };
+        lane.counters.add_alone(Count::Rejected(Reason::Rate), 1);
+        Err(Rejected::after(Reason::Rate, wait))
     }
 
     #[inline(never)]
@@ -132,7 +144,7 @@ impl ClassState {
     }
 
     /// Applies the tick's increase and reads what holds now, or says why nothing of this cost can pass.
-    #[inline]
+    #[inline(always)]
     pub(super) fn terms(&self, now: Nanos, cost: u32) -> Result<Terms, Rejected> {
         self.refill(now);
         if self.closed.load(Relaxed) {
@@ -176,17 +188,22 @@ impl ClassState {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, terms: &Terms, least: u32, most: u32) -> Result<u32, Rejected> {
         let mut taken = self.bucket.take(terms.now, terms.pace, least, most);
-        // A thread that was paused since it read the clock finds that others have spent past its time.
         if taken.is_err() && self.bucket.is_ahead_of(terms.now) {
-            taken = self.bucket.take(self.gate.now(), terms.pace, least, most);
+            taken = self.take_afresh(terms.pace, least, most);
         }
         if least > 1 && taken.is_ok() && self.large_cost.load(Relaxed) == least {
             self.large_cost.store(0, Relaxed);
         }
         taken.map_err(|wait| Rejected::after(Reason::Rate, wait))
+    }
+
+    /// For a thread that was paused after it read the clock, and finds that others have spent past its time.
+    #[cold]
+    fn take_afresh(&self, pace: Pace, least: u32, most: u32) -> Result<u32, Nanos> {
+        self.bucket.take(self.gate.now(), pace, least, most)
     }
 
     /// Refuses early, and without a write, what the guard would refuse.
@@ -202,10 +219,13 @@ impl ClassState {
     }
 
     /// Takes one request's tokens and its place in flight, or neither.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(&self, terms: &Terms, cost: u32) -> Result<(), Rejected> {
-        self.check_guard(terms)?;
-        self.take(terms, cost, cost)?;
+        // Under contention, reading the guard before writing it costs as much as the write.
+        if cost != 1 || self.gate.guard.is_crowded() {
+            self.check_guard(terms)?;
+        }
+        self.take(terms, cost, cost).map_err(|by_rate| self.check_guard(terms).err().unwrap_or(by_rate))?;
         if !self.gate.guard.enter(terms.limit) {
             self.pass_shut_guard(terms, cost)?;
             self.gate.guard.add(1);
@@ -275,12 +295,22 @@ impl ClassState {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&self, timing: Timing, outcome: Outcome) {
+        match self.lanes.mine() {
+            Some(lane) if timing.weight == 0 && lane.absorb_end() => {
+                lane.counters.add_alone(Count::Ended(outcome), 1);
+            }
+            lane => self.end_in_full(lane, timing, outcome),
+        }
+    }
+
+    #[inline(never)]
+    fn end_in_full(&self, lane: Option<&Lane>, timing: Timing, outcome: Outcome) {
         if timing.weight > 0 {
             self.sample(timing, outcome);
         }
-        let absorbed = match self.lanes.mine() {
+        let absorbed = match lane {
             Some(lane) => {
                 lane.counters.add_alone(Count::Ended(outcome), 1);
                 lane.absorb_end()
@@ -295,7 +325,7 @@ impl ClassState {
         }
     }
 
-    #[inline(never)]
+    #[inline]
     fn sample(&self, timing: Timing, outcome: Outcome) {
         // A clock that stepped back measured nothing.
         if let Some(latency) = self.gate.clock.now().checked_sub(timing.started) {

@@ -41,9 +41,9 @@ impl Class {
     ///
     /// # Errors
     /// [`Rejected`] has the reason. While callers wait on the class, the next tokens are theirs.
-    #[inline]
+    #[inline(always)]
     pub fn try_admit(&self) -> Result<Permit<'_>, Rejected> {
-        self.state.admit_one().map(|timing| Permit::new(self, timing))
+        self.state.admit_one_as(|timing| Permit::new(self, timing))
     }
 
     /// Admits one request that costs `cost` tokens. A cost of zero takes none, but still counts as in flight.

@@ -4,8 +4,12 @@ use super::growth::Growth;
 use super::guard::{Guard, Limits};
 use super::samples::Samples;
 use super::settings::Coefficients;
+use super::wakes::Wakes;
 use crate::clock::{Clock, Nanos};
 use crate::sync::{Acquire, AtomicBool, AtomicU64, AtomicWord, Relaxed, Release};
+
+/// The most classes that can share a gate.
+pub(crate) const SLOTS: usize = if cfg!(tidegate_loom) { 64 } else { 100_000 };
 
 /// What the law gives a class that sets nothing.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +23,7 @@ pub(crate) struct Gate {
     pub(crate) clock: Clock,
     pub(crate) guard: Guard,
     pub(crate) samples: Samples,
+    pub(crate) wakes: Wakes,
     pub(crate) defaults: Defaults,
     pub(crate) shadow: AtomicBool,
     growth: AtomicWord,
@@ -32,6 +37,7 @@ impl Gate {
             clock,
             guard: Guard::new(limits),
             samples: Samples::new(),
+            wakes: Wakes::new(SLOTS),
             defaults,
             shadow: AtomicBool::new(shadow),
             growth: AtomicWord::new(Growth::default().0),

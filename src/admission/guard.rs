@@ -4,7 +4,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::Priority;
 use crate::clock::Nanos;
-use crate::sync::{AtomicI64, AtomicU8, AtomicU64, Relaxed};
+use crate::sync::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, Relaxed};
 
 /// The most work in flight that a request may join, by priority.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,8 @@ pub(crate) struct Guard {
     /// How many priorities, from the most important, the sensors leave open.
     open_priorities: AtomicU8,
     retry_after: AtomicU64,
+    /// Whether a request has met its limit in this tick. Only a hint.
+    crowded: AtomicBool,
 }
 
 impl Guard {
@@ -45,6 +47,7 @@ impl Guard {
             limits: [(); 2].map(|()| [(); 3].map(|()| AtomicI64::new(0))),
             open_priorities: AtomicU8::new(3),
             retry_after: AtomicU64::new(0),
+            crowded: AtomicBool::new(false),
         };
         guard.set(limits);
         guard
@@ -56,6 +59,7 @@ impl Guard {
             word.store((limit.ceil() as i64).clamp(1, UNLIMITED), Relaxed);
         }
         self.retry_after.store(limits.retry_after, Relaxed);
+        self.crowded.store(false, Relaxed);
     }
 
     /// Shuts out every priority after the first `open`. Returns whether that lets any back in.
@@ -83,7 +87,22 @@ impl Guard {
     /// Counts one request in, unless `limit` are in flight. Racing callers never pass the limit.
     #[inline]
     pub(crate) fn enter(&self, limit: i64) -> bool {
-        self.in_flight.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).is_ok()
+        if self.is_crowded() {
+            let one_more = |count| (count < limit).then_some(count + 1);
+            return self.in_flight.fetch_update(Relaxed, Relaxed, one_more).is_ok();
+        }
+        // Cheaper than the loop, but it overstates the count for a moment if it fails.
+        let entered = self.in_flight.fetch_add(1, Relaxed) < limit;
+        if !entered {
+            self.add(-1);
+            self.crowded.store(true, Relaxed);
+        }
+        entered
+    }
+
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.crowded.load(Relaxed)
     }
 
     #[inline]

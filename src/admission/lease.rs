@@ -22,7 +22,8 @@ pub(super) const LEASE_TIME: Nanos = 40_000;
 pub(crate) struct Lane {
     epoch: AtomicU32,
     tokens: AtomicU32,
-    /// The one token of the lease whose request is timed, and the lease's size, which is its weight.
+    /// The one token of the lease whose request is timed, counted from 1, or zero once it is spent. Its
+    /// weight is the lease's size.
     timed_token: AtomicU32,
     granted: AtomicU32,
     /// Leased requests in flight as this thread has seen them, and how many of them the guard knows of.
@@ -61,11 +62,31 @@ impl Lane {
     /// Admits one request on the lease, and gives the weight of its timing: zero for most.
     #[inline]
     pub(super) fn spend(&self) -> Option<u32> {
-        let token = self.tokens.load(Relaxed).checked_sub(1)?;
-        self.tokens.store(token, Relaxed);
+        let tokens = self.tokens.load(Relaxed);
+        self.admit_leaving(tokens.checked_sub(1)?);
+        if tokens != self.timed_token.load(Relaxed) {
+            return Some(0);
+        }
+        self.timed_token.store(0, Relaxed);
+        Some(self.granted.load(Relaxed))
+    }
+
+    /// Like [`spend`](Self::spend), unless the next token is the timed one.
+    #[inline]
+    pub(super) fn spend_untimed(&self) -> bool {
+        let tokens = self.tokens.load(Relaxed);
+        if tokens <= self.timed_token.load(Relaxed) {
+            return false;
+        }
+        self.admit_leaving(tokens - 1);
+        true
+    }
+
+    #[inline]
+    fn admit_leaving(&self, tokens: u32) {
+        self.tokens.store(tokens, Relaxed);
         self.in_flight.store(self.in_flight.load(Relaxed) + 1, Relaxed);
         self.counters.add_alone(Count::Admitted, 1);
-        Some(if token == self.timed_token.load(Relaxed) { self.granted.load(Relaxed) } else { 0 })
     }
 
     /// Sets an end against an admission that the guard has not heard of, if there is one.
@@ -127,7 +148,7 @@ impl Lane {
     /// Starts a lease. The timed token is picked at random, or a request that comes in a fixed rhythm
     /// could always be missed.
     pub(super) fn grant(&self, tokens: u32, seed: u64) {
-        self.timed_token.store(scatter(seed, u64::from(tokens)) as u32, Relaxed);
+        self.timed_token.store(scatter(seed, u64::from(tokens)) as u32 + 1, Relaxed);
         self.granted.store(tokens, Relaxed);
         self.tokens.store(tokens, Relaxed);
     }

@@ -33,6 +33,7 @@ mod wait;
 pub(crate) mod waiters;
 #[cfg(feature = "tokio")]
 mod waiting;
+mod wakes;
 
 pub use change::ClassChange;
 pub use class::Class;

@@ -92,6 +92,7 @@ impl ClassState {
             self.live.increase.get() * growth.scale(priority) * self.increase_unit.get()
         };
         let step = self.rate.grow(seen, growth.stamp(), |rate| self.live.bound(rate + increase));
+        self.gate.wakes.raise(self.slot);
         self.follow(now, step);
         self.relax_burst(now);
     }

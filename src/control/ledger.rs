@@ -8,7 +8,7 @@ use crate::admission::growth::Stamp;
 use crate::admission::state::ClassState;
 use crate::sync::{Acquire, Counted, fence};
 
-/// A class sleeps after this many ticks without a request, and then costs one load a tick.
+/// A class sleeps after this many ticks without a request, and then costs a tick one bit.
 const TICKS_TO_SLEEP: u8 = 2;
 
 #[derive(Debug)]
@@ -39,10 +39,9 @@ impl Ledger {
         abandoned
     }
 
-    /// Every request moves the stamp in the class's rate word, so a class with nothing in flight and an
-    /// old stamp has nothing to report.
+    /// A class with nothing in flight has nothing to report until a request wakes it.
     pub(super) fn is_asleep(&self) -> bool {
-        self.quiet_ticks >= TICKS_TO_SLEEP && self.state.last_asked() == self.last_asked
+        self.quiet_ticks >= TICKS_TO_SLEEP
     }
 
     /// What the class did since the last call.

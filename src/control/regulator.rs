@@ -19,7 +19,7 @@ use crate::sync::Relaxed;
 
 /// Each sleeping class is read in full once in this many ticks, in case a thread was paused between
 /// moving the stamp and counting.
-const SWEEP_TICKS: usize = 64;
+const SWEEP_TICKS: usize = 256;
 
 /// A window on a clock that stands still counts as this long, so that nothing is divided by zero.
 const SHORTEST_WINDOW: Nanos = 1_000;
@@ -92,8 +92,8 @@ impl Regulator {
         let target = input.target.map(|target| target.as_secs_f64());
         // Samples first: each belongs to an admission that the counts below will then include.
         self.drain_samples(gate, ledgers, target);
-        let sweep = self.signal.ticks as usize % SWEEP_TICKS;
-        let (mut slots, mut states, mut members) = (Vec::new(), Vec::new(), Vec::new());
+        let slots = self.slots_to_read(gate, ledgers);
+        let (mut states, mut members) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
         let mut total = Traffic::default();
         let p99 = self.latencies.percentile(99.0);
         if let Judge::Adaptive(_) = self.judge {
@@ -103,15 +103,12 @@ impl Regulator {
                 }
             }
         }
-        for (slot, ledger) in ledgers.iter_mut().enumerate() {
-            let Some(ledger) =
-                ledger.as_mut().filter(|ledger| slot % SWEEP_TICKS == sweep || !ledger.is_asleep())
-            else {
-                continue;
-            };
+        let (mut rest, mut next_slot) = (ledgers.iter_mut(), 0);
+        for &slot in &slots {
+            let skipped = slot - std::mem::replace(&mut next_slot, slot + 1);
+            let Some(Some(ledger)) = rest.nth(skipped) else { continue };
             let class = ledger.close_window();
             total.add(&class.traffic);
-            slots.push(slot);
             states.push(&*ledger.state);
             members.push(Member::new(class, &mut ledger.books.memory));
         }
@@ -141,6 +138,17 @@ impl Regulator {
         }
         let throughput = (input.elapsed > 0).then(|| total.succeeded / window.length);
         self.publish(gate, decision, throughput, p99);
+        slots
+    }
+
+    /// The classes that are awake, and this tick's share of the rest, in order.
+    fn slots_to_read(&self, gate: &Gate, ledgers: &[Option<Ledger>]) -> Vec<usize> {
+        let sweep = self.signal.ticks as usize % SWEEP_TICKS;
+        let mut slots = Vec::new();
+        for ((slot, ledger), woken) in ledgers.iter().enumerate().zip(gate.wakes.take()) {
+            let is_due = |ledger: &Ledger| woken || slot % SWEEP_TICKS == sweep || !ledger.is_asleep();
+            slots.extend(ledger.as_ref().is_some_and(is_due).then_some(slot));
+        }
         slots
     }
 

@@ -13,6 +13,9 @@ use crate::control::ledger::Ledger;
 use crate::sync::Counted;
 use crate::{Class, Engine, Error};
 
+#[cfg(not(tidegate_loom))]
+const _: () = assert!(Engine::MAX_CLASSES <= crate::admission::gate::SLOTS);
+
 #[derive(Debug, Default)]
 pub(super) struct Registry {
     pub(super) ledgers: Vec<Option<Ledger>>,

@@ -33,6 +33,10 @@ use crate::clock::duration;
 
 pub(super) const SHORTEST_TICK: Duration = Duration::from_millis(25);
 
+/// Reading a busy class costs a tick up to a microsecond of cache misses. This much time for each keeps the
+/// congestion thread under 2 % of a core. It lengthens the tick from 400 busy classes on, to `LONGEST_WAIT` at most.
+const TICK_PER_CLASS: Duration = Duration::from_micros(60);
+
 /// A tick lasts two baselines, up to the first of these in seconds. It also waits for `TICK_REQUESTS` to
 /// end, up to the second.
 const LONGEST_TICK: f64 = 10.0;
@@ -168,7 +172,8 @@ impl Adaptive {
             released: finding == Some(Finding::NotLoad) || (released && verdict != Verdict::Cut),
             limits: self.with_probe(window, limits),
             tick: if self.load.warm { duration(tick.min(LONGEST_TICK)) } else { Duration::ZERO }
-                .max(SHORTEST_TICK),
+                .max(SHORTEST_TICK)
+                .max((TICK_PER_CLASS * members.len() as u32).min(duration(LONGEST_WAIT))),
             baseline: self.load.mean_baseline,
         }
     }
