@@ -53,6 +53,7 @@ impl Model {
 
     pub(super) fn set(&mut self, rate: f64, burst: u32) {
         self.add(0.0);
+        self.forfeit_lease();
         (self.rate, self.burst) = (rate, burst.into());
         self.add(0.0);
     }
@@ -60,11 +61,17 @@ impl Model {
     /// A pause empties the bucket.
     pub(super) fn pin(&mut self, pinned: Option<(f64, u64)>) {
         self.add(0.0);
+        self.forfeit_lease();
         self.pinned = pinned;
         if self.rate() == 0.0 {
             (self.least, self.most) = (0.0, self.lease);
         }
         self.add(0.0);
+    }
+
+    /// A lease from before a change is returned only as far as the new rate would lease.
+    fn forfeit_lease(&mut self) {
+        self.least -= self.lease;
     }
 
     fn can_ever_pay(&self, cost: u32) -> bool {
