@@ -82,7 +82,19 @@ pub(super) struct Traffic {
     pub(super) waived: f64,
 }
 
+/// Work in flight is filling or draining when admissions and ends differ by this factor, and this many more.
+const UNSTEADY: f64 = 1.25;
+const UNSTEADY_REQUESTS: f64 = 3.0;
+
 impl Traffic {
+    pub(super) fn is_filling(&self) -> bool {
+        self.admitted > UNSTEADY * self.ended + UNSTEADY_REQUESTS
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.ended > UNSTEADY * self.admitted + UNSTEADY_REQUESTS
+    }
+
     pub(super) fn add(&mut self, other: &Self) {
         self.admitted += other.admitted;
         self.tokens += other.tokens;

@@ -51,8 +51,8 @@ pub(super) fn limits(load: &Load, tiers: &Tiers, healthy: f64) -> Limits {
     }
     let retry_after = (load.mean_baseline.unwrap_or(0.0) / 4.0).max(SHORTEST_RETRY);
     Limits {
-        modest: modest.map(|limit| limit + load.parked),
-        greedy: greedy.map(|limit| limit + load.parked),
+        modest: modest.map(|limit| limit + load.parked.permits),
+        greedy: greedy.map(|limit| limit + load.parked.permits),
         retry_after: nanos(duration(retry_after)),
     }
 }

@@ -1,8 +1,8 @@
 //! The default law: the same table, with everything that the classic law is told learned instead.
 //!
-//! Each class has a [`profile`] and a [`demand`]. From those come the [`load`], with its [`baseline`] and
-//! [`knee`], and the sums by priority, the [`tiers`]. This file turns them and the [`errors`] into a verdict
-//! and the rates' moves, and [`limits`] into the guard.
+//! Each class has a [`profile`] and a [`demand`]. From those come the sums by priority, the [`tiers`], and
+//! the [`load`]. This file turns them and the [`errors`] into a verdict, and by way of the [`level`] into the
+//! rates' moves. [`limits`] turns them into the guard.
 
 mod baseline;
 mod batches;
@@ -10,10 +10,13 @@ mod blame;
 mod demand;
 mod errors;
 mod knee;
+mod level;
 mod limits;
 mod load;
 mod lull;
+mod parked;
 mod profile;
+mod slowdown;
 mod tiers;
 
 use std::time::Duration;
@@ -22,6 +25,7 @@ pub(super) use limits::COLD as COLD_LIMITS;
 
 use self::demand::Demand;
 use self::errors::Errors;
+use self::level::Level;
 use self::load::{Finding, Load};
 use self::profile::Profile;
 use self::tiers::Tiers;
@@ -56,28 +60,11 @@ const SLACK_SECONDS: f64 = 0.01;
 /// The verdict turns at this share of what is healthy, before the guard hides the queue from it.
 const EARLY: f64 = 0.9;
 
-/// The level falls by this with a clear tick, and faster as they go on. A cut raises it by one, or by
-/// `OUTAGE_RISE` if nearly everything fails.
-const LEVEL_FALL: f64 = 0.3;
-const OUTAGE_RISE: f64 = 2.0;
-const HIGHEST_LEVEL: f64 = 10.0;
-
-/// By priority, the level from which it is cut, and under which it grows.
-const CUT_FROM_LEVEL: [f64; 3] = [8.0, 4.0, 0.0];
-const GROW_BELOW_LEVEL: [f64; 3] = [f64::INFINITY, 6.0, 2.0];
-
 /// The table's increases are in this fraction of the capacity, shared by a priority's greedy classes.
 const INCREASE_UNIT: f64 = 1.0 / 300.0;
 
-/// After this many clear ticks, modest classes go to their ceilings, and the guard allows for this many
-/// standard deviations of random arrivals more.
-const RELEASE_TICKS: f64 = 30.0;
+/// Once congestion is over, the guard allows for this many standard deviations of random arrivals more.
 const CHANCE: f64 = 2.5;
-
-/// After this many clear ticks, increases double every `HASTE_TICKS`, up to `MOST_HASTE` times.
-const CALM_TICKS: f64 = 10.0;
-const HASTE_TICKS: f64 = 3.0;
-const MOST_HASTE: f64 = 20.0;
 
 /// What is assumed until it is measured: a baseline in seconds, and the least requests a second.
 const GUESSED_BASELINE: f64 = 0.01;
@@ -118,24 +105,15 @@ impl<'a> Member<'a> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Adaptive {
     /// Seconds of windows so far.
     now: f64,
     load: Load,
     errors: Errors,
     tiers: Tiers,
-    level: f64,
-    /// Clear ticks since the last cut.
-    calm: f64,
+    level: Level,
     last_admitted: f64,
-}
-
-impl Default for Adaptive {
-    fn default() -> Self {
-        let (load, errors, tiers) = Default::default();
-        Self { now: 0.0, load, errors, tiers, level: 0.0, calm: CALM_TICKS, last_admitted: 0.0 }
-    }
 }
 
 impl Adaptive {
@@ -143,10 +121,11 @@ impl Adaptive {
         self.now += window.length;
         self.read_classes(window, members);
         let shedding = self.tiers.hold_back_work();
-        let finding = self.load.measure(window, members, &self.tiers, self.now, shedding || self.level > 0.0);
+        let finding =
+            self.load.measure(window, members, &self.tiers, self.now, shedding || self.level.value > 0.0);
         if finding == Some(Finding::NotLoad) {
             members.iter_mut().for_each(|member| member.memory.demand.greedy = false);
-            (self.level, self.tiers) = (0.0, Tiers::default());
+            (self.level.value, self.tiers) = (0.0, Tiers::default());
         }
         let baseline = self.load.mean_baseline.unwrap_or(GUESSED_BASELINE);
         let tolerance = window.target.map_or(HEALTHY_SLOWDOWN, |target| target / baseline);
@@ -154,12 +133,12 @@ impl Adaptive {
 
         let (verdict, cause) = self.judge(window, finding, EARLY * tolerance * self.load.busy + slack);
         let capacity = self.load.capacity.max(self.load.busy);
-        let released = self.calm >= RELEASE_TICKS && !shedding;
+        let released = self.level.is_over() && !shedding;
         let by_chance = if released { CHANCE * capacity.sqrt() } else { 0.0 };
         let limits =
             limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack + by_chance);
         let capacity = capacity.max(LEAST_THROUGHPUT * baseline);
-        self.follow_verdict(verdict, &cause);
+        self.level.follow(verdict, &cause, self.errors.is_outage(), self.tiers.press_the_guard());
         if verdict == Verdict::Cut {
             self.cut(window, members, &cause, capacity);
         }
@@ -167,7 +146,7 @@ impl Adaptive {
         Decision {
             verdict,
             cause,
-            level: self.level,
+            level: self.level.value,
             scales: if verdict == Verdict::Grow { self.increases(capacity) } else { [0.0; 3] },
             released: finding == Some(Finding::NotLoad) || (released && verdict != Verdict::Cut),
             limits: self.with_probe(window, limits),
@@ -192,8 +171,8 @@ impl Adaptive {
 
     fn judge(&mut self, window: &Window<'_>, finding: Option<Finding>, healthy: f64) -> (Verdict, Cause) {
         // Latency alone would take a short pause for a queue, and work in flight alone a burst.
-        let by_latency = self.load.slowdown.map_or(f64::INFINITY, |slowdown| slowdown * self.load.busy);
-        let slow = self.load.warm && by_latency.min(window.in_flight - self.load.parked) > healthy;
+        let by_latency = self.load.slowdown.now.map_or(f64::INFINITY, |slowdown| slowdown * self.load.busy);
+        let slow = self.load.warm && by_latency.min(self.load.in_flight(window)) > healthy;
         let failing = self.errors.are_failing(window, slow);
         // One queue is not punished twice, and one that the guard has not had to stop may yet be a burst.
         let draining = window.total.admitted < window.total.ended;
@@ -213,21 +192,6 @@ impl Adaptive {
         }
     }
 
-    fn follow_verdict(&mut self, verdict: Verdict, cause: &Cause) {
-        let lower = self.level - LEVEL_FALL * (1.0 + 2.0 * self.calm / CALM_TICKS);
-        let (level, calm) = match (verdict, cause) {
-            (Verdict::Cut, Cause::Errors) if self.errors.is_outage() => (self.level + OUTAGE_RISE, 0.0),
-            (Verdict::Cut, Cause::Latency | Cause::Errors) => (self.level + 1.0, 0.0),
-            // These say themselves who must give way.
-            (Verdict::Cut, Cause::Sensor(_)) => (lower, 0.0),
-            (Verdict::Grow, Cause::Idle) if self.errors.is_outage() => return,
-            (Verdict::Hold, _) => return,
-            (Verdict::Grow, _) if !self.tiers.press_the_guard() => (lower, self.calm + 1.0),
-            _ => (lower, (self.calm + 1.0).min(CALM_TICKS)),
-        };
-        (self.level, self.calm) = (level.clamp(0.0, HIGHEST_LEVEL), calm);
-    }
-
     fn cut(&self, window: &Window<'_>, members: &mut [Member<'_>], cause: &Cause, capacity: f64) {
         for member in members.iter_mut().filter(|member| member.class.asked()) {
             let priority = member.class.priority.index();
@@ -243,19 +207,19 @@ impl Adaptive {
                     (tier.is_wound_up(self.load.capacity) && member.is_greedy()).then_some(f64::INFINITY)
                 }
                 (_, Outside::Over(_, open)) => in_use.filter(|_| priority >= usize::from(*open)),
-                _ => in_use.filter(|_| self.level >= CUT_FROM_LEVEL[priority]),
+                _ => in_use.filter(|_| self.level.cuts(priority)),
             };
         }
     }
 
     /// By priority, the work that one unit of the table's increase adds.
     fn increases(&self, capacity: f64) -> [f64; 3] {
-        let haste = ((self.calm - CALM_TICKS) / HASTE_TICKS).clamp(0.0, MOST_HASTE).exp2();
+        let haste = self.level.haste();
         std::array::from_fn(|priority| {
             let each = haste * capacity * INCREASE_UNIT / self.tiers.0[priority].greedy.max(1.0);
             // The most important work that there is always grows, so that someone finds out when an outage ends.
             let leads = self.tiers.0[..priority].iter().all(|tier| tier.asking == 0.0);
-            if leads || self.level < GROW_BELOW_LEVEL[priority] { each } else { 0.0 }
+            if leads || self.level.lets_grow(priority) { each } else { 0.0 }
         })
     }
 
