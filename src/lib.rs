@@ -1,4 +1,44 @@
-//! Lock-free admission control.
+//! Lock-free admission control. Under overload it keeps critical work flowing, and sheds or delays the rest,
+//! with no capacity figure to configure.
+//!
+//! Make one [`Engine`] for the resource to protect, and a [`Class`] for each kind of work. Ask the class before
+//! the work, and tell the [`Permit`] how it went:
+//!
+//! ```
+//! use tidegate::{Engine, Priority};
+//!
+//! # fn charge_card() -> Result<(), std::io::Error> { Ok(()) }
+//! let engine = Engine::builder().build()?;
+//! let checkout = engine.class("checkout", Priority::Critical)?;
+//!
+//! match checkout.try_admit() {
+//!     Ok(permit) => match charge_card() {
+//!         Ok(()) => permit.success(),
+//!         Err(error) if error.kind() == std::io::ErrorKind::TimedOut => permit.overload(),
+//!         Err(_) => permit.ignore(),
+//!     },
+//!     Err(rejected) => println!("busy: retry after {:?}", rejected.retry_after()),
+//! }
+//! # Ok::<(), tidegate::Error>(())
+//! ```
+//!
+//! A thread of the engine turns those reports into one [`Signal`]. While it is clear, rates grow by a sum. When
+//! it is not, they shrink by a factor, and [`Priority::Bulk`] gives way first. [`Law`] has the details.
+//!
+//! # Where to go next
+//!
+//! | To | Use |
+//! |---|---|
+//! | Protect an HTTP or gRPC server | The modules `http` and `grpc`, from the features `tower` and `grpc` |
+//! | Protect a downstream | The module `client`, from the feature `client` or `reqwest` |
+//! | Delay work instead of refusing it | [`Class::admit_blocking`], or `Class::admit` with the feature `tokio` |
+//! | Pace a consumer | [`Reservation`] |
+//! | React to a queue's depth, or to memory | [`Sensor`] |
+//! | Set a floor, a ceiling or a fixed rate | [`ClassBuilder`], and [`Class::change`] at run time |
+//! | Watch before enforcing, or overrule the law | [`Engine::set_shadow`], [`Class::override_rate`] |
+//! | See what it is doing | [`Engine::snapshot`], and the features `metrics`, `tracing` and `serde` |
+//! | Read settings from a file | The module `config`, from the feature of that name |
+//! | Test on a clock of your own | [`ManualClock`] and [`Controller`] |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
@@ -33,3 +73,7 @@ pub use engine::{ClassBuilder, Controller, Engine, EngineBuilder, Sensor, Snapsh
 pub use error::Error;
 pub use priority::Priority;
 pub use rejected::{Reason, Rejected};
+
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
