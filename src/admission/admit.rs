@@ -94,7 +94,8 @@ impl ClassState {
     #[inline]
     fn decide(&self, reading: Nanos, lane: Option<&Lane>, cost: u32) -> Result<Option<u32>, Rejected> {
         // The epoch is read before the terms, so a lease is never newer than what it was granted on.
-        let unspent = lane.map_or(0, |lane| {
+        // A cost that never fits leaves the lease alone: there are no terms to give it back on.
+        let unspent = lane.filter(|_| !self.never_fits(cost)).map_or(0, |lane| {
             lane.report(&self.gate.guard);
             lane.surrender(self.epoch.load(Acquire))
         });
@@ -150,7 +151,7 @@ impl ClassState {
         if self.closed.load(Relaxed) {
             return Err(Rejected::indefinitely(Reason::Closed));
         }
-        if self.live.burst().is_some_and(|burst| cost > burst) {
+        if self.never_fits(cost) {
             return Err(Rejected::indefinitely(Reason::CostTooLarge));
         }
         let held_until = self.held_until.load(Relaxed);
@@ -168,6 +169,11 @@ impl ClassState {
         let burst = self.burst_at(rate);
         let burst = if cost > burst { self.stretch_burst(now, rate, cost) } else { burst };
         Ok(Terms { now, rate, burst, pace: Pace::new(rate, burst), limit })
+    }
+
+    #[inline]
+    fn never_fits(&self, cost: u32) -> bool {
+        self.live.burst().is_some_and(|burst| cost > burst)
     }
 
     #[cold]

@@ -86,3 +86,16 @@ fn the_burst_is_back_to_its_size_a_minute_after_a_costly_request_gave_up() {
         }
     }
 }
+
+#[test]
+fn a_cost_that_never_fits_takes_no_token_from_a_lease() {
+    let class = Rig::adaptive().fixed(1e7, 10_000);
+    let mut admitted = 0;
+    while class.try_admit().map(|permit| permit.ignore()).is_ok() {
+        admitted += 1;
+        if admitted % 50 == 0 {
+            assert_eq!(reason(class.try_admit_n(10_001)), Some(Reason::CostTooLarge));
+        }
+    }
+    assert_eq!(admitted, 10_000);
+}
