@@ -178,6 +178,7 @@ impl Regulator {
         gate.publish(Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
         (signal.verdict, signal.cause, signal.level) = (decision.verdict, decision.cause, decision.level);
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
+        signal.in_flight = gate.guard.in_flight().max(0) as u64;
         signal.baseline = decision.baseline.map(duration);
         signal.throughput = throughput.unwrap_or(signal.throughput);
         if p99.is_some() {
