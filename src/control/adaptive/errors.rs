@@ -11,10 +11,23 @@ const USUAL_MARGIN: f64 = 1.5;
 /// A larger share is an outage, and is never taken for usual.
 const MOST_USUAL: f64 = 0.45;
 
+/// The usual share until outcomes say otherwise. From zero, a share just over the tolerance is learned slowly.
+const FIRST_USUAL: f64 = 0.08;
+
+/// How far one trial that is near the usual share moves it.
+const GAIN: f64 = 0.05;
+
+/// The recent share is averaged over this many outcomes, and above this it is an outage.
+const RECENT_OUTCOMES: f64 = 5.0;
+const OUTAGE: f64 = 0.8;
+
+/// A window may have this many overloads by chance, however few its outcomes.
+const BY_CHANCE: f64 = 2.0;
+
 /// Outcomes in one trial.
 const TRIAL: f64 = 50.0;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Errors {
     usual: f64,
     /// The share over the last few outcomes, which carries an outage through nearly empty windows.
@@ -25,21 +38,34 @@ pub(super) struct Errors {
     blame: Blame,
 }
 
+impl Default for Errors {
+    fn default() -> Self {
+        Self {
+            usual: FIRST_USUAL,
+            recent: 0.0,
+            outcomes: 0.0,
+            overloads: 0.0,
+            time: 0.0,
+            blame: Blame::default(),
+        }
+    }
+}
+
 impl Errors {
     /// Whether nearly everything fails.
     pub(super) fn is_outage(&self) -> bool {
-        self.recent > 0.8
+        self.recent > OUTAGE
     }
 
     pub(super) fn are_failing(&mut self, window: &Window<'_>, slow: bool) -> bool {
         let overloads = window.total.overloaded;
         let outcomes = window.total.succeeded + overloads;
         if outcomes > 0.0 {
-            blend(&mut self.recent, overloads / outcomes, outcomes / (outcomes + 5.0));
+            blend(&mut self.recent, overloads / outcomes, outcomes / (outcomes + RECENT_OUTCOMES));
         }
         self.learn(outcomes, overloads, window.length, slow);
         let tolerated = TOLERATED + USUAL_MARGIN * self.usual;
-        overloads >= 2.0 + tolerated * outcomes
+        overloads >= BY_CHANCE + tolerated * outcomes
             || (overloads == outcomes && overloads > 0.0 && self.is_outage())
     }
 
@@ -56,7 +82,7 @@ impl Errors {
             self.blame.forget();
         } else if share < self.usual + (0.5 * TOLERATED).max(2.0 * (self.usual / TRIAL).sqrt()) {
             self.blame.forget();
-            blend(&mut self.usual, share, 0.05);
+            blend(&mut self.usual, share, GAIN);
         } else if self.blame.acquits(load, share.min(TOLERATED + self.usual)) {
             self.usual = share;
         }

@@ -14,7 +14,7 @@ const SAMPLES: f64 = 100.0;
 const PRESSED: f64 = 0.5;
 
 /// More work in flight pays while 1 % of it brings this many % of throughput.
-const WORTHWHILE: f64 = 0.25;
+const WORTHWHILE: f64 = 0.18;
 
 /// An overload takes away from throughput what this many successes add.
 const OVERLOAD_COST: f64 = 2.0;

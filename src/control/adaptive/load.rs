@@ -202,7 +202,7 @@ impl Load {
         let telling = total.waived == 0.0 && total.overloaded <= total.succeeded;
         let on_trial = shedding && telling && !self.lull.vouches();
         let rise = if self.lull.is_on() { None } else { self.baseline.rise(trial, on_trial) };
-        let standing = tiers.first_greedy().map(|_| self.slowdown.lasting);
+        let standing = tiers.first_greedy().map(|_| self.slowdown.standing(self.lull.is_on()));
         self.lull.advance(trial, window.time_of_day, standing, self.lag);
         // The quickest requests of a burst end first.
         if let Some(factor) =

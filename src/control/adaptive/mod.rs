@@ -66,6 +66,9 @@ const INCREASE_UNIT: f64 = 1.0 / 300.0;
 /// Once congestion is over, the guard allows for this many standard deviations of random arrivals more.
 const CHANCE: f64 = 2.5;
 
+/// The guard, and not chance, is what holds work back when it refuses this share of what is admitted.
+const PRESSING: f64 = 0.2;
+
 /// What is assumed until it is measured: a baseline in seconds, and the least requests a second.
 const GUESSED_BASELINE: f64 = 0.01;
 const LEAST_THROUGHPUT: f64 = 10.0;
@@ -138,7 +141,8 @@ impl Adaptive {
         let limits =
             limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack + by_chance);
         let capacity = capacity.max(LEAST_THROUGHPUT * baseline);
-        self.level.follow(verdict, &cause, self.errors.is_outage(), self.tiers.press_the_guard());
+        let pressed = self.tiers.press_the_guard() && window.total.guarded > PRESSING * window.total.admitted;
+        self.level.follow(verdict, &cause, self.errors.is_outage(), pressed);
         if verdict == Verdict::Cut {
             self.cut(window, members, &cause, capacity);
         }

@@ -24,7 +24,7 @@ pub(super) struct Slowdown {
     /// In this window, if a trusted class had samples.
     pub(super) now: Option<f64>,
     pub(super) recent: f64,
-    pub(super) lasting: f64,
+    lasting: f64,
     /// Whether there was a queue before this window. Going by this one too would keep only the quick
     /// windows to learn from.
     was_queued: bool,
@@ -61,6 +61,11 @@ impl Slowdown {
         } else {
             Queueing::No
         }
+    }
+
+    /// The slowdown that has lasted, and is still there unless a lull took it away.
+    pub(super) fn standing(&self, in_lull: bool) -> f64 {
+        if in_lull { self.lasting } else { self.lasting.min(self.recent) }
     }
 
     pub(super) fn rescale(&mut self, factor: f64) {
