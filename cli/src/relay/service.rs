@@ -31,9 +31,14 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long each goodbye may take when a broker is not answering.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(1500);
 
+/// The latency target, unless the config has one. Confirms come in batches, after a disk write, so a healthy
+/// broker often takes many times its usual few milliseconds.
+const CONFIRM_TARGET: Duration = Duration::from_millis(250);
+
 pub async fn run(config: Config, folder: &Path, metrics: Option<SocketAddr>) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let engine = config.engine.builder().build()?;
+    engine.set_latency_target(engine.signal().latency_target.or(Some(CONFIRM_TARGET)))?;
     let server = match metrics {
         Some(address) => Some(crate::prometheus::serve(&engine, address).await?),
         None => None,
