@@ -72,3 +72,8 @@ fn a_closed_pipe_is_no_error() {
     let output = command(file.path()).stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), output.stderr.len()), (Some(0), 0));
 }
+
+#[test]
+fn a_relays_file_is_pointed_to_the_relays_own_check() {
+    assert_refused(check(include_str!("../relay.toml")), "tidegate relay --check --config");
+}
