@@ -32,8 +32,8 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// The latency target, unless the config has one. Confirms come in batches, after a disk write, so a healthy
-/// broker often takes many times its usual few milliseconds.
-const CONFIRM_TARGET: Duration = Duration::from_millis(250);
+/// broker often takes many times its usual few milliseconds, and a third of a second for full batches.
+const CONFIRM_TARGET: Duration = Duration::from_secs(1);
 
 pub async fn run(config: Config, folder: &Path, metrics: Option<SocketAddr>) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
