@@ -184,7 +184,9 @@ impl Adaptive {
         match &window.outside {
             Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
             _ if failing => (Verdict::Cut, Cause::Errors),
-            _ if finding == Some(Finding::StartedInQueue) => (Verdict::Cut, Cause::Latency),
+            _ if finding == Some(Finding::StartedInQueue) && window.target.is_none() => {
+                (Verdict::Cut, Cause::Latency)
+            }
             _ if slow && !draining && lasting => (Verdict::Cut, Cause::Latency),
             _ if slow => (Verdict::Hold, Cause::Latency),
             Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
