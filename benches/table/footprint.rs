@@ -77,10 +77,11 @@ fn percent_of_core(count: usize, work: impl Fn(&[Class]) -> Result<(), String>) 
     let others = process.elapsed().saturating_sub(own);
     let signal = engine.signal();
     let (ticks, due) = (signal.ticks - ticks_before, length.div_duration_f64(signal.tick));
-    if (ticks as f64) < 0.9 * due {
+    if (ticks as f64) < 0.5 * due {
         return Err(format!("the congestion thread made {ticks} of {due:.0} ticks"));
     }
-    Ok(100.0 * others.div_duration_f64(length))
+    // Late timers cost it ticks, which must not count as a saving.
+    Ok(100.0 * others.div_duration_f64(length) * (due / ticks as f64).max(1.0))
 }
 
 pub fn congestion_thread() -> Figures {
