@@ -1,4 +1,4 @@
-//! The smallest axum server, on one thread, bare or behind one layer. `scripts/layer-overhead` loads it.
+//! The smallest axum server, with one worker, bare or behind one layer. `scripts/layer-overhead` loads it.
 //!
 //! `cargo run --release --example overhead_server --features metrics,tower -- tidegate`
 
@@ -17,7 +17,9 @@ use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
 use tower_governor::key_extractor::GlobalKeyExtractor;
 
-#[tokio::main(flavor = "current_thread")]
+// Like a real server's, each variant's process has several threads. In one that has a single thread, the
+// allocator and the kernel skip their locks, and the congestion thread would be charged for that.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> Result<(), BoxError> {
     let bare = Router::new().route("/", get(async || "hello\n"));
     let app = match std::env::args().nth(1).as_deref() {
