@@ -51,6 +51,7 @@ mod engine;
 mod error;
 mod priority;
 mod rejected;
+mod scatter;
 mod sync;
 
 #[cfg(feature = "client")]

@@ -1,41 +1,21 @@
-//! Admitting a request and ending it. Nothing here locks, and nothing allocates once a thread is warm.
+//! Admitting a request: by lease, or by bucket and guard. Nothing here locks, and nothing allocates once a
+//! thread is warm.
 
 use super::bucket::Pace;
-use super::counters::{Count, Outcome};
-use super::guard::{SHUT, UNLIMITED};
-use super::lease::{LEASE_TIME, Lane};
+use super::counters::Count;
+use super::guard::SHUT;
+use super::lease::Lane;
 use super::pacing::PROMISED_BURST;
-use super::samples::{Sample, Timing};
+use super::samples::Timing;
 use super::state::ClassState;
-use crate::clock::{NANOS_PER_SECOND, Nanos};
+use super::terms::Terms;
+use crate::clock::Nanos;
 use crate::sync::{Acquire, Relaxed};
 use crate::{Reason, Rejected};
-
-/// A class is busy, and gets lanes, when this many calls come within `BUSY_TIME`: 10,000 a second.
-const BUSY_CALLS: u64 = 32;
-const BUSY_TIME: Nanos = 3_200_000;
 
 /// A lease holds at most this fraction of the burst, and of the room under the guard, so that one thread
 /// cannot leave the others without.
 const LEASE_DIVISOR: u32 = 8;
-
-/// What a class allows at one moment.
-#[derive(Clone, Copy)]
-pub(super) struct Terms {
-    pub(super) now: Nanos,
-    pub(super) rate: f64,
-    pub(super) burst: u32,
-    pub(super) pace: Pace,
-    /// The most work in flight that the class may join.
-    pub(super) limit: i64,
-}
-
-impl Terms {
-    #[inline]
-    fn largest_lease(&self) -> u32 {
-        (self.rate * (LEASE_TIME as f64 / NANOS_PER_SECOND)) as u32
-    }
-}
 
 impl ClassState {
     /// Admits one request, and hands its timing to `permit`.
@@ -140,50 +120,6 @@ impl ClassState {
         lane.next_size(terms.now, by_rate.min(room / LEASE_DIVISOR))
     }
 
-    pub(super) fn room(&self, terms: &Terms) -> u32 {
-        (terms.limit - self.gate.guard.in_flight()).clamp(0, u32::MAX.into()) as u32
-    }
-
-    /// Applies the tick's increase and reads what holds now, or says why nothing of this cost can pass.
-    #[inline(always)]
-    pub(super) fn terms(&self, now: Nanos, cost: u32) -> Result<Terms, Rejected> {
-        self.refill(now);
-        if self.closed.load(Relaxed) {
-            return Err(Rejected::indefinitely(Reason::Closed));
-        }
-        if self.never_fits(cost) {
-            return Err(Rejected::indefinitely(Reason::CostTooLarge));
-        }
-        let held_until = self.held_until.load(Relaxed);
-        if now < held_until {
-            return Err(Rejected::after(Reason::Paused, held_until - now));
-        }
-        let (rate, limit) = match self.pinned(now) {
-            Some(rate) if rate > 0.0 => (rate, UNLIMITED),
-            Some(_) => return Err(self.paused(now)),
-            None if self.live.is_fixed() => (self.learned_rate(), UNLIMITED),
-            None => {
-                (self.learned_rate(), self.gate.guard.limit(self.live.priority(), self.greedy.load(Relaxed)))
-            }
-        };
-        let burst = self.burst_at(rate);
-        let burst = if cost > burst { self.stretch_burst(now, rate, cost) } else { burst };
-        Ok(Terms { now, rate, burst, pace: Pace::new(rate, burst), limit })
-    }
-
-    #[inline]
-    fn never_fits(&self, cost: u32) -> bool {
-        self.live.burst().is_some_and(|burst| cost > burst)
-    }
-
-    #[cold]
-    fn paused(&self, now: Nanos) -> Rejected {
-        match self.pinned_until.load(Relaxed) {
-            Nanos::MAX => Rejected::indefinitely(Reason::Paused),
-            until => Rejected::after(Reason::Paused, until.saturating_sub(now)),
-        }
-    }
-
     #[inline]
     pub(super) fn yield_to_waiters(&self, terms: &Terms, cost: u32) -> Result<(), Rejected> {
         match self.waiters() {
@@ -249,94 +185,5 @@ impl ClassState {
         }
         self.bucket.give_back(terms.now, terms.pace, cost);
         Err(self.guard_refusal(terms))
-    }
-
-    /// Counts a refusal. It is `Ok` if shadow mode lets the request in after all.
-    pub(super) fn reject(
-        &self,
-        reading: Nanos,
-        lane: Option<&Lane>,
-        rejected: Rejected,
-    ) -> Result<(), Rejected> {
-        if self.in_shadow() && rejected.reason() != Reason::Closed {
-            self.count(reading, lane, Count::WouldReject, 1);
-            return Ok(());
-        }
-        self.count(reading, lane, Count::Rejected(rejected.reason()), 1);
-        Err(rejected)
-    }
-
-    /// Counts a request that has its tokens and its place in flight, and starts its clock.
-    #[inline]
-    pub(super) fn start(&self, reading: Nanos, lane: Option<&Lane>, cost: u32) -> Timing {
-        self.count(reading, lane, Count::Admitted, 1);
-        if cost > 1 {
-            self.count(reading, lane, Count::ExtraTokens, u64::from(cost - 1));
-        }
-        Timing { started: reading, weight: 1 }
-    }
-
-    #[inline]
-    fn count(&self, reading: Nanos, lane: Option<&Lane>, count: Count, amount: u64) {
-        match lane {
-            Some(lane) => lane.counters.add_alone(count, amount),
-            None => {
-                let calls = self.counters.add(count, amount) + 1;
-                if calls.is_multiple_of(BUSY_CALLS) && matches!(count, Count::Admitted | Count::Rejected(_)) {
-                    self.open_lanes_if_busy(reading);
-                }
-            }
-        }
-    }
-
-    #[cold]
-    fn open_lanes_if_busy(&self, reading: Nanos) {
-        // Each count brings a check of its own, so two checks may be only one call apart.
-        let refused: u64 = Reason::ALL.iter().map(|&reason| self.counters.get(Count::Rejected(reason))).sum();
-        let calls = refused + self.counters.get(Count::Admitted);
-        let new_calls = calls.saturating_sub(self.calls_when_checked.swap(calls, Relaxed));
-        let elapsed = reading.wrapping_sub(self.pace_checked_at.swap(reading, Relaxed));
-        if new_calls >= BUSY_CALLS && elapsed <= BUSY_TIME {
-            self.lanes.mine_or(Lane::new);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn end(&self, timing: Timing, outcome: Outcome) {
-        match self.lanes.mine() {
-            Some(lane) if timing.weight == 0 && lane.absorb_end() => {
-                lane.counters.add_alone(Count::Ended(outcome), 1);
-            }
-            lane => self.end_in_full(lane, timing, outcome),
-        }
-    }
-
-    #[inline(never)]
-    fn end_in_full(&self, lane: Option<&Lane>, timing: Timing, outcome: Outcome) {
-        if timing.weight > 0 {
-            self.sample(timing, outcome);
-        }
-        let absorbed = match lane {
-            Some(lane) => {
-                lane.counters.add_alone(Count::Ended(outcome), 1);
-                lane.absorb_end()
-            }
-            None => {
-                self.counters.add(Count::Ended(outcome), 1);
-                false
-            }
-        };
-        if !absorbed {
-            self.gate.guard.add(-1);
-        }
-    }
-
-    #[inline]
-    fn sample(&self, timing: Timing, outcome: Outcome) {
-        // A clock that stepped back measured nothing.
-        if let Some(latency) = self.gate.clock.now().checked_sub(timing.started) {
-            let nanos = latency.min(i64::MAX as u64) as i64 as f32;
-            self.gate.samples.push(Sample { nanos, slot: self.slot, weight: timing.weight, outcome });
-        }
     }
 }

@@ -5,8 +5,8 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use super::line::{Answer, Ask};
 use super::wait::{Progress, Wait};
-use super::waiters::{Answer, Ask};
 use super::{Class, Permit, Reservation};
 use crate::Rejected;
 

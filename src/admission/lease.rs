@@ -6,8 +6,8 @@
 
 use super::counters::{Count, Counters};
 use super::guard::Guard;
-use super::samples::scatter;
 use crate::clock::Nanos;
+use crate::scatter::scatter;
 use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
 
 /// The most tokens in a lease. Past this, the shared CAS is already lost in the noise.

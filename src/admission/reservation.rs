@@ -1,7 +1,7 @@
 //! Permits taken ahead of the work.
 
 use super::counters::Count;
-use super::waiters::{Ask, Grant};
+use super::line::{Ask, Grant};
 use super::{Class, OwnedPermit};
 use crate::Rejected;
 

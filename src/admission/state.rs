@@ -1,4 +1,4 @@
-//! Everything that one class owns. Its behaviour is in `admit`, `pacing` and `waiters`.
+//! Everything that one class owns. Its behaviour is in `terms`, `admit`, `feedback`, `pacing` and `line`.
 
 use std::sync::Arc;
 
@@ -9,11 +9,11 @@ use super::counters::{Counters, Counts};
 use super::gate::Gate;
 use super::growth::Stamp;
 use super::lease::Lane;
+use super::line::{Queue, Wakeups};
 use super::pacing::{PROMISED_BURST, default_burst};
 use super::rate::Rate;
 use super::seat::BySeat;
 use super::settings::{LiveSettings, Settings};
-use super::waiters::{Queue, Wakeups};
 use crate::sync::{AtomicBool, AtomicF64, AtomicU32, AtomicU64, Mutex, Relaxed, Release};
 
 #[derive(Debug)]

@@ -4,9 +4,9 @@ use std::mem;
 use std::task::Waker;
 use std::time::Duration;
 
+use super::line::{Answer, Ask, Queue, Waiter, is_worth_waiting};
 use super::samples::Timing;
 use super::state::ClassState;
-use super::waiters::{Answer, Ask, Queue, Waiter, is_worth_waiting};
 use super::{Class, Permit};
 use crate::clock::{Alarm, Nanos, nanos};
 use crate::sync::Relaxed;

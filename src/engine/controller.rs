@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::Core;
 use super::registry::handle;
 use crate::Class;
-use crate::admission::waiters::Wakeups;
+use crate::admission::line::Wakeups;
 use crate::clock::Nanos;
 use crate::control::regulator::{Regulator, TickInput};
+use crate::scatter::scatter;
 use crate::sync::lock;
 
 /// Runs an engine that has no thread, from [`build_manual`](crate::EngineBuilder::build_manual).
@@ -107,7 +108,7 @@ impl Controller {
 /// Room under the guard goes to whoever is served first, so the most important go first, and those of one
 /// priority take turns.
 pub(super) fn serve_by_priority(mut classes: Vec<Class>, turn: u64) -> Wakeups {
-    let first = crate::admission::samples::scatter(turn, classes.len() as u64);
+    let first = scatter(turn, classes.len() as u64);
     classes.rotate_left(first as usize);
     classes.sort_by_cached_key(Class::priority);
     let mut wakeups = Wakeups::default();

@@ -26,8 +26,8 @@ use self::registry::Registry;
 use self::sensor::Sensors;
 use self::snapshot::Status;
 use crate::admission::gate::Gate;
+use crate::admission::line::Wakeups;
 use crate::admission::state::ClassState;
-use crate::admission::waiters::Wakeups;
 use crate::sync::{Mutex, Relaxed, lock};
 use crate::{Class, Error, Law, Priority};
 

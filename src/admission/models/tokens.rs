@@ -1,9 +1,9 @@
 //! The buckets and the guard.
 
 use super::{advance, class, class_with_burst, drain, explore, limit_in_flight, spawn};
+use crate::admission::line::Ask;
 use crate::admission::settings::Settings;
 use crate::admission::state::ClassState;
-use crate::admission::waiters::Ask;
 
 fn admits(state: &ClassState) -> usize {
     usize::from(state.admit_one().is_ok())

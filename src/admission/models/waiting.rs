@@ -6,9 +6,9 @@ use std::task::{Wake, Waker};
 
 use super::{advance, class_with_burst, drain, explore, limit_in_flight, spawn};
 use crate::Reason;
+use crate::admission::line::{Answer, Ask};
 use crate::admission::state::ClassState;
 use crate::admission::wait::{Progress, Wait};
-use crate::admission::waiters::{Answer, Ask};
 use crate::clock::Nanos;
 use crate::sync::Relaxed;
 

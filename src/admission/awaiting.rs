@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 
+use super::line::{Answer, Ask};
 use super::wait::{Progress, Wait};
-use super::waiters::{Answer, Ask};
 use super::{Class, Permit, Reservation};
 use crate::Rejected;
 

@@ -8,8 +8,8 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
-use super::admit::Terms;
 use super::state::ClassState;
+use super::terms::Terms;
 use crate::clock::Nanos;
 use crate::sync::{Relaxed, lock};
 use crate::{Reason, Rejected};
