@@ -73,17 +73,13 @@ pub struct Rejected {
 const UNKNOWN_WAIT: Duration = Duration::from_secs(1);
 
 impl Rejected {
-    pub(crate) fn new(reason: Reason, retry_after: Duration) -> Self {
-        Self::after(reason, nanos(retry_after))
-    }
-
     #[inline]
     pub(crate) fn after(reason: Reason, wait: Nanos) -> Self {
         Self { reason, wait }
     }
 
     pub(crate) fn indefinitely(reason: Reason) -> Self {
-        Self::new(reason, UNKNOWN_WAIT)
+        Self::after(reason, nanos(UNKNOWN_WAIT))
     }
 
     /// Why the work was refused.

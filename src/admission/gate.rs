@@ -8,7 +8,7 @@ use super::wakes::Wakes;
 use crate::clock::{Clock, Nanos};
 use crate::sync::{Acquire, AtomicBool, AtomicU64, AtomicWord, Relaxed, Release};
 
-/// The most classes that can share a gate.
+/// The most classes that can share a gate. Loom tracks each word of [`Wakes`], so its models get one.
 pub(crate) const SLOTS: usize = if cfg!(tidegate_loom) { 64 } else { 100_000 };
 
 /// What the law gives a class that sets nothing.

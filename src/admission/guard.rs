@@ -28,6 +28,9 @@ pub(crate) const UNLIMITED: i64 = i64::MAX / 2;
 /// The limit of a priority that a sensor has shut out.
 pub(crate) const SHUT: i64 = -UNLIMITED;
 
+/// The priorities that are open while no sensor is over its limit.
+pub(crate) const ALL_OPEN: u8 = Priority::ALL.len() as u8;
+
 #[derive(Debug)]
 pub(crate) struct Guard {
     /// Signed, as a leased permit may end before its thread has reported it.
@@ -45,7 +48,7 @@ impl Guard {
         let guard = Self {
             in_flight: CachePadded::new(AtomicI64::new(0)),
             limits: [(); 2].map(|()| [(); 3].map(|()| AtomicI64::new(0))),
-            open_priorities: AtomicU8::new(3),
+            open_priorities: AtomicU8::new(ALL_OPEN),
             retry_after: AtomicU64::new(0),
             crowded: AtomicBool::new(false),
         };
@@ -82,6 +85,11 @@ impl Guard {
     #[inline]
     pub(crate) fn in_flight(&self) -> i64 {
         self.in_flight.load(Relaxed)
+    }
+
+    /// The count as it is shown and judged, which is never below zero.
+    pub(crate) fn permits_out(&self) -> u64 {
+        self.in_flight().max(0) as u64
     }
 
     /// Counts one request in, unless `limit` are in flight. Racing callers never pass the limit.

@@ -1,3 +1,5 @@
+//! The settings of the calling side.
+
 use std::sync::Arc;
 use std::time::Duration;
 

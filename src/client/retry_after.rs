@@ -1,3 +1,5 @@
+//! Reading how long a downstream asks its callers to stay away.
+
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;

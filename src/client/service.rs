@@ -1,3 +1,5 @@
+//! The service that admits each outgoing call.
+
 use std::sync::Arc;
 use std::task::{Context, Poll};
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
 use super::file::class_error;
 use super::{Config, ConfigError};
+use crate::sync::{Mutex, lock};
 use crate::{Class, Controller, Engine, ManualClock};
 
 /// A running engine with the classes and rules of a [`Config`], which can be reloaded.
@@ -100,7 +101,7 @@ impl LiveConfig {
 
     /// Reads under the lock, so that of two racing reloads the later read is the one that stays.
     fn reload_with(&self, read: impl FnOnce() -> Result<Config, ConfigError>) -> Result<(), ConfigError> {
-        let _one_at_a_time = self.0.reloading.lock().unwrap_or_else(PoisonError::into_inner);
+        let _one_at_a_time = lock(&self.0.reloading);
         let result = read().and_then(|config| self.replace(config));
         #[cfg(feature = "tracing")]
         if let Err(error) = &result {

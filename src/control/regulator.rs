@@ -14,6 +14,7 @@ use crate::admission::gate::{Defaults, Gate};
 use crate::admission::growth::{Growth, Stamp};
 use crate::admission::guard::Limits;
 use crate::admission::samples::Sample;
+use crate::admission::state::ClassState;
 use crate::clock::{NANOS_PER_SECOND, Nanos, duration};
 use crate::sync::Relaxed;
 
@@ -63,11 +64,10 @@ impl Law {
 
 impl Regulator {
     pub(crate) fn new(law: &Law, fixed_tick: Option<Duration>, target: Option<Duration>) -> Self {
-        // The classic law holds a percentile against the user's target, so it gets the finer histogram.
         let (judge, tick, digits) = if law.classic {
-            (Judge::Classic(Classic::new(law)), classic::DEFAULT_TICK, 3)
+            (Judge::Classic(Classic::new(law)), classic::DEFAULT_TICK, classic::LATENCY_DIGITS)
         } else {
-            (Judge::Adaptive(Box::default()), adaptive::SHORTEST_TICK, 2)
+            (Judge::Adaptive(Box::default()), adaptive::SHORTEST_TICK, adaptive::LATENCY_DIGITS)
         };
         Self {
             judge,
@@ -93,50 +93,44 @@ impl Regulator {
         // Samples first: each belongs to an admission that the counts below will then include.
         self.drain_samples(gate, ledgers, target);
         let slots = self.slots_to_read(gate, ledgers);
-        let (mut states, mut members) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
-        let mut total = Traffic::default();
         let p99 = self.latencies.percentile(99.0);
-        if let Judge::Adaptive(_) = self.judge {
-            for &(sample, weight) in &self.samples {
-                if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize) {
-                    ledger.books.memory.profile.observe(seconds(sample), weight, sample.outcome, p99);
-                }
-            }
-        }
-        let (mut rest, mut next_slot) = (ledgers.iter_mut(), 0);
-        for &slot in &slots {
-            let skipped = slot - std::mem::replace(&mut next_slot, slot + 1);
-            let Some(Some(ledger)) = rest.nth(skipped) else { continue };
-            let class = ledger.close_window();
-            total.add(&class.traffic);
-            states.push(&*ledger.state);
-            members.push(Member::new(class, &mut ledger.books.memory));
-        }
-        let window = Window {
-            length: input.elapsed.max(SHORTEST_WINDOW) as f64 / NANOS_PER_SECOND,
+        let length = input.elapsed.max(SHORTEST_WINDOW) as f64 / NANOS_PER_SECOND;
+        // Made once the classes are read, which settles their leases with the guard.
+        let window = |total: Traffic| Window {
+            length,
             time_of_day: input.time_of_day.as_secs_f64(),
             total,
-            in_flight: gate.guard.in_flight().max(0) as f64,
+            in_flight: gate.guard.permits_out() as f64,
             latencies: &self.latencies,
             target,
             outside: input.outside,
         };
+        let mut total = Traffic::default();
         let decision = match &mut self.judge {
-            Judge::Classic(law) => law.decide(&window),
-            Judge::Adaptive(law) => {
-                let decision = law.decide(&window, &mut members);
-                for (state, member) in states.into_iter().zip(members) {
-                    state.increase_unit.set(member.tokens_per_work);
-                    state.greedy.store(member.is_greedy(), Relaxed);
-                    member.cut_from.into_iter().for_each(|from| state.cut(input.now, from));
+            Judge::Classic(law) => {
+                in_slots(ledgers, &slots).for_each(|ledger| total.add(&ledger.close_window().traffic));
+                let decision = law.decide(&window(total));
+                if decision.verdict == Verdict::Cut {
+                    ledgers.iter().flatten().for_each(|ledger| ledger.state.cut(input.now, f64::INFINITY));
                 }
                 decision
             }
+            Judge::Adaptive(law) => {
+                profile_classes(&self.samples, ledgers, p99);
+                let (mut states, mut members) =
+                    (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
+                for ledger in in_slots(ledgers, &slots) {
+                    let class = ledger.close_window();
+                    total.add(&class.traffic);
+                    states.push(&*ledger.state);
+                    members.push(Member::new(class, &mut ledger.books.memory));
+                }
+                let decision = law.decide(&window(total), &mut members);
+                states.into_iter().zip(members).for_each(|(state, member)| steer(state, &member, input.now));
+                decision
+            }
         };
-        if matches!(self.judge, Judge::Classic(_)) && decision.verdict == Verdict::Cut {
-            ledgers.iter().flatten().for_each(|ledger| ledger.state.cut(input.now, f64::INFINITY));
-        }
-        let throughput = (input.elapsed > 0).then(|| total.succeeded / window.length);
+        let throughput = (input.elapsed > 0).then(|| total.succeeded / length);
         self.publish(gate, decision, throughput, p99);
         slots
     }
@@ -178,7 +172,7 @@ impl Regulator {
         gate.publish(Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
         (signal.verdict, signal.cause, signal.level) = (decision.verdict, decision.cause, decision.level);
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
-        signal.in_flight = gate.guard.in_flight().max(0) as u64;
+        signal.in_flight = gate.guard.permits_out();
         signal.baseline = decision.baseline.map(duration);
         signal.throughput = throughput.unwrap_or(signal.throughput);
         if p99.is_some() {
@@ -186,6 +180,34 @@ impl Regulator {
             signal.latency_p90 = self.latencies.percentile(90.0).map(duration);
             signal.latency_p99 = p99.map(duration);
         }
+    }
+}
+
+/// The ledgers in `slots`, which must be in order.
+fn in_slots<'a>(
+    ledgers: &'a mut [Option<Ledger>],
+    slots: &'a [usize],
+) -> impl Iterator<Item = &'a mut Ledger> {
+    let (mut rest, mut next_slot) = (ledgers.iter_mut(), 0);
+    slots
+        .iter()
+        .filter_map(move |&slot| rest.nth(slot - std::mem::replace(&mut next_slot, slot + 1))?.as_mut())
+}
+
+fn profile_classes(samples: &[(Sample, f64)], ledgers: &mut [Option<Ledger>], p99: Option<f64>) {
+    for &(sample, weight) in samples {
+        if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize) {
+            ledger.books.memory.profile.observe(seconds(sample), weight, sample.outcome, p99);
+        }
+    }
+}
+
+/// Hands a class what the default law left for it.
+fn steer(state: &ClassState, member: &Member<'_>, now: Nanos) {
+    state.increase_unit.set(member.tokens_per_work);
+    state.greedy.store(member.is_greedy(), Relaxed);
+    if let Some(from) = member.cut_from {
+        state.cut(now, from);
     }
 }
 

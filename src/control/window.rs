@@ -1,5 +1,7 @@
 //! What was seen between two ticks: the whole input of a law.
 
+use std::cmp::Reverse;
+
 use hdrhistogram::Histogram;
 
 use crate::Priority;
@@ -50,6 +52,18 @@ pub(crate) enum Outside {
     Easing(String),
     /// This one is over its limit and not falling. The number is how many priorities stay open.
     Over(String, u8),
+}
+
+impl Outside {
+    /// Orders what sensors say: the greatest is acted on.
+    pub(crate) fn gravity(&self) -> impl Ord + use<> {
+        match self {
+            Outside::Clear => (0, Reverse(0)),
+            Outside::Awaited(_) => (1, Reverse(0)),
+            Outside::Easing(_) => (2, Reverse(0)),
+            Outside::Over(_, open) => (3, Reverse(*open)),
+        }
+    }
 }
 
 /// All classes together. Times are in seconds.

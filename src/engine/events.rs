@@ -1,7 +1,6 @@
-//! A `tracing` event when the verdict changes.
+//! A `tracing` event when congestion begins, finds a new cause, or ends.
 //!
-//! AIMD goes from growing to cutting and back many times a second, so the news is that shedding began,
-//! found a new cause, or ended.
+//! AIMD goes from growing to cutting and back many times a second, so a single verdict is no news.
 
 use crate::clock::Nanos;
 use crate::{Cause, Signal, Verdict};

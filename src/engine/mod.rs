@@ -25,7 +25,7 @@ pub use snapshot::Snapshot;
 use self::registry::Registry;
 use self::sensor::Sensors;
 use self::snapshot::Status;
-use crate::admission::gate::Gate;
+use crate::admission::gate::{Gate, SLOTS};
 use crate::admission::line::Wakeups;
 use crate::admission::state::ClassState;
 use crate::sync::{Mutex, Relaxed, lock};
@@ -63,8 +63,8 @@ impl Core {
 }
 
 impl Engine {
-    /// The most classes that an engine can have at once.
-    pub const MAX_CLASSES: usize = 100_000;
+    /// The most classes that an engine can have at once: 100,000.
+    pub const MAX_CLASSES: usize = SLOTS;
 
     /// The most sensors that an engine can have at once.
     pub const MAX_SENSORS: usize = 1_000;

@@ -13,8 +13,8 @@ use crate::control::ledger::Ledger;
 use crate::sync::Counted;
 use crate::{Class, Engine, Error};
 
-#[cfg(not(tidegate_loom))]
-const _: () = assert!(Engine::MAX_CLASSES <= crate::admission::gate::SLOTS);
+/// New classes between two searches for abandoned ones, at least. It spares a small registry a search for each.
+const LEAST_PURGE_GAP: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Registry {
@@ -44,7 +44,7 @@ impl Registry {
         }
         if self.slots.len() >= self.purge_at {
             self.purge();
-            self.purge_at = 2 * self.slots.len() + 64;
+            self.purge_at = 2 * self.slots.len() + LEAST_PURGE_GAP;
         }
         if self.slots.len() >= Engine::MAX_CLASSES && !self.retire_one() {
             let most = Engine::MAX_CLASSES;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::controller::serve_by_priority;
 use super::{Core, Engine};
+use crate::admission::guard::ALL_OPEN;
 use crate::clock::{Nanos, nanos};
 use crate::control::window::Outside;
 use crate::sync::lock;
@@ -69,25 +70,34 @@ pub(super) struct Sensors(BTreeMap<Arc<str>, Gauge>);
 
 impl Sensors {
     fn open_priorities(&self, now: Nanos) -> u8 {
-        self.0.values().filter(|gauge| now < gauge.expires_at).map(Gauge::open_priorities).min().unwrap_or(3)
+        self.0
+            .values()
+            .filter(|gauge| now < gauge.expires_at)
+            .map(Gauge::open_priorities)
+            .min()
+            .unwrap_or(ALL_OPEN)
     }
 
     /// The gravest thing that any sensor says.
     fn judge(&mut self, now: Nanos) -> Outside {
-        self.0.retain(|name, gauge| Arc::strong_count(name) > 1 || now < gauge.expires_at);
-        let mut gravest = (0, Outside::Clear);
+        self.forget_dropped(now);
+        let mut gravest = Outside::Clear;
         for (name, gauge) in self.0.iter_mut().filter(|(_, gauge)| now < gauge.expires_at) {
             let new = std::mem::take(&mut gauge.fresh) || now >= gauge.stale_at;
-            let open = gauge.open_priorities();
-            let said = match open {
-                3 if new || gauge.wary_for == 0 => continue,
-                3 => (1, Outside::Awaited(name.to_string())),
-                _ if gauge.falling || !new => (2, Outside::Easing(name.to_string())),
-                _ => (5 - open, Outside::Over(name.to_string(), open)),
+            let said = match gauge.open_priorities() {
+                ALL_OPEN if new || gauge.wary_for == 0 => continue,
+                ALL_OPEN => Outside::Awaited(name.to_string()),
+                _ if gauge.falling || !new => Outside::Easing(name.to_string()),
+                open => Outside::Over(name.to_string(), open),
             };
-            gravest = if said.0 > gravest.0 { said } else { gravest };
+            gravest = if said.gravity() > gravest.gravity() { said } else { gravest };
         }
-        gravest.1
+        gravest
+    }
+
+    /// A dropped sensor's last reading still counts until it expires.
+    fn forget_dropped(&mut self, now: Nanos) {
+        self.0.retain(|name, gauge| Arc::strong_count(name) > 1 || now < gauge.expires_at);
     }
 }
 
@@ -115,8 +125,9 @@ impl Engine {
         Error::unless_name(name)?;
         Error::unless_nonzero("expiry", expiry)?;
         let now = self.core.gate.now();
-        let gauges = &mut lock(&self.core.sensors).0;
-        gauges.retain(|name, gauge| Arc::strong_count(name) > 1 || now < gauge.expires_at);
+        let mut sensors = lock(&self.core.sensors);
+        sensors.forget_dropped(now);
+        let gauges = &mut sensors.0;
         let name = match gauges.get_key_value(name) {
             Some((name, _)) if Arc::strong_count(name) == 1 => Arc::clone(name),
             Some(_) => {

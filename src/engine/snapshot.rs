@@ -57,7 +57,7 @@ impl Engine {
         Signal {
             last_tick_age,
             stalled: status.ended || last_tick_age > status.signal.tick * STALLED_TICKS + STALLED_TIME,
-            in_flight: gate.guard.in_flight().max(0) as u64,
+            in_flight: gate.guard.permits_out(),
             latency_target: status.target,
             ..status.signal.clone()
         }

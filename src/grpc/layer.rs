@@ -1,3 +1,5 @@
+//! The settings of a gRPC server's admission.
+
 use std::sync::Arc;
 
 use http::request::Parts;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use http_body::{Body, Frame, SizeHint};
@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 use crate::Class;
 use crate::http::Outcome;
 use crate::http::call::Call;
+use crate::sync::{Mutex, lock};
 
 /// A message starts with a compression flag and its length as four big-endian bytes.
 const PREFIX_BYTES: u8 = 5;
@@ -27,11 +28,11 @@ impl SharedCall {
     }
 
     pub(super) fn end(&self, outcome: Outcome) {
-        self.call.lock().unwrap_or_else(PoisonError::into_inner).end(outcome);
+        lock(&self.call).end(outcome);
     }
 
     fn stop_timing(&self) {
-        let mut call = self.call.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut call = lock(&self.call);
         if matches!(*call, Call::Timed(_)) {
             call.end(Outcome::Ignore);
             *call = Call::Untimed(self.class.clone());

@@ -1,3 +1,5 @@
+//! The service that admits or refuses each gRPC call.
+
 use std::sync::Arc;
 use std::task::{Context, Poll};
 

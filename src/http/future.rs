@@ -1,3 +1,5 @@
+//! An HTTP request from its admission to its response head.
+
 use std::fmt;
 use std::future::Future;
 use std::pin::Pin;

@@ -1,3 +1,5 @@
+//! The settings of an HTTP server's admission.
+
 use std::sync::Arc;
 
 use http::StatusCode;

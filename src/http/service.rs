@@ -1,3 +1,5 @@
+//! The service that admits or refuses each HTTP request.
+
 use std::sync::Arc;
 use std::task::{Context, Poll};
 

@@ -26,7 +26,7 @@ const LASTING_SAMPLES: f64 = 200.0;
 const WORK_LOST: f64 = 0.88;
 const USUAL_MEMORY: f64 = 200.0;
 
-/// Shedding has ended after this many seconds without any.
+/// An episode of shedding has ended after this many seconds without a trial.
 const EPISODE_GAP: f64 = 20.0;
 
 /// A trial of blame has this many samples at least.
@@ -89,8 +89,8 @@ pub(super) struct Baseline {
     usual_work: f64,
     usual_samples: f64,
     risen: bool,
-    /// Seconds since work was shed.
-    unshed: f64,
+    /// Seconds since the baseline was on trial.
+    untried: f64,
     blame: Blame,
 }
 
@@ -106,7 +106,7 @@ impl Default for Baseline {
             usual_work: 0.0,
             usual_samples: 0.0,
             risen: false,
-            unshed: 0.0,
+            untried: 0.0,
             blame,
         }
     }
@@ -135,20 +135,21 @@ impl Baseline {
     }
 
     /// Gives the slowdown once it has stayed while shedding brought the load down, or has just stayed long.
-    pub(super) fn rise(&mut self, window: &Trial, shedding: bool) -> Option<f64> {
+    /// `on_trial` says that work is being shed, and that the window's latencies can show what that does.
+    pub(super) fn rise(&mut self, window: &Trial, on_trial: bool) -> Option<f64> {
         self.next.add(window);
         if self.next.samples < TRIAL_SAMPLES || !self.next.is_long_enough() {
             return None;
         }
         let trial = std::mem::take(&mut self.next);
         let slowdown = trial.slowdown()?;
-        self.unshed = if shedding { 0.0 } else { self.unshed + trial.length };
-        self.risen &= self.unshed < EPISODE_GAP;
+        self.untried = if on_trial { 0.0 } else { self.untried + trial.length };
+        self.risen &= self.untried < EPISODE_GAP;
         if !self.risen && slowdown < SOME_QUEUE {
             self.usual_samples = self.usual_samples.min(USUAL_MEMORY) + trial.samples;
             blend(&mut self.usual_work, trial.work() / self.scale, trial.samples / self.usual_samples);
         }
-        if !shedding || slowdown < SUSPECT_SLOWDOWN {
+        if !on_trial || slowdown < SUSPECT_SLOWDOWN {
             (self.high, self.blame) = Default::default();
             return None;
         }

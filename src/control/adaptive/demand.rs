@@ -9,6 +9,9 @@ const MEMORY: f64 = 0.25;
 /// A class is short of tokens when it asks for this many times what it gets.
 const SHORT: f64 = 1.1;
 
+/// How far one window moves the mean cost of a request. Costs are exact, so they need little averaging.
+const COST_GAIN: f64 = 0.5;
+
 #[derive(Debug, Default)]
 pub(crate) struct Demand {
     /// Tokens a second asked for, and admitted.
@@ -29,7 +32,7 @@ impl Demand {
     pub(super) fn read(&mut self, class: &ClassWindow, now: f64, length: f64, fair_rate: f64) {
         let traffic = &class.traffic;
         if traffic.admitted > 0.0 {
-            blend(&mut self.extra_tokens, traffic.tokens / traffic.admitted - 1.0, 0.5);
+            blend(&mut self.extra_tokens, traffic.tokens / traffic.admitted - 1.0, COST_GAIN);
         }
         let slept = (now - length - std::mem::replace(&mut self.last_read, now)).max(0.0);
         let fade = MEMORY / (MEMORY + slept);

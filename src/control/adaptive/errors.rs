@@ -14,6 +14,10 @@ const MOST_USUAL: f64 = 0.45;
 /// The usual share until outcomes say otherwise. From zero, a share just over the tolerance is learned slowly.
 const FIRST_USUAL: f64 = 0.08;
 
+/// A trial is near the usual share within this much, or this many standard deviations of chance.
+const NEAR: f64 = TOLERATED / 2.0;
+const NEAR_DEVIATIONS: f64 = 2.0;
+
 /// How far one trial that is near the usual share moves it.
 const GAIN: f64 = 0.05;
 
@@ -80,7 +84,7 @@ impl Errors {
         (self.outcomes, self.overloads, self.time) = (0.0, 0.0, 0.0);
         if slow || share > MOST_USUAL + TOLERATED {
             self.blame.forget();
-        } else if share < self.usual + (0.5 * TOLERATED).max(2.0 * (self.usual / TRIAL).sqrt()) {
+        } else if share < self.usual + NEAR.max(NEAR_DEVIATIONS * (self.usual / TRIAL).sqrt()) {
             self.blame.forget();
             blend(&mut self.usual, share, GAIN);
         } else if self.blame.acquits(load, share.min(TOLERATED + self.usual)) {

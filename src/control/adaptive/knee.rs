@@ -7,8 +7,9 @@
 /// How far the guard swings to either side.
 const SWING: f64 = 0.1;
 
-/// Each side is measured on this many samples at least.
+/// Each side is measured on this many samples, and for this many times the lag, at least.
 const SAMPLES: f64 = 100.0;
+const LAGS: f64 = 2.0;
 
 /// A side counts if the guard was refusing work for this share of it.
 const PRESSED: f64 = 0.5;
@@ -84,10 +85,8 @@ impl Knee {
 
     /// Keeps the guard where it is when the baselines, and so the capacity, are multiplied by `factor`.
     pub(super) fn rescale(&mut self, factor: f64) {
-        *self = Self {
-            gain: (self.gain / factor).min(FIRST_GAIN).max(self.gain.min(FIRST_GAIN)),
-            ..Self::default()
-        };
+        self.gain = (self.gain / factor).min(FIRST_GAIN).max(self.gain.min(FIRST_GAIN));
+        self.restart();
     }
 
     /// Takes one window. `lag` is how long a change of load takes to show, in seconds.
@@ -104,7 +103,7 @@ impl Knee {
         side.ended += window.ended;
         side.overloaded += window.overloaded;
         side.pressed += window.pressed;
-        if side.samples < SAMPLES || side.length < 2.0 * lag || side.work == 0.0 {
+        if side.samples < SAMPLES || side.length < LAGS * lag || side.work == 0.0 {
             return;
         }
         let side = std::mem::take(side);

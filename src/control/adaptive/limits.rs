@@ -26,7 +26,15 @@ const MODEST_LEAD: f64 = 1.4;
 /// Seconds of throughput that may queue at the knee, which covers the delay of a thread's wake-up.
 const KNEE_SLACK: f64 = 0.001;
 
-/// The shortest hint to a refused caller, in seconds.
+/// Random arrivals need a short queue to keep the workers busy: this many times the root of their number.
+const ARRIVAL_SLACK: f64 = 0.3;
+
+/// Requests that modest normal work may add while bulk work holds the knee. At a small capacity, a lead that
+/// is only a multiple leaves no room for a chance burst.
+const NORMAL_SLACK: f64 = 5.0;
+
+/// A refused caller is told to look again after this many baselines, and this many seconds at least.
+const RETRY_BASELINES: f64 = 0.25;
 const SHORTEST_RETRY: f64 = 0.001;
 
 /// `healthy` is the most work in flight that is not congestion.
@@ -34,22 +42,22 @@ pub(super) fn limits(load: &Load, tiers: &Tiers, healthy: f64) -> Limits {
     if !load.warm {
         return COLD;
     }
-    // Random arrivals need a short queue to keep the workers busy, which grows as the root of their number.
-    let slack = 1.0 + 0.3 * load.capacity.sqrt() + KNEE_SLACK * load.throughput;
+    let slack = 1.0 + ARRIVAL_SLACK * load.capacity.sqrt() + KNEE_SLACK * load.throughput;
     let knee = load.knee.gain() * load.capacity + slack;
     let mut modest = MODEST.map(|times| times * healthy);
     let first = tiers.first_greedy();
-    let steps = |priority: usize| priority as i32 - first.unwrap_or(2) as i32;
+    let steps = |priority: usize| priority as i32 - first.unwrap_or(Priority::Bulk.index()) as i32;
     let pressed = if load.lull.is_on() { lull::DEPTH * load.capacity } else { knee * load.knee.swing() };
     let greedy = [0, 1, 2].map(|priority| pressed * STEP_DOWN.powi(steps(priority)));
     if let Some(first) = first {
         modest[first] = modest[first].min(MODEST_LEAD * knee);
         if first == Priority::Bulk.index() {
-            modest[1] = modest[1].min(MODEST_LEAD.powi(2) * knee + 5.0);
+            let normal = &mut modest[Priority::Normal.index()];
+            *normal = normal.min(MODEST_LEAD.powi(2) * knee + NORMAL_SLACK);
         }
         modest[first + 1..].copy_from_slice(&greedy[first + 1..]);
     }
-    let retry_after = (load.mean_baseline.unwrap_or(0.0) / 4.0).max(SHORTEST_RETRY);
+    let retry_after = (RETRY_BASELINES * load.mean_baseline.unwrap_or(0.0)).max(SHORTEST_RETRY);
     Limits {
         modest: modest.map(|limit| limit + load.parked.permits),
         greedy: greedy.map(|limit| limit + load.parked.permits),

@@ -37,6 +37,9 @@ use crate::clock::duration;
 
 pub(super) const SHORTEST_TICK: Duration = Duration::from_millis(25);
 
+/// The histogram's precision. This law goes by means, so it is coarse, and quick to clear in a short tick.
+pub(super) const LATENCY_DIGITS: u8 = 2;
+
 /// Reading a busy class costs a tick up to a microsecond of cache misses. This much time for each keeps the
 /// congestion thread under 2 % of a core. It lengthens the tick from 400 busy classes on, to `LONGEST_WAIT` at most.
 const TICK_PER_CLASS: Duration = Duration::from_micros(60);
