@@ -21,6 +21,8 @@ pub use class_builder::ClassBuilder;
 pub use controller::Controller;
 pub use sensor::Sensor;
 pub use snapshot::Snapshot;
+#[cfg(feature = "metrics")]
+pub(crate) use thread::detach;
 
 use self::registry::Registry;
 use self::sensor::Sensors;

@@ -10,10 +10,15 @@ use crate::Error;
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 pub(super) fn spawn(controller: Controller) -> Result<(), Error> {
-    let spawned = thread::Builder::new().name("tidegate".to_owned()).spawn(move || run(controller));
+    detach("tidegate", move || run(controller))
+}
+
+/// Starts a thread that ends by itself.
+pub(crate) fn detach(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
     spawned
         .map(drop)
-        .map_err(|error| Error::new("thread", format!("the congestion thread cannot start: {error}")))
+        .map_err(|error| Error::new("thread", format!("the thread {name:?} cannot start: {error}")))
 }
 
 fn run(mut controller: Controller) {

@@ -1,7 +1,6 @@
 //! From snapshots to the recorder.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::thread;
 use std::time::Duration;
 
@@ -9,8 +8,8 @@ use super::group::Group;
 use super::ledger::Ledger;
 use super::series::Scope;
 use super::signal::publish_signal;
-use crate::engine::WeakEngine;
-use crate::{Engine, Priority, Snapshot};
+use crate::engine::{WeakEngine, detach};
+use crate::{Engine, Error, Priority, Snapshot};
 
 /// Publishing more often than this would only keep a core busy.
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
@@ -73,12 +72,13 @@ impl Publisher {
     ///
     /// # Errors
     /// `interval` is under 10 ms, or the thread cannot be started.
-    pub fn spawn(mut self, interval: Duration) -> io::Result<()> {
-        if interval < MIN_INTERVAL {
-            let message =
-                format!("the metrics interval is {interval:?}; it must be {MIN_INTERVAL:?} or more");
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-        }
+    pub fn spawn(mut self, interval: Duration) -> Result<(), Error> {
+        Error::unless(
+            interval >= MIN_INTERVAL,
+            "interval",
+            interval,
+            format_args!("{MIN_INTERVAL:?} or more"),
+        )?;
         let run = move || {
             while let Some(engine) = self.engine.upgrade() {
                 self.publish_engine(&engine);
@@ -86,7 +86,7 @@ impl Publisher {
                 thread::sleep(interval);
             }
         };
-        thread::Builder::new().name("tidegate-stats".into()).spawn(run).map(drop)
+        detach("tidegate-stats", run)
     }
 
     fn publish_engine(&mut self, engine: &Engine) {

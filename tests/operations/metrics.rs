@@ -188,4 +188,5 @@ fn a_spawned_publisher_follows_its_engine_under_its_own_label() {
     }
     let error = Publisher::new(&rigs[0].2.engine).spawn(Duration::ZERO).unwrap_err();
     assert!(error.to_string().contains("10ms or more"), "{error}");
+    assert_eq!(error.setting(), "interval");
 }
