@@ -1,11 +1,11 @@
 //! `tidegate check`: validates a config file and prints what is in effect.
 
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
-use tidegate::config::{Config, ConfigError};
+use tidegate::config::{Config, ConfigError, from_toml, read_text};
+
+use crate::terminal::{printable, to_stdout};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,20 +14,21 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let in_effect = Config::from_file(&args.file).map_err(|error| with_hint(error, &args.file))?.to_string();
-    match io::stdout().write_all(in_effect.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    let config = Config::from_file(&args.file).map_err(|error| with_hint(error, &args.file))?;
+    to_stdout(|out| write!(out, "{config}"))?;
+    Ok(ExitCode::SUCCESS)
 }
 
-/// A relay's file has other tables, and a check of its own.
+/// A relay's file and a scenario have other tables, and checks of their own.
 fn with_hint(error: ConfigError, file: &Path) -> anyhow::Error {
-    if error.to_string().contains("unknown key `nats`") {
-        anyhow::anyhow!(
-            "{error}\nFor a relay's config, run: tidegate relay --check --config {}",
-            file.display()
-        )
+    // A pipe is empty by now, and opening a named one again would wait for another writer.
+    let text = file.is_file().then(|| read_text(file).ok()).flatten().unwrap_or_default();
+    let tables: toml::Table = from_toml(&text).unwrap_or_default();
+    let file = printable(&file.display().to_string());
+    if tables.contains_key("nats") || tables.contains_key("rabbitmq") {
+        anyhow::anyhow!("{error}\nFor a relay's config, run: tidegate relay --check --config {file}")
+    } else if tables.contains_key("backend") {
+        anyhow::anyhow!("{error}\nFor a scenario, run: tidegate sim {file}")
     } else {
         error.into()
     }

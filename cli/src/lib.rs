@@ -2,8 +2,9 @@
 
 pub mod check;
 pub mod demo;
-pub mod files;
 pub mod prometheus;
 pub mod relay;
 pub mod sim;
+pub mod terminal;
 pub mod trace;
+mod version;

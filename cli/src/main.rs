@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use tidegate_cli::{check, demo, relay, sim};
+use tidegate_cli::{check, demo, relay, sim, terminal};
 
 /// Admission control that keeps critical work flowing, with no capacity to configure.
 #[derive(Parser)]
@@ -19,18 +19,11 @@ enum Command {
     Check(check::Args),
 }
 
-/// Status 1 is kept for a run that worked but missed an expectation.
-const FAILED_TO_RUN: u8 = 2;
-
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    terminal::exit_status(match Command::parse() {
         Command::Demo(args) => demo::run(args),
         Command::Sim(args) => sim::run(args),
         Command::Relay(args) => relay::run(args),
         Command::Check(args) => check::run(args),
-    };
-    result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(FAILED_TO_RUN)
     })
 }

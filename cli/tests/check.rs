@@ -76,4 +76,10 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn a_relays_file_is_pointed_to_the_relays_own_check() {
     assert_refused(check(include_str!("../relay.toml")), "tidegate relay --check --config");
+    assert_refused(check("[rabbitmq]\nurl = 'amqp://host'"), "tidegate relay --check --config");
+}
+
+#[test]
+fn a_scenario_is_pointed_to_the_simulator() {
+    assert_refused(check("[backend]\nworkers = 4"), "For a scenario, run: tidegate sim");
 }

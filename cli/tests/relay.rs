@@ -246,6 +246,15 @@ fn the_example_config_passes_the_check() {
 }
 
 #[test]
+fn the_latency_target_is_a_second_unless_it_is_set() {
+    for (engine, target) in [("", "1s"), ("[engine]\nlatency_target = '250ms'", "250ms")] {
+        let output = relay(&format!("{SMALLEST}\n{engine}"), &["--check"], &[]);
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(printed.contains(&format!("latency target for confirms: {target}\n")), "{output:?}");
+    }
+}
+
+#[test]
 fn a_server_that_is_not_nats_is_named_and_no_credential_is() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();

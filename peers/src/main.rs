@@ -24,13 +24,8 @@ struct Args {
     json: bool,
 }
 
-const FAILED_TO_RUN: u8 = 2;
-
 fn main() -> ExitCode {
-    run(&Args::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(FAILED_TO_RUN)
-    })
+    tidegate_cli::terminal::exit_status(run(&Args::parse()))
 }
 
 fn run(args: &Args) -> anyhow::Result<ExitCode> {

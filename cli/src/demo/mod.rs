@@ -22,6 +22,7 @@ use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 
 use crate::prometheus;
+use crate::terminal::{self, is_closed_pipe};
 use limiter::Limiter;
 pub use load::Run;
 use plan::Plan;
@@ -132,7 +133,7 @@ async fn show_runs(
         view.follow(&run).await?;
         report.add(run.finish().await?);
     }
-    let width = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
+    let width = terminal::width();
     let text = match output {
         Output::Full => format!("{}\n\n{}", report.class_table(width), report.summary(width)),
         Output::Summary => report.summary(width),
@@ -156,8 +157,4 @@ async fn stop_on_ctrl_c(stop: CancellationToken) {
             std::process::exit(INTERRUPTED.into());
         }
     }
-}
-
-fn is_closed_pipe(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::BrokenPipe
 }

@@ -36,8 +36,12 @@ pub struct Phase {
 impl Phase {
     /// Requests a second.
     pub fn capacity(&self) -> f64 {
-        f64::from(self.workers) / SERVICE_TIME.as_secs_f64()
+        capacity(self.workers)
     }
+}
+
+fn capacity(workers: u32) -> f64 {
+    f64::from(workers) / SERVICE_TIME.as_secs_f64()
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +68,7 @@ impl Plan {
     /// Healthy, a flood, the flood with half the workers, and recovery, all with Poisson arrivals.
     pub fn four_phases(workers: u32) -> anyhow::Result<Self> {
         ensure!(workers >= 2, "one worker cannot be halved: give --workers 2 or more, or a --trace");
-        let capacity = f64::from(workers) / SERVICE_TIME.as_secs_f64();
+        let capacity = capacity(workers);
         let mut random = Xoshiro256PlusPlus::seed_from_u64(SEED);
         let (mut phases, mut requests, mut start) = (Vec::new(), Vec::new(), Duration::ZERO);
         for (name, seconds, workers, demand) in [

@@ -9,9 +9,9 @@ use anyhow::{Context, bail};
 use async_nats::ConnectOptions;
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::uri::AMQPUserInfo;
+use tidegate::config::read_text;
 
 use super::config::Tls;
-use crate::files::read_text;
 
 pub const HELP: &str = "\
 Credentials come from the environment:

@@ -16,11 +16,12 @@ mod pump;
 mod retry;
 pub mod routes;
 mod service;
+mod signals;
 mod source;
 pub mod subject;
 mod tally;
 
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -47,13 +48,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let text = crate::files::read_text(&args.config)?;
+    let text = tidegate::config::read_text(&args.config)?;
     let config = Config::parse(&text).with_context(|| args.config.display().to_string())?;
     if args.check {
-        return match write!(io::stdout(), "{config}") {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        };
+        crate::terminal::to_stdout(|out| write!(out, "{config}"))?;
+        return Ok(ExitCode::SUCCESS);
     }
     log_to_stderr();
     let folder = args.config.parent().unwrap_or(Path::new(""));

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
+use crate::terminal::printable;
+
 /// Short enough that one hiccup costs an event little.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// Plus as much again in jitter: the longest that a repaired broker or binding goes unnoticed.
@@ -50,6 +52,7 @@ impl Trouble {
 
     pub fn note(&mut self, about: &str, cause: String) {
         if self.cause.as_ref() != Some(&cause) {
+            // A broker's reply can quote a subject, and a subject can hold terminal escapes.
             tracing::warn!("{about}: {}; retrying", printable(&cause));
         }
         self.cause = Some(cause);
@@ -61,9 +64,4 @@ impl Trouble {
             self.backoff = Backoff::new();
         }
     }
-}
-
-/// A broker's reply can quote a subject, and a subject can hold terminal escapes.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }

@@ -22,6 +22,7 @@ use super::publisher::Destination;
 use super::pump::{Gate, Pump, SLOTS_PER_PRIORITY, Shutdown};
 use super::retry::Trouble;
 use super::routes::Routes;
+use super::signals::Signals;
 use super::source::Source;
 use super::subject::MAX_NAME_BYTES;
 use super::tally::Tally;
@@ -31,14 +32,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long each goodbye may take when a broker is not answering.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// The latency target, unless the config has one. Confirms come in batches, after a disk write, so a healthy
-/// broker often takes many times its usual few milliseconds, and a third of a second for full batches.
-const CONFIRM_TARGET: Duration = Duration::from_secs(1);
-
 pub async fn run(config: Config, folder: &Path, metrics: Option<SocketAddr>) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
-    let engine = config.engine.builder().build()?;
-    engine.set_latency_target(engine.signal().latency_target.or(Some(CONFIRM_TARGET)))?;
+    let engine = config.engine.builder().latency_target(config.latency_target).build()?;
     let server = match metrics {
         Some(address) => Some(crate::prometheus::serve(&engine, address).await?),
         None => None,
@@ -162,31 +158,5 @@ impl Relay {
             _ = timeout(GOODBYE_TIMEOUT, link.close()).await;
         }
         tracing::info!("stopped");
-    }
-}
-
-/// SIGTERM and Ctrl-C.
-struct Signals {
-    #[cfg(unix)]
-    terminate: tokio::signal::unix::Signal,
-}
-
-impl Signals {
-    fn listen() -> std::io::Result<Self> {
-        Ok(Self {
-            #[cfg(unix)]
-            terminate: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?,
-        })
-    }
-
-    async fn next(&mut self) {
-        #[cfg(unix)]
-        let terminated = self.terminate.recv();
-        #[cfg(not(unix))]
-        let terminated = std::future::pending::<()>();
-        tokio::select! {
-            _ = terminated => {}
-            Ok(()) = tokio::signal::ctrl_c() => {}
-        }
     }
 }

@@ -1,22 +1,22 @@
 //! The command line of `tidegate sim`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use tidegate::config::Interval;
+use tidegate::config::{Interval, read_text};
 
 use super::builtin::SCENARIOS;
-use super::names::{self, printable};
 use super::output::{self, Report};
 use super::scenario::Scenario;
 use super::scenario::values::{Length, MILLISECOND, Nanos, Time};
 use super::setup::Setup;
 use super::world::{self, Run};
-use super::{limiter, series, size};
+use super::{limiter, names, series, size};
+use crate::terminal::{self, printable, to_stdout};
 
 /// A run that is over sooner shows no progress bar.
 const QUIET_START: Duration = Duration::from_millis(500);
@@ -87,8 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if args.json {
         to_stdout(|out| writeln!(out, "{}", serde_json::to_string_pretty(&report)?))?;
     } else {
-        let width = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
-        to_stdout(|out| output::table::write(&report, width, out))?;
+        to_stdout(|out| output::table::write(&report, terminal::width(), out))?;
     }
     if let Some(plot) = &args.plot {
         let svg = output::plot::draw(&name, &setup, &runs)?;
@@ -118,7 +117,7 @@ fn load(path: &Path) -> Result<String> {
     match names::find(&name, "built-in scenario or file", SCENARIOS.iter().map(|(name, _)| *name)) {
         Ok(index) => Ok(SCENARIOS[index].1.to_owned()),
         Err(message) if is_bare_word && !path.exists() => Err(anyhow!("{message} (see --list)")),
-        Err(_) => crate::files::read_text(path),
+        Err(_) => Ok(read_text(path)?),
     }
 }
 
@@ -156,13 +155,4 @@ fn run_all(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>) -> Res
     let runs = runs.collect();
     bar.finish_and_clear();
     runs
-}
-
-/// A reader that has left is no error.
-fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
-    }
 }

@@ -1,4 +1,4 @@
-//! Names that users give: finding them, and showing them safely.
+//! Finding what a user names.
 
 /// Characters compared in the search for a near name, which is quadratic in them.
 const COMPARED: usize = 64;
@@ -14,10 +14,4 @@ pub fn find<'a>(name: &str, kind: &str, names: impl Iterator<Item = &'a str>) ->
             None => format!("there is no {kind} named {given:?}, nor any other"),
         }
     })
-}
-
-/// `text` without the characters that steer a terminal or that XML forbids.
-pub fn printable(text: &str) -> String {
-    let unfit = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-    text.replace(unfit, "\u{fffd}")
 }

@@ -8,12 +8,12 @@ use rand::RngExt;
 use tidegate::Priority;
 use tidegate::config::ClassConfig;
 
-use super::names::printable;
 use super::scenario::values::{Nanos, SECOND, Time, WEEK, nanos};
 use super::scenario::{Scenario, Traffic};
 use super::traffic::Random;
 use super::traffic::curve::Curve;
 use super::traffic::replay::Replay;
+use crate::terminal::printable;
 
 const DEFAULT_SEED: u64 = 1;
 

@@ -15,6 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 
+use crate::terminal::printable;
 use layout::Layout;
 use reading::{Convention, Conventions, Reading};
 use rows::{Row, Rows, Text};
@@ -183,8 +184,4 @@ fn quoted(cell: &str) -> String {
         Some((end, _)) => format!("{:?}...", &cell[..end]),
         None => format!("{cell:?}"),
     }
-}
-
-fn printable(name: &str) -> String {
-    name.replace(char::is_control, "?")
 }

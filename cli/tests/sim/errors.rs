@@ -59,7 +59,12 @@ fn keys_that_do_not_fit_together_are_refused() {
 #[test]
 fn version_1_is_read_and_a_later_one_is_refused_as_such() {
     Folder::with(&scenario(&format!("version = 1\n{TOP}"), "", RATE)).succeed("s.toml");
-    refused("a_new_key = 1\nversion = 2", "", RATE, &["line 2", "version 1, not 2"]);
+    refused(
+        "a_new_key = 1\nversion = 2",
+        "",
+        RATE,
+        &["line 2", "version: 2 is not supported", "reads version 1"],
+    );
 }
 
 #[test]

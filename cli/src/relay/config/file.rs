@@ -10,11 +10,6 @@ use tidegate::config::{EngineConfig, Interval, Rate};
 use toml::Spanned;
 
 #[derive(Deserialize)]
-pub struct Header {
-    pub version: Option<Spanned<u32>>,
-}
-
-#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct File {
     #[serde(rename = "version")]

@@ -1,67 +1,39 @@
 //! The relay's config: what the file says, checked.
 
+mod brokers;
 mod file;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::{Range, RangeInclusive};
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::ServerAddr;
-use lapin::uri::{AMQPScheme, AMQPUri};
-use tidegate::ManualClock;
 use tidegate::config::{ConfigError, EngineConfig, from_toml};
+use tidegate::{Engine, ManualClock};
 use toml::Spanned;
 
-use self::file::{File, NatsTable, RabbitMqTable, RouteTable, TlsTable};
+pub use self::brokers::{Nats, RabbitMq, Tls};
+use self::file::{File, RouteTable};
 use super::event::short;
 use super::routes::{MAX_EVENT_TYPES, Route, Routes};
 use super::subject::{MAX_NAME_BYTES, Pattern};
 
-const FORMAT_VERSION: u32 = 1;
-/// Part of every consumer's name, so it is stored state and must never change.
-const DEFAULT_CONSUMER_PREFIX: &str = "tidegate";
-/// Leaves most of a consumer's name to the subject.
-const MAX_PREFIX_BYTES: usize = 32;
-/// JetStream's own default.
-const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
-/// Under a second, a short pause of the relay causes redeliveries. Over an hour is a wrong unit.
-const ACK_WAIT_RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
+const FORMAT_VERSION: i64 = 1;
+/// The latency target, unless the config has one. Confirms come in batches, after a disk write, so a healthy
+/// broker often takes many times its usual few milliseconds, and a third of a second for full batches.
+const CONFIRM_TARGET: Duration = Duration::from_secs(1);
 /// Each watched queue takes a channel, and 50 requests a second from every replica.
 const MAX_QUEUES: usize = 100;
 
 pub struct Config {
     pub engine: EngineConfig,
+    pub latency_target: Duration,
     pub nats: Nats,
     pub rabbitmq: RabbitMq,
     /// The depth that each watched queue should stay under.
     pub queues: BTreeMap<String, u32>,
     pub routes: Routes,
-}
-
-pub struct Nats {
-    pub url: String,
-    pub servers: Vec<ServerAddr>,
-    pub stream: String,
-    pub consumer_prefix: String,
-    pub ack_wait: Duration,
-    pub tls: Tls,
-}
-
-pub struct RabbitMq {
-    pub url: String,
-    pub uri: AMQPUri,
-    pub tls: Tls,
-}
-
-/// Paths are relative to the config file.
-#[derive(Default)]
-pub struct Tls {
-    pub ca_file: Option<PathBuf>,
-    /// The client's certificate and key.
-    pub identity: Option<(PathBuf, PathBuf)>,
 }
 
 /// A value's place in the file, and what is wrong with it.
@@ -74,13 +46,7 @@ fn fault<T, V>(at: &Spanned<V>, message: impl Into<String>) -> Result<T, Fault> 
 impl Config {
     /// Reads no file and no variable, and connects to nothing.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        // First, since a file of a later version is likely to have keys that this one does not know.
-        if let Some(version) = from_toml::<file::Header>(text)?.version
-            && *version.get_ref() != FORMAT_VERSION
-        {
-            let message = format!("version: {version} is not supported; this release reads {FORMAT_VERSION}");
-            return Err(ConfigError::at(text, version.span(), message));
-        }
+        crate::version::check(text, FORMAT_VERSION)?;
         Self::check(from_toml(text)?).map_err(|Fault(span, message)| ConfigError::at(text, span, message))
     }
 
@@ -98,112 +64,25 @@ impl Config {
             }
             queues.insert(amqp_name("queues", name)?, queue.max_depth.into_inner());
         }
-        let routes = routes(file.routes, &file.engine)?;
+        // The engine alone knows which rates are valid, so each route is tried out on one.
+        let (scratch, _controller) = (file.engine.builder().clock(ManualClock::new()).build_manual())
+            .or_else(|error| fault(&file.routes, error.to_string()))?;
+        let routes = routes(file.routes, &scratch)?;
         Ok(Self {
             engine: file.engine,
-            nats: nats(file.nats)?,
-            rabbitmq: rabbitmq(file.rabbitmq)?,
+            latency_target: scratch.signal().latency_target.unwrap_or(CONFIRM_TARGET),
+            nats: brokers::nats(file.nats)?,
+            rabbitmq: brokers::rabbitmq(file.rabbitmq)?,
             queues,
             routes,
         })
     }
 }
 
-fn nats(table: NatsTable) -> Result<Nats, Fault> {
-    let NatsTable { url, stream, consumer_prefix, ack_wait, tls: tls_table } = table;
-    refuse_credentials("nats.url", &url, "TIDEGATE_NATS_*")?;
-    let server = |one: &str| {
-        let address = one.trim().parse::<ServerAddr>().ok()?;
-        let is_usable = matches!(address.scheme(), "nats" | "tls") && !address.host().is_empty();
-        is_usable.then_some(address)
-    };
-    let Some(servers) = url.get_ref().split(',').map(server).collect::<Option<Vec<_>>>() else {
-        let given = url.get_ref();
-        return fault(
-            &url,
-            format!("nats.url: {given:?} is not like \"nats://host:4222\" or \"tls://host:4222\""),
-        );
-    };
-    let name = stream.get_ref();
-    let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);
-    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(is_forbidden) {
-        let accepted = format!("1 to {MAX_NAME_BYTES} bytes, without spaces or any of . * > / \\");
-        return fault(&stream, format!("nats.stream: {name:?} is not a stream's name: {accepted}"));
-    }
-    // Without `_`, one prefix's consumers can never be mistaken for another's.
-    if let Some(prefix) = &consumer_prefix
-        && let text = prefix.get_ref()
-        && !((1..=MAX_PREFIX_BYTES).contains(&text.len())
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'))
-    {
-        let accepted = format!("1 to {MAX_PREFIX_BYTES} ASCII letters, digits and hyphens");
-        return fault(prefix, format!("nats.consumer_prefix: {text:?} is not {accepted}"));
-    }
-    if let Some(wait) = &ack_wait
-        && !ACK_WAIT_RANGE.contains(&wait.get_ref().get())
-    {
-        return fault(wait, format!("nats.ack_wait: {:?} is not between 1s and 1h", wait.get_ref().get()));
-    }
-    Ok(Nats {
-        tls: tls("nats", tls_table, servers.iter().all(|server| server.scheme() == "tls"), "tls://")?,
-        url: url.into_inner(),
-        servers,
-        stream: stream.into_inner(),
-        consumer_prefix: consumer_prefix.map_or(DEFAULT_CONSUMER_PREFIX.into(), Spanned::into_inner),
-        ack_wait: ack_wait.map_or(DEFAULT_ACK_WAIT, |wait| wait.get_ref().get()),
-    })
-}
-
-fn rabbitmq(RabbitMqTable { url, tls: tls_table }: RabbitMqTable) -> Result<RabbitMq, Fault> {
-    refuse_credentials("rabbitmq.url", &url, "TIDEGATE_RABBITMQ_*")?;
-    let given = url.get_ref();
-    let mut uri: AMQPUri = given.parse().or_else(|cause| {
-        let accepted = "\"amqp://host:5672\" or \"amqps://host:5671/vhost\"";
-        fault(&url, format!("rabbitmq.url: {given:?} is not like {accepted} ({cause})"))
-    })?;
-    // By the letter, a trailing slash names a virtual host with an empty name. Nobody means that.
-    if uri.vhost.is_empty() {
-        uri.vhost = "/".into();
-    }
-    let tls = tls("rabbitmq", tls_table, uri.scheme == AMQPScheme::AMQPS, "amqps://")?;
-    Ok(RabbitMq { url: url.into_inner(), uri, tls })
-}
-
-/// Comes before any message that quotes the URL, which makes the URL safe to log.
-fn refuse_credentials(key: &str, url: &Spanned<String>, variables: &str) -> Result<(), Fault> {
-    if url.get_ref().contains('@') {
-        return fault(url, format!("{key}: credentials do not belong here; set the {variables} variables"));
-    }
-    if url.get_ref().contains(char::is_control) {
-        return fault(url, format!("{key}: a URL cannot hold a control character"));
-    }
-    Ok(())
-}
-
-fn tls(broker: &str, table: Option<TlsTable>, is_encrypted: bool, scheme: &str) -> Result<Tls, Fault> {
-    let Some(TlsTable { ca_file, cert_file, key_file }) = table else { return Ok(Tls::default()) };
-    if let Some(file) = [&ca_file, &cert_file, &key_file].into_iter().flatten().next()
-        && !is_encrypted
-    {
-        return fault(file, format!("{broker}.tls: these files are of use only with a url of {scheme}"));
-    }
-    let identity = match (cert_file, key_file) {
-        (Some(cert), Some(key)) => Some((cert.into_inner(), key.into_inner())),
-        (None, None) => None,
-        (Some(lone), None) | (None, Some(lone)) => {
-            return fault(&lone, format!("{broker}.tls: cert_file and key_file go together"));
-        }
-    };
-    Ok(Tls { ca_file: ca_file.map(Spanned::into_inner), identity })
-}
-
-fn routes(tables: Spanned<Vec<RouteTable>>, engine: &EngineConfig) -> Result<Routes, Fault> {
+fn routes(tables: Spanned<Vec<RouteTable>>, scratch: &Engine) -> Result<Routes, Fault> {
     if tables.get_ref().is_empty() {
         return fault(&tables, "routes: at least one [[routes]] table is needed");
     }
-    // The engine alone knows which rates are valid, so each route is tried out on one.
-    let (scratch, _controller) = (engine.builder().clock(ManualClock::new()).build_manual())
-        .or_else(|error| fault(&tables, error.to_string()))?;
     let mut routes = Routes::default();
     let mut count = 0;
     for table in tables.into_inner() {
@@ -218,7 +97,7 @@ fn routes(tables: Spanned<Vec<RouteTable>>, engine: &EngineConfig) -> Result<Rou
             max_rate: table.max_rate.map(|rate| rate.get_ref().per_second()),
             burst: table.burst.map(Spanned::into_inner),
         });
-        if let Err(error) = route.class(&scratch, "trial") {
+        if let Err(error) = route.class(scratch, "trial") {
             let culprit = rate_spans.into_iter().chain([burst_span]).find(|(key, _)| *key == error.setting());
             let span = culprit.and_then(|(_, span)| span).unwrap_or(table.subjects.span());
             return Err(Fault(span, error.to_string()));
@@ -256,6 +135,7 @@ impl fmt::Display for Config {
         let Nats { url, stream, consumer_prefix, ack_wait, .. } = &self.nats;
         writeln!(out, "from {url}: stream {stream:?}, consumers {consumer_prefix}_*, ack_wait {ack_wait:?}")?;
         writeln!(out, "to {}: virtual host {:?}", self.rabbitmq.url, self.rabbitmq.uri.vhost)?;
+        writeln!(out, "latency target for confirms: {:?}", self.latency_target)?;
         for (name, max_depth) in &self.queues {
             writeln!(out, "queue {name:?}: max_depth {max_depth}")?;
         }

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::rounded;
-use crate::sim::names::printable;
 use crate::sim::scenario::values::{millis, seconds};
 use crate::sim::setup::Setup;
 use crate::sim::tally::Outcome;
 use crate::sim::world::Run;
+use crate::terminal::printable;
 
 #[derive(Serialize)]
 struct Row<'a> {

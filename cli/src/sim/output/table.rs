@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::{Figures, Report};
 use crate::sim::expect::Finding;
-use crate::sim::names::printable;
+use crate::terminal::printable;
 
 const TEXT_COLUMNS: [&str; 3] = ["limiter", "class", "priority"];
 const NUMBER_COLUMNS: [&str; 9] =

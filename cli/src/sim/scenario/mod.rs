@@ -25,7 +25,7 @@ type Named<T> = BTreeMap<Spanned<String>, T>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
-    /// Checked before the rest, by `Header`.
+    /// Checked before the rest.
     #[serde(rename = "version")]
     _version: Option<i64>,
     #[serde(default)]
@@ -48,21 +48,10 @@ pub struct Scenario {
     pub expect: Vec<Spanned<Expect>>,
 }
 
-/// Read first, so that a file of a later version is refused as such and not for its new keys.
-#[derive(Deserialize)]
-struct Header {
-    version: Option<Spanned<i64>>,
-}
-
 impl Scenario {
     /// Reads and checks a scenario. Opens no file.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let header: Header = config::from_toml(text)?;
-        if let Some(version) = header.version.filter(|version| *version.get_ref() != VERSION) {
-            let message =
-                format!("this tidegate reads scenarios of version {VERSION}, not {}", version.get_ref());
-            return Err(ConfigError::at(text, version.span(), message));
-        }
+        crate::version::check(text, VERSION)?;
         let scenario: Self = config::from_toml(text)?;
         check::across_keys(&scenario).map_err(|(span, message)| ConfigError::at(text, span, message))?;
         Ok(scenario)

@@ -24,7 +24,7 @@ pub struct Replay {
 impl Replay {
     /// `held` counts the rows that are kept in memory, over all traces.
     pub fn survey(path: &Path, traffic: &Traffic, held: &mut u64) -> Result<Self> {
-        let name = crate::sim::names::printable(&path.display().to_string());
+        let name = crate::terminal::printable(&path.display().to_string());
         let metadata = path.metadata().with_context(|| format!("cannot read the trace {name}"))?;
         ensure!(metadata.is_file(), "the trace {name} must be a regular file, since each run reads it again");
         let options = TraceOptions {

@@ -9,10 +9,10 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use self::panels::{PANELS, Panel};
 use super::rounded;
-use crate::sim::names::printable;
 use crate::sim::scenario::values::seconds;
 use crate::sim::setup::Setup;
 use crate::sim::world::Run;
+use crate::terminal::printable;
 
 // Sizes, in pixels.
 const MIN_WIDTH: u32 = 900;

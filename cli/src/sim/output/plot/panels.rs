@@ -3,11 +3,11 @@
 use plotters::style::RGBColor;
 use tidegate::Priority;
 
-use crate::sim::names::printable;
 use crate::sim::scenario::values::{millis, seconds};
 use crate::sim::series::{GroupPoint, Point};
 use crate::sim::setup::Setup;
 use crate::sim::tally::Outcome;
+use crate::terminal::printable;
 
 /// From the Okabe-Ito palette, which readers with any colour vision can tell apart.
 const CLASS_COLOURS: [RGBColor; 6] = [
