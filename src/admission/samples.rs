@@ -12,7 +12,7 @@ use crate::scatter::scatter;
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 /// Samples for each thread and tick: enough to place a 99th percentile, in 8 KiB.
-const RING: u64 = if cfg!(tidegate_loom) { 2 } else { 1024 };
+pub(crate) const RING: u64 = if cfg!(tidegate_loom) { 2 } else { 1024 };
 
 /// When a permit's work began, and how many requests its latency stands for. Zero means untimed.
 #[derive(Clone, Copy, Debug)]

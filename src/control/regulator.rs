@@ -13,7 +13,7 @@ use crate::admission::counters::Outcome;
 use crate::admission::gate::{Defaults, Gate};
 use crate::admission::growth::{Growth, Stamp};
 use crate::admission::guard::Limits;
-use crate::admission::samples::Sample;
+use crate::admission::samples::{RING, Sample};
 use crate::admission::state::ClassState;
 use crate::clock::{NANOS_PER_SECOND, Nanos, duration};
 use crate::sync::Relaxed;
@@ -160,6 +160,10 @@ impl Regulator {
             }
             if matches!(sample.outcome, Outcome::Success | Outcome::Cancelled) {
                 self.latencies.record(sample.nanos, weight);
+            }
+            // The buffer is kept between ticks. Doubling it would add megabytes at one rare, full tick.
+            if self.samples.len() == self.samples.capacity() {
+                self.samples.reserve_exact(RING as usize);
             }
             self.samples.push((sample, weight));
         });
