@@ -9,13 +9,14 @@ use http_body::Frame;
 use http_body_util::StreamBody;
 
 /// Every header that a layer reads.
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
     "content-length",
     "content-type",
     "date",
     "grpc-retry-pushback-ms",
     "grpc-status",
     "retry-after",
+    "retry-after-ms",
     "tidegate-priority",
     "transfer-encoding",
 ];

@@ -42,14 +42,14 @@ fn whole_number(headers: &HeaderMap, name: &str) -> Option<u64> {
     is_plain.then(|| digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))
 }
 
+/// The first of these headers that is there decides, if it is plain.
 fn check_hint(headers: &HeaderMap) {
-    let (hint, pushback) = (retry_after(headers), "grpc-retry-pushback-ms");
-    if let Some(milliseconds) = whole_number(headers, pushback) {
-        assert_eq!(hint, Some(Duration::from_millis(milliseconds)));
-    } else if let Some(seconds) =
-        whole_number(headers, "retry-after").filter(|_| !headers.contains_key(pushback))
+    let hint = retry_after(headers);
+    let in_milliseconds = [("grpc-retry-pushback-ms", 1), ("retry-after-ms", 1), ("retry-after", 1000)];
+    if let Some((name, unit)) = in_milliseconds.into_iter().find(|(name, _)| headers.contains_key(*name))
+        && let Some(number) = whole_number(headers, name)
     {
-        assert_eq!(hint, Some(Duration::from_secs(seconds)));
+        assert_eq!(hint, Some(Duration::from_millis(number * unit)));
     }
 }
 
