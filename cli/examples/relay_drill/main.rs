@@ -101,10 +101,7 @@ fn main() -> anyhow::Result<ExitCode> {
             result = drill(args) => result,
         }
     });
-    Ok(result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
-    }))
+    Ok(tidegate_cli::terminal::exit_status(result))
 }
 
 async fn drill(args: Args) -> anyhow::Result<ExitCode> {
