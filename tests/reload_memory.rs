@@ -1,13 +1,14 @@
 //! Thousands of reloads under load. It is a program of its own because it counts every allocation.
 #![cfg(feature = "config")]
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::System;
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
+use cap::Cap;
 use tidegate::config::{Config, LiveConfig};
 use tidegate::{Controller, ManualClock, OwnedPermit};
 
@@ -21,27 +22,8 @@ const HELD_PERMITS: usize = 8;
 /// A leak of 8 bytes a reload is over this.
 const SLACK_BYTES: usize = 24_000;
 
-static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: every call goes to `System` unchanged, and counting neither allocates nor unwinds.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promises about `layout` are the ones that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: `pointer` came from `System`, through `alloc` above, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
 /// `steady` changes each time, `blinking` is in every other config, and `fresh` has a new name in each.
 fn config(round: usize) -> Config {
@@ -116,9 +98,9 @@ fn thousands_of_reloads_under_load_lose_no_permit_and_leak_no_memory() {
     let clock = ManualClock::new();
     let (live, mut controller) = LiveConfig::start_manual(config(0), clock.clone()).unwrap();
     let mut permits = reload_under_load(&live, &mut controller, &clock, 1..=WARM_UP);
-    let bytes_before = LIVE_BYTES.load(Relaxed);
+    let bytes_before = HEAP.allocated();
     permits += reload_under_load(&live, &mut controller, &clock, WARM_UP + 1..=WARM_UP + RELOADS);
-    let bytes_after = LIVE_BYTES.load(Relaxed);
+    let bytes_after = HEAP.allocated();
 
     let snapshot = live.engine().snapshot();
     let names: Vec<&str> = snapshot.classes.iter().map(|class| class.name.as_str()).collect();
