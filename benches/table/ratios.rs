@@ -12,9 +12,6 @@ const ROUND_NANOS: f64 = 50e6;
 
 const WARM_UP_CALLS: u64 = 1_000_000;
 
-/// A round is run again if a thread lost its core, which also spoils a rate. A faulty limiter fails them all.
-const ATTEMPTS: usize = 5;
-
 /// By row, the highest ratio accepted on each number of threads. The other rows are only reported.
 const TARGETS: [(&str, [f64; THREADS.len()]); 4] =
     [("admit", [0.4, 0.1]), ("reject", [1.25, 1.25]), ("limited", [1.1, 0.4]), ("ordinary", [1.25, 0.6])];
@@ -68,8 +65,7 @@ fn nanos_per_call(
     calls: u64,
     disturbed: &Cell<bool>,
 ) -> Result<f64, String> {
-    let clean = (1..ATTEMPTS).flat_map(|_| workload.run(threads, calls)).find(|tally| !tally.was_disturbed());
-    let tally = clean.map_or_else(|| workload.run(threads, calls), Ok)?;
+    let tally = workload.run(threads, calls)?;
     disturbed.set(disturbed.get() || tally.was_disturbed());
     Ok(tally.nanos_per_call())
 }

@@ -19,6 +19,9 @@ const SHORTEST_RATED_RUN: Duration = Duration::from_millis(20);
 /// A machine that cannot drain a burst in this time cannot offer more than the limit.
 const LONGEST_DRAIN: Duration = Duration::from_secs(2);
 
+/// A round is run again if a thread lost its core, which also spoils a rate. A faulty limiter fails them all.
+const ATTEMPTS: usize = 5;
+
 /// What a limiter must answer for its time to count.
 #[derive(Clone, Copy, Debug)]
 pub enum Expect {
@@ -45,7 +48,6 @@ impl Tally {
     }
 
     /// Threads that take turns on a core do not contend, so their times mean little.
-    #[allow(dead_code, reason = "criterion has its own way with outliers")]
     pub fn was_disturbed(&self) -> bool {
         self.running < self.time.mul_f64(0.9)
     }
@@ -68,8 +70,15 @@ impl Workload {
         Self { expect, run_thread: Box::new(run_thread) }
     }
 
-    /// Runs until the first thread has made `calls`, so that no thread ever has the limiter to itself.
+    /// The first attempt that had its cores to itself and answered as expected, or else the last.
     pub fn run(&self, threads: usize, calls: u64) -> Result<Tally, String> {
+        let clean =
+            (1..ATTEMPTS).flat_map(|_| self.attempt(threads, calls)).find(|tally| !tally.was_disturbed());
+        clean.map_or_else(|| self.attempt(threads, calls), Ok)
+    }
+
+    /// Runs until the first thread has made `calls`, so that no thread ever has the limiter to itself.
+    fn attempt(&self, threads: usize, calls: u64) -> Result<Tally, String> {
         let race = &Race { calls, absent: AtomicUsize::new(threads), over: AtomicBool::new(false) };
         let mut total = Tally::default();
         thread::scope(|scope| {
