@@ -1,4 +1,4 @@
-//! What a class allows at one moment: its settings, overrides, learned rate and guard limit, read as one.
+//! What a class allows at one moment, going by its settings, overrides, learned rate and guard limit.
 
 use super::bucket::Pace;
 use super::guard::UNLIMITED;

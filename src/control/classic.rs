@@ -12,7 +12,7 @@ pub(super) const DEFAULT_TICK: Duration = Duration::from_secs(1);
 /// Tokens a second for a class that sets none: a few of the table's increases.
 pub(super) const INITIAL_RATE: f64 = 100.0;
 
-/// The histogram's precision. A percentile is held against the user's target, so it is fine.
+/// The histogram's precision. It is high, as a percentile is held against the user's target.
 pub(super) const LATENCY_DIGITS: u8 = 3;
 
 /// A window with more overloads than this share of its outcomes is congested.
