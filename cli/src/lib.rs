@@ -3,6 +3,7 @@
 pub mod check;
 pub mod demo;
 pub mod prometheus;
+#[cfg(feature = "relay")]
 pub mod relay;
 pub mod sim;
 pub mod terminal;

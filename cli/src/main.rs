@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use tidegate_cli::{check, demo, relay, sim, terminal};
+#[cfg(feature = "relay")]
+use tidegate_cli::relay;
+use tidegate_cli::{check, demo, sim, terminal};
 
 /// Admission control that keeps critical work flowing, with no capacity to configure.
 #[derive(Parser)]
@@ -26,4 +28,19 @@ fn main() -> ExitCode {
         Command::Relay(args) => relay::run(args),
         Command::Check(args) => check::run(args),
     })
+}
+
+/// Stands in for the relay in a build without it, to say how to get one.
+#[cfg(not(feature = "relay"))]
+mod relay {
+    #[derive(clap::Args)]
+    #[command(disable_help_flag = true)]
+    pub struct Args {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _any: Vec<String>,
+    }
+
+    pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
+        anyhow::bail!("this build has no relay: build it again without --no-default-features")
+    }
 }
