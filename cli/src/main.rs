@@ -13,8 +13,8 @@ use tidegate_cli::{check, demo, sim, terminal};
 enum Command {
     /// Overload a real HTTP service, without and with tidegate.
     Demo(demo::Args),
-    /// Simulate a scenario against the real engine.
-    Sim(sim::Args),
+    /// Simulate a scenario, or forecast from an access log, against the real engine.
+    Sim(Box<sim::Args>),
     /// Move events from NATS JetStream to RabbitMQ, delaying the least important under load.
     Relay(relay::Args),
     /// Validate a config file and print what is in effect.
@@ -24,7 +24,7 @@ enum Command {
 fn main() -> ExitCode {
     terminal::exit_status(match Command::parse() {
         Command::Demo(args) => demo::run(args),
-        Command::Sim(args) => sim::run(args),
+        Command::Sim(args) => sim::run(*args),
         Command::Relay(args) => relay::run(args),
         Command::Check(args) => check::run(args),
     })

@@ -1,9 +1,11 @@
 //! What every command does with its output and its exit status.
 
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Status 1 is kept for a run that worked but missed an expectation.
 const FAILED_TO_RUN: u8 = 2;
@@ -33,6 +35,18 @@ pub fn is_closed_pipe(error: &io::Error) -> bool {
 /// In columns, if standard output is a terminal.
 pub fn width() -> Option<usize> {
     console::Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}
+
+/// Drawn on standard error if that is a terminal, and cleared when dropped. Without a length it counts bytes.
+pub fn progress_bar(task: &'static str, length: Option<u64>) -> ProgressBar {
+    let template = if length.is_some() { "{msg} {wide_bar} {percent}%, {eta} left" } else { "{msg} {bytes}" };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    bar.with_style(style).with_message(task).with_finish(ProgressFinish::AndClear)
+}
+
+pub fn shown(path: &Path) -> String {
+    printable(&path.display().to_string())
 }
 
 /// `text` without the characters that steer a terminal or that XML forbids.

@@ -9,7 +9,11 @@ use anyhow::ensure;
 use tidegate::Priority;
 
 use super::plan::{DEADLINE, Phase, Plan, Request, SERVICE_TIME};
-use crate::trace::{Arrival, MAX_ARRIVALS, TraceOptions, TraceReader};
+use crate::terminal::shown;
+use crate::trace::{self, Arrival, Command, Options};
+
+/// In all traces together.
+const MAX_ARRIVALS: u64 = 10_000_000;
 
 /// A longer replay is a forgotten `--speed`, or times in the wrong unit.
 const MAX_SECONDS: f64 = 24.0 * 3600.0;
@@ -74,7 +78,15 @@ pub fn plan(traces: &[Trace], speed: f64, workers: u32) -> anyhow::Result<Plan> 
     let mut recordings = Vec::new();
     let mut held = 0;
     for trace in traces {
-        let arrivals = TraceReader::open(&trace.path, &TraceOptions::default())?.into_sorted()?;
+        let read = trace::open(
+            &trace.path,
+            &Options { command: Command::Demo, ..Options::default() },
+            &mut |_, _| 0,
+        )?;
+        for remark in read.remarks() {
+            let _ = writeln!(io::stderr(), "note: {}: {remark}", shown(&trace.path));
+        }
+        let arrivals = read.arrivals;
         held += arrivals.len() as u64;
         ensure!(
             held <= MAX_ARRIVALS,

@@ -80,6 +80,11 @@ impl<'a> Backend<'a> {
         self.queue.len() + self.abandoned.calls
     }
 
+    /// Requests a second, of cost 1.
+    pub fn capacity(&self, now: Nanos) -> f64 {
+        if now <= self.stalled_until { 0.0 } else { self.workers as f64 / seconds(self.service_time) }
+    }
+
     pub fn next_answer_time(&self) -> Nanos {
         self.running.peek().map_or(Nanos::MAX, |next| next.0.0 + self.stalled_for)
     }

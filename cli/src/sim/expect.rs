@@ -2,43 +2,10 @@
 
 use serde::Serialize;
 
-use super::scenario::Expect;
-use super::scenario::values::{Percent, Time, millis, seconds};
+use super::scenario::values::{millis, seconds};
+use super::scenario::{Bound, Expect, Figure};
 use super::setup::Setup;
 use super::tally::{Ended, Outcome, Tally};
-
-#[derive(Clone, Copy)]
-enum Figure {
-    Share(Outcome),
-    Goodput,
-    P99,
-    WaitP99,
-}
-
-pub struct Bound {
-    /// As in the file: `min_...` or `max_...`.
-    key: &'static str,
-    figure: Figure,
-    /// In percent or milliseconds.
-    limit: f64,
-}
-
-pub fn bounds(expect: &Expect) -> Vec<Bound> {
-    let share = |limit: Option<Percent>| limit.map(|limit| limit.0);
-    let time = |limit: Option<Time>| limit.map(|limit| millis(limit.0));
-    [
-        ("min_success", Figure::Share(Outcome::Succeeded), share(expect.min_success)),
-        ("max_success", Figure::Share(Outcome::Succeeded), share(expect.max_success)),
-        ("min_rejected", Figure::Share(Outcome::Rejected), share(expect.min_rejected)),
-        ("max_rejected", Figure::Share(Outcome::Rejected), share(expect.max_rejected)),
-        ("min_goodput", Figure::Goodput, share(expect.min_goodput)),
-        ("max_p99", Figure::P99, time(expect.max_p99)),
-        ("max_wait_p99", Figure::WaitP99, time(expect.max_wait_p99)),
-    ]
-    .into_iter()
-    .filter_map(|(key, figure, limit)| Some(Bound { key, figure, limit: limit? }))
-    .collect()
-}
 
 /// One bound, judged.
 #[derive(Serialize)]
@@ -50,7 +17,7 @@ pub struct Finding {
     pub unit: &'static str,
     pub limit: f64,
     /// `None` when there was nothing to measure, which is a miss.
-    #[serde(serialize_with = "super::output::serialize_rounded")]
+    #[serde(serialize_with = "super::scenario::values::serialize_rounded")]
     pub measured: Option<f64>,
     pub met: bool,
 }
@@ -88,7 +55,8 @@ impl<'a> Watch<'a> {
     pub fn findings(&self, setup: &Setup<'_>) -> Vec<Finding> {
         let judge = |Bound { key, figure, limit }| {
             let (measured, unit) = match figure {
-                Figure::Share(outcome) => (self.tally.counts.percent(outcome), "%"),
+                Figure::Succeeded => (self.tally.counts.percent(Outcome::Succeeded), "%"),
+                Figure::Rejected => (self.tally.counts.percent(Outcome::Rejected), "%"),
                 Figure::Goodput => (self.tally.goodput(&setup.scenario.backend), "%"),
                 Figure::P99 => (self.tally.latency.percentile(99.0).map(millis), "ms"),
                 Figure::WaitP99 => (self.tally.wait.percentile(99.0).map(millis), "ms"),
@@ -106,6 +74,6 @@ impl<'a> Watch<'a> {
                 }),
             }
         };
-        bounds(self.expect).into_iter().map(judge).collect()
+        self.expect.bounds().into_iter().map(judge).collect()
     }
 }

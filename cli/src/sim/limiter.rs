@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use tidegate::{Engine, EngineBuilder, Law};
 
-use super::scenario::Scenario;
 use super::scenario::values::{MILLISECOND, seconds};
+use super::scenario::{RESERVED, Scenario};
 
-/// The names that a variant cannot take.
-pub const RESERVED: [&str; 6] = ["none", "fixed", "counter", "classic", "default", "configured"];
 /// The classic law's target, in mean service times: the usual advice for one.
 const CLASSIC_TARGET: u32 = 2;
 /// Its tick, in mean service times, so that one step shows in the latency before the next.
@@ -23,12 +21,6 @@ pub enum Limiter {
     Engine(EngineBuilder),
 }
 
-/// Every limiter of `scenario`, in the order of a comparison.
-pub fn names(scenario: &Scenario) -> Vec<&str> {
-    let built_in = RESERVED.into_iter().filter(|name| *name != "configured" || scenario.engine.is_some());
-    built_in.chain(scenario.variants.keys().map(|name| name.get_ref().as_str())).collect()
-}
-
 /// The limiters to run: the scenario's own, its variants, those that its expectations name, and `extra`.
 pub fn chosen<'a>(scenario: &'a Scenario, extra: &[&str]) -> Vec<&'a str> {
     let expected = |name: &str| {
@@ -38,7 +30,7 @@ pub fn chosen<'a>(scenario: &'a Scenario, extra: &[&str]) -> Vec<&'a str> {
             .filter_map(|expect| expect.get_ref().limiter.as_ref())
             .any(|of| of.get_ref() == name)
     };
-    let mut names = names(scenario);
+    let mut names = scenario.limiters();
     names.retain(|name| {
         *name == scenario.own_limiter() || !RESERVED.contains(name) || expected(name) || extra.contains(name)
     });
@@ -46,7 +38,7 @@ pub fn chosen<'a>(scenario: &'a Scenario, extra: &[&str]) -> Vec<&'a str> {
 }
 
 impl Limiter {
-    /// `name` is one of `names(scenario)`. The rivals are tuned with the backend's true figures at the start.
+    /// `name` is one of `Scenario::limiters`. The rivals are tuned with the backend's true figures at the start.
     pub fn named(name: &str, scenario: &Scenario) -> Self {
         let backend = &scenario.backend;
         let service_time = backend.service_time.0;

@@ -4,10 +4,12 @@ use std::mem::take;
 
 use tidegate::Verdict;
 
+use super::backend::Backend;
 use super::gate::Gate;
 use super::scenario::values::{MILLISECOND, Nanos, seconds};
 use super::setup::Setup;
 use super::tally::{Counts, Ended, Times};
+use super::traffic::Request;
 
 /// Enough to show a second's event in a run of minutes, and few enough for a small SVG.
 const DEFAULT_POINTS: u64 = 150;
@@ -21,6 +23,8 @@ pub fn default_interval(duration: Nanos) -> Nanos {
 #[derive(Clone, Copy, Default)]
 pub struct GroupPoint {
     pub offered: u64,
+    /// Of the offered requests, in service times.
+    pub offered_cost: f64,
     pub ended: Counts,
     /// Tokens a second, at the end of the interval.
     pub allowed_rate: Option<f64>,
@@ -34,6 +38,8 @@ pub struct Point {
     pub p50: Option<Nanos>,
     pub p99: Option<Nanos>,
     pub queued: usize,
+    /// Requests a second, at the end of the interval.
+    pub capacity: f64,
     /// The mean over replicas, at the end of the interval.
     pub level: Option<f64>,
     /// The share of the interval's ticks that cut, in percent.
@@ -64,8 +70,10 @@ impl Series {
         Self { interval, end, points: Vec::new(), groups, latency: Times::default(), ticks: 0, cuts: 0 }
     }
 
-    pub fn offered(&mut self, group: u32) {
-        self.groups[group as usize].offered += 1;
+    pub fn offered(&mut self, request: &Request) {
+        let group = &mut self.groups[request.group as usize];
+        group.offered += 1;
+        group.offered_cost += request.cost;
     }
 
     pub fn ended(&mut self, ended: &Ended) {
@@ -81,14 +89,20 @@ impl Series {
     }
 
     /// Closes every interval that has ended by `now`.
-    pub fn close_intervals(&mut self, now: Nanos, setup: &Setup<'_>, gate: &impl Gate, queued: usize) {
+    pub fn close_intervals(
+        &mut self,
+        now: Nanos,
+        setup: &Setup<'_>,
+        gate: &impl Gate,
+        backend: &Backend<'_>,
+    ) {
         while let Some(end) = self.end.filter(|end| *end <= now) {
-            self.close(end, setup, gate, queued);
+            self.close(end, setup, gate, backend);
             self.end = (end < setup.duration).then(|| (end + self.interval).min(setup.duration));
         }
     }
 
-    fn close(&mut self, end: Nanos, setup: &Setup<'_>, gate: &impl Gate, queued: usize) {
+    fn close(&mut self, end: Nanos, setup: &Setup<'_>, gate: &impl Gate, backend: &Backend<'_>) {
         let groups = self.groups.iter_mut().zip(&setup.groups).map(|(point, group)| GroupPoint {
             allowed_rate: gate.allowed_rate(group.classes.clone()),
             ..take(point)
@@ -101,7 +115,8 @@ impl Series {
             groups: groups.collect(),
             p50: latency.percentile(50.0),
             p99: latency.percentile(99.0),
-            queued,
+            queued: backend.queued(),
+            capacity: backend.capacity(end),
             level: levels.sum::<Option<f64>>().map(|sum| sum / setup.replicas as f64),
             cuts: (ticks > 0).then(|| 100.0 * cuts as f64 / ticks as f64),
         });

@@ -6,7 +6,7 @@ use tidegate::Class;
 use super::limiter::Limiter;
 use super::scenario::values::{MILLISECOND, Nanos, Time, seconds};
 use super::setup::{Group, Setup};
-use super::world::WAKE_INTERVAL;
+use super::timers::WAKE_INTERVAL;
 
 /// In one run. It takes a minute or two.
 const MAX_ATTEMPTS: f64 = 1e9;
@@ -39,16 +39,14 @@ pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, shar
     let remedy = "lower `duration`, the rates or `retries`";
     within(attempts.sum(), MAX_ATTEMPTS, "attempts (duration x rate x tries)", remedy)?;
 
-    let open = setup
-        .groups
-        .iter()
-        .map(|group| requests(group).min(peak_rate(setup, group) * lifetime(setup, group)));
+    let open =
+        setup.groups.iter().map(|group| requests(group).min(peak_rate(group) * lifetime(setup, group)));
     let remedy = "lower the rates, `deadline`, `wait` or `backoff`";
     within(open.sum(), MAX_OPEN_REQUESTS, "requests open at once (peak rate x longest life)", remedy)?;
 
     let waiting = setup.groups.iter().map(|group| {
         let places = Class::MAX_WAITERS * group.classes.len() * setup.replicas;
-        let asks = peak_rate(setup, group) * f64::from(group.retries + 1) * seconds(group.wait);
+        let asks = peak_rate(group) * f64::from(group.retries + 1) * seconds(group.wait);
         requests(group).min(asks).min(places as f64)
     });
     within(
@@ -82,16 +80,13 @@ pub fn check_running(now: Nanos, open: usize, waiting: usize) -> Result<()> {
 }
 
 fn requests(group: &Group<'_>) -> f64 {
-    let recorded = group.replay.as_ref().map_or(0.0, |replay| replay.rows as f64);
+    let recorded = group.replay.as_ref().map_or(0.0, |replay| replay.requests() as f64);
     recorded + group.curves.iter().map(|curve| curve.expected_requests()).sum::<f64>()
 }
 
 /// A trace counts with its mean rate.
-fn peak_rate(setup: &Setup<'_>, group: &Group<'_>) -> f64 {
-    let recorded = group.replay.as_ref().map_or(0.0, |replay| {
-        let span = setup.trace_clock.simulated(replay.last) - setup.trace_clock.simulated(replay.first);
-        replay.rows as f64 / seconds(span.max(1))
-    });
+fn peak_rate(group: &Group<'_>) -> f64 {
+    let recorded = group.replay.as_ref().map_or(0.0, |replay| replay.rate().min(f64::MAX));
     recorded + group.curves.iter().map(|curve| curve.peak_rate()).sum::<f64>()
 }
 
@@ -114,7 +109,7 @@ fn tick(setup: &Setup<'_>, limiter: &str) -> Result<Nanos> {
 fn clock_steps(setup: &Setup<'_>, tick: Nanos, points: f64) -> f64 {
     let drain = setup.groups.iter().map(|group| lifetime(setup, group)).fold(0.0, f64::max);
     let times = |period: Nanos| (seconds(setup.duration) + drain) / seconds(period);
-    let steps_per_visit = setup.replicas as f64 * (1.0 + setup.classes() as f64 / CLASSES_PER_STEP);
+    let steps_per_visit = setup.replicas as f64 * (1.0 + setup.classes as f64 / CLASSES_PER_STEP);
     let stalls =
         setup.scenario.backend.stalls.iter().filter_map(|stall| Some(times(stall.get_ref().every?.0)));
     let wakes = if setup.groups.iter().any(|group| group.wait > 0) { times(WAKE_INTERVAL) } else { 0.0 };

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::scenario::values::Nanos;
+use super::scenario::values::{MILLISECOND, Nanos};
 use super::traffic::Request;
+
+/// The latest that a waiter notices its token. It is the resolution of tokio's timer.
+pub const WAKE_INTERVAL: Nanos = MILLISECOND;
 
 pub enum Timer {
     /// Of this replica.

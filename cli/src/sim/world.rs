@@ -1,8 +1,9 @@
 //! The event loop of one run: callers, a gate and a backend.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rand::{RngExt, SeedableRng};
 
+use super::arrivals::Arrivals;
 use super::backend::{Backend, CallId};
 use super::calls::{Call, Calls};
 use super::expect::{Finding, Watch};
@@ -15,11 +16,10 @@ use super::series::{Point, Series};
 use super::setup::Setup;
 use super::size;
 use super::tally::{Ended, Outcome, Tally};
-use super::timers::{Timer, Timers};
-use super::traffic::{Arrivals, Random, Request};
+use super::timers::{Timer, Timers, WAKE_INTERVAL};
+use super::traffic::{Random, Request};
+use crate::terminal::progress_bar;
 
-/// The latest that a waiter notices its token. It is the resolution of tokio's timer.
-pub const WAKE_INTERVAL: Nanos = MILLISECOND;
 /// Events between two looks at progress and memory.
 const EVENTS_PER_CHECK: u64 = 1 << 14;
 
@@ -31,6 +31,24 @@ pub struct Run {
     pub findings: Vec<Finding>,
     /// Empty unless an interval was given.
     pub points: Vec<Point>,
+}
+
+/// For each setup, a run for each limiter. Shows the progress of them all.
+pub fn run_all(
+    setups: &[Setup<'_>],
+    limiters: &[&str],
+    interval: &dyn Fn(&Setup<'_>) -> Option<Nanos>,
+) -> Result<Vec<Vec<Run>>> {
+    let length = |setup: &Setup<'_>| setup.duration / MILLISECOND;
+    let bar =
+        progress_bar("simulating", Some(setups.iter().map(length).sum::<u64>() * limiters.len() as u64));
+    let mut done = 0;
+    let mut run_one = |setup: &Setup<'_>, limiter: &str| {
+        let run = run(setup, limiter, interval(setup), &|now| bar.set_position(done + now / MILLISECOND));
+        done += length(setup);
+        run.with_context(|| format!("limiter {limiter:?}"))
+    };
+    setups.iter().map(|setup| limiters.iter().map(|limiter| run_one(setup, limiter)).collect()).collect()
 }
 
 /// Runs the scenario through one limiter, and tells `progress` the simulated time now and then.
@@ -104,7 +122,7 @@ impl<'a, G: Gate> World<'a, G> {
     /// Goes on past the duration until every request is over, so that each one is counted.
     fn run(mut self, progress: &dyn Fn(Nanos)) -> Result<Run> {
         let mut events: u64 = 0;
-        while self.step()? {
+        while self.step() {
             events += 1;
             if events.is_multiple_of(EVENTS_PER_CHECK) {
                 progress(self.now.min(self.setup.duration));
@@ -124,16 +142,16 @@ impl<'a, G: Gate> World<'a, G> {
     }
 
     /// Handles the next event. Returns false when the run is over.
-    fn step(&mut self) -> Result<bool> {
+    fn step(&mut self) -> bool {
         let (timer, answer) = (self.timers.next_time(), self.backend.next_answer_time());
         let (timeout, arrival) = (self.calls.next_timeout(), self.arrivals.next_time());
         self.now = timer.min(answer).min(timeout).min(arrival);
         // Not an event: moving the gate's clock for it would wake waiters, and so change the results.
         if let Some(series) = &mut self.series {
-            series.close_intervals(self.now, self.setup, &self.gate, self.backend.queued());
+            series.close_intervals(self.now, self.setup, &self.gate, &self.backend);
         }
         if self.now > self.setup.duration && self.open_requests == 0 {
-            return Ok(false);
+            return false;
         }
         self.gate.advance(self.now);
         if self.now == timer {
@@ -143,15 +161,15 @@ impl<'a, G: Gate> World<'a, G> {
         } else if self.now == timeout {
             self.backend.abandon(self.calls.oldest());
             self.close(self.calls.oldest(), Outcome::TimedOut, 0);
-        } else if let Some(request) = self.arrivals.pop()? {
+        } else if let Some(request) = self.arrivals.pop() {
             self.open_requests += 1;
             if let Some(series) = &mut self.series {
-                series.offered(request.group);
+                series.offered(&request);
             }
             self.attempt(request);
         }
         self.serve_waiters();
-        Ok(true)
+        true
     }
 
     fn fire_timer(&mut self) {

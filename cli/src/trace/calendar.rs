@@ -1,6 +1,9 @@
 //! Dates and times of day, in the spellings of logs, databases and spreadsheets.
 
-use jiff::civil::Date;
+use std::cell::RefCell;
+
+use jiff::civil::{Date, Time};
+use jiff::fmt::{strtime, temporal::Pieces};
 
 use super::number::is_digits;
 use super::reading::{Convention, Reading};
@@ -11,39 +14,14 @@ pub const DAY: f64 = 24.0 * HOUR;
 pub const EXPECTED: &str =
     "expected a date and time such as 2024-02-01 09:30:00.250, a Unix time, or seconds";
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const UNKNOWN_ZONE: &str =
+    "what follows the clock is no known time zone. Write Z or an offset such as +02:00";
 
-/// Hours east of UTC. Names with several meanings (CST, IST, BST) are left out.
-const ZONES: [(&str, f64); 14] = [
-    ("z", 0.0),
-    ("utc", 0.0),
-    ("gmt", 0.0),
-    ("cet", 1.0),
-    ("cest", 2.0),
-    ("eet", 2.0),
-    ("eest", 3.0),
-    ("jst", 9.0),
-    ("edt", -4.0),
-    ("est", -5.0),
-    ("mdt", -6.0),
-    ("mst", -7.0),
-    ("pdt", -7.0),
-    ("pst", -8.0),
-];
+thread_local! {
+    /// A date, a year after its clock, and their midnight. It is the slow part, and seldom changes between rows.
+    static LAST_DATE: RefCell<(String, String, Result<Reading, &'static str>)> =
+        const { RefCell::new((String::new(), String::new(), Err(EXPECTED))) };
+}
 
 pub enum Moment {
     /// Seconds since 1970. A time with no zone counts as UTC.
@@ -57,8 +35,11 @@ pub enum Moment {
 }
 
 pub fn read(text: &str) -> Result<Moment, &'static str> {
-    let text = text.trim_start_matches('[').to_ascii_lowercase();
-    let text = expand_compact(&text).unwrap_or(text);
+    let text = text.strip_prefix('[').map_or(text, |inner| inner.strip_suffix(']').unwrap_or(inner));
+    if let Some(seconds) = read_iso(text).or_else(|| read_iso(&with_iso_separator(text)?)) {
+        return Ok(Moment::DateTime(Reading::Plain(seconds)));
+    }
+    let text = text.to_ascii_lowercase();
     let Some((date, clock, suffix)) = split_at_clock(&text) else {
         return read_date(&text).map(Moment::Date);
     };
@@ -69,21 +50,38 @@ pub fn read(text: &str) -> Result<Moment, &'static str> {
     }
     let seconds =
         read_clock(&parts, &suffix).filter(|&seconds| seconds < DAY + 1.0).ok_or("no such time of day")?;
-    let midnight = match suffix.year {
-        Some(year) => read_date(&format!("{date} {year}"))?,
-        None => read_date(date)?,
-    };
+    let midnight = LAST_DATE.with_borrow_mut(|(last, year, midnight)| {
+        if last != date || year != suffix.year {
+            (*last, *year) = (date.to_owned(), suffix.year.to_owned());
+            *midnight = read_date(&format!("{date} {year}"));
+        }
+        *midnight
+    })?;
     Ok(Moment::DateTime(midnight.map(|midnight| midnight - suffix.offset.unwrap_or(0.0) + seconds)))
 }
 
-/// Puts the separators into `20240201t093000z` and `20240201093000`.
-fn expand_compact(text: &str) -> Option<String> {
-    let (date, rest) = text.split_at_checked(8)?;
-    let (clock, rest) = rest.strip_prefix(['t', ' ', '_', '-']).unwrap_or(rest).split_at_checked(6)?;
-    (is_digits(date) && is_digits(clock) && !rest.starts_with(|c: char| c.is_ascii_digit())).then(|| {
-        let (year, month, day) = (&date[..4], &date[4..6], &date[6..]);
-        format!("{year}-{month}-{day} {}:{}:{}{rest}", &clock[..2], &clock[2..4], &clock[4..])
-    })
+fn read_iso(text: &str) -> Option<f64> {
+    // A bare hour is valid ISO 8601, but in a file it is a row cut short.
+    let may_be_iso = text.len() >= "20240201T093000".len() && text.get(..4).is_some_and(is_digits);
+    let pieces = may_be_iso.then(|| Pieces::parse(text).ok())??;
+    let offset = pieces.to_numeric_offset().map(|offset| offset.seconds());
+    let offset = offset.or(pieces.time_zone_annotation().is_none().then_some(0))?;
+    let clock = pieces.time()?.duration_since(Time::midnight()).as_secs_f64();
+    Some(since_1970(pieces.date()) - f64::from(offset) + clock)
+}
+
+/// `20240201093000` and `20240201_093000` with a `T`.
+fn with_iso_separator(text: &str) -> Option<String> {
+    let (date, clock) = text.split_at_checked(8).filter(|(date, _)| is_digits(date))?;
+    Some(
+        format!("{date}T{}", clock.trim_start_matches(['_', '-', ' ', 'T']))
+            .replace(" UTC", "")
+            .replace(' ', ""),
+    )
+}
+
+fn since_1970(date: Date) -> f64 {
+    date.duration_since(Date::constant(1970, 1, 1)).as_secs_f64()
 }
 
 /// What stands before the clock, the clock, and what follows it.
@@ -136,7 +134,7 @@ struct Suffix<'a> {
     /// Seconds east of UTC.
     offset: Option<f64>,
     /// `date` prints the year last.
-    year: Option<&'a str>,
+    year: &'a str,
 }
 
 impl<'a> Suffix<'a> {
@@ -149,7 +147,7 @@ impl<'a> Suffix<'a> {
             match word {
                 "am" | "a.m." => suffix.afternoon = Some(false),
                 "pm" | "p.m." => suffix.afternoon = Some(true),
-                _ if word.len() == 4 && is_digits(word) => suffix.year = Some(word),
+                _ if word.len() == 4 && is_digits(word) => suffix.year = word,
                 // In "UTC +02:00" the number counts.
                 "utc" | "gmt" if names.peek().is_some_and(|next| next.starts_with(['+', '-'])) => {}
                 _ if suffix.offset.is_some() && word.bytes().all(|byte| byte.is_ascii_lowercase()) => {}
@@ -164,73 +162,60 @@ impl<'a> Suffix<'a> {
     }
 }
 
-const UNKNOWN_ZONE: &str =
-    "what follows the clock is no known time zone. Write Z or an offset such as +02:00";
-
+/// Seconds east of UTC. Names with several meanings (CST, IST, BST) are left out.
 fn read_zone(word: &str) -> Option<f64> {
-    if let Some((_, hours)) = ZONES.iter().find(|(name, _)| *name == word) {
-        return Some(hours * HOUR);
-    }
-    let (sign, digits) = word.trim_start_matches("utc").trim_start_matches("gmt").split_at_checked(1)?;
-    let (hours, minutes) = match digits.split_once(':') {
-        Some(parts) => parts,
-        None if digits.len() == 4 => digits.split_at_checked(2)?,
-        None => (digits, "0"),
+    let offset = match word {
+        "z" | "utc" | "gmt" => "+00",
+        "cet" => "+01",
+        "cest" | "eet" => "+02",
+        "eest" => "+03",
+        "jst" => "+09",
+        "edt" => "-04",
+        "est" => "-05",
+        "mdt" => "-06",
+        "mst" | "pdt" => "-07",
+        "pst" => "-08",
+        _ => word.trim_start_matches("utc").trim_start_matches("gmt"),
     };
-    let (hours, minutes): (u8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
-    let seconds =
-        (hours < 24 && minutes < 60).then(|| f64::from(hours) * HOUR + f64::from(minutes) * 60.0)?;
-    match sign {
-        "+" => Some(seconds),
-        "-" => Some(-seconds),
-        _ => None,
-    }
+    // GMT+2 and +5:30 lack a zero.
+    let (sign, digits) = offset.split_at_checked(1)?;
+    let zero = if digits.split(':').next()?.len() == 1 { "0" } else { "" };
+    let offset = format!("{sign}{zero}{digits}");
+    let parsed = strtime::parse("%z", &offset).or_else(|_| strtime::parse("%:::z", &offset));
+    Some(parsed.ok()?.offset()?.seconds().into())
 }
 
 fn read_date(text: &str) -> Result<Reading, &'static str> {
-    let numbers: Vec<&str> =
-        text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty()).collect();
-    let mut month_name = None;
-    for word in text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()) {
-        let abbreviates = |name: &&str| word.len() >= 3 && name.starts_with(word);
-        if let Some(index) = MONTHS.iter().position(abbreviates) {
-            month_name = Some((index + 1).to_string());
-        } else if !WEEKDAYS.iter().any(abbreviates) && !["t", "at", "st", "nd", "rd", "th"].contains(&word) {
-            return Err(EXPECTED);
+    // Runs of digits, and the first three letters of each word.
+    let runs = text.as_bytes().chunk_by(|a, b| {
+        (a.is_ascii_digit() && b.is_ascii_digit()) || (a.is_ascii_alphabetic() && b.is_ascii_alphabetic())
+    });
+    let parts: Vec<&str> = runs
+        .filter(|run| run[0].is_ascii_alphanumeric())
+        .filter_map(|run| {
+            str::from_utf8(if run[0].is_ascii_digit() { run } else { &run[..run.len().min(3)] }).ok()
+        })
+        .filter(|part| !["t", "at", "st", "nd", "rd", "th"].contains(part))
+        .filter(|part| is_digits(part) || strtime::parse("%a", part).is_err())
+        .collect();
+    let &[first, second, third] = parts.as_slice() else { return Err(EXPECTED) };
+    let names_month = !is_digits(first) || !is_digits(second);
+    let midnight = |year: &str, month: &str, day: &str| {
+        let century = [(2, "20"), (4, "")].into_iter().find(|(digits, _)| *digits == year.len())?.1;
+        let format = if names_month { "%Y %b %d" } else { "%Y %m %d" };
+        Date::strptime(format, format!("{century}{year} {month} {day}")).ok().map(since_1970)
+    };
+    if first.len() == 4 {
+        return midnight(first, second, third).map(Reading::Plain).ok_or("no such date");
+    }
+    if third.len() == 2 && !names_month && text.contains('-') {
+        return Err("the year may be first or last. Write all four of its digits");
+    }
+    match (midnight(third, second, first), midnight(third, first, second)) {
+        (None, None) => Err(if names_month { EXPECTED } else { "no such date" }),
+        (Some(seconds), _) | (_, Some(seconds)) if names_month => Ok(Reading::Plain(seconds)),
+        (day_first, month_first) => {
+            Reading::under(Convention::DateOrder, day_first, month_first).ok_or(EXPECTED)
         }
     }
-    let reading = match (month_name, numbers.as_slice()) {
-        (Some(month), &[year, day]) if year.len() == 4 => midnight(year, &month, day).map(Reading::Plain),
-        (Some(month), &[day, year]) => midnight(year, &month, day).map(Reading::Plain),
-        (None, &[year, month, day]) if year.len() == 4 => midnight(year, month, day).map(Reading::Plain),
-        (None, &[_, _, year]) if year.len() == 2 && text.contains('-') => {
-            return Err("the year may be first or last. Write all four of its digits");
-        }
-        (None, &[first, second, year]) => {
-            match (midnight(year, second, first), midnight(year, first, second)) {
-                (Some(day_first), Some(month_first)) if day_first == month_first => {
-                    Some(Reading::Plain(day_first))
-                }
-                (Some(day_first), Some(month_first)) => {
-                    Some(Reading::Either(Convention::DayFirst, day_first, month_first))
-                }
-                (Some(day_first), None) => Some(Reading::Shows(Convention::DayFirst, day_first)),
-                (None, month_first) => {
-                    month_first.map(|seconds| Reading::Shows(Convention::MonthFirst, seconds))
-                }
-            }
-        }
-        _ => return Err(EXPECTED),
-    };
-    reading.ok_or("no such date")
-}
-
-fn midnight(year: &str, month: &str, day: &str) -> Option<f64> {
-    let year: i16 = match year.len() {
-        2 => 2000 + year.parse::<i16>().ok()?,
-        4 => year.parse().ok()?,
-        _ => return None,
-    };
-    let date = Date::new(year, month.parse().ok()?, day.parse().ok()?).ok()?;
-    Some(date.duration_since(Date::new(1970, 1, 1).ok()?).as_secs_f64())
 }

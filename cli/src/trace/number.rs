@@ -8,12 +8,8 @@ const GROUP_MARKS: [char; 7] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u
 /// A finite number. Unless `dot_may_group`, `1.234` is taken to have a decimal point.
 pub fn read(text: &str, dot_may_group: bool) -> Option<Reading> {
     match (with_decimal_mark(text, '.', ','), with_decimal_mark(text, ',', '.')) {
-        (Some(point), Some(comma)) if point == comma => Some(Reading::Plain(point)),
         (Some(point), Some(_)) if text.contains('.') && !dot_may_group => Some(Reading::Plain(point)),
-        (Some(point), Some(comma)) => Some(Reading::Either(Convention::DecimalPoint, point, comma)),
-        (Some(point), None) => Some(Reading::Shows(Convention::DecimalPoint, point)),
-        (None, Some(comma)) => Some(Reading::Shows(Convention::DecimalComma, comma)),
-        (None, None) => None,
+        (point, comma) => Reading::under(Convention::DecimalMark, point, comma),
     }
 }
 

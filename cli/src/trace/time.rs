@@ -1,6 +1,7 @@
 //! From the cell of a time column to seconds.
 
 use std::ops::Range;
+use std::str::FromStr;
 
 use super::calendar::{self, DAY, HOUR, Moment};
 use super::number;
@@ -13,7 +14,7 @@ const SPREADSHEET_DAY_OF_1970: f64 = 25_569.0;
 const SPREADSHEET_DAYS: Range<f64> = 36_526.0..54_789.0;
 
 /// A number of seconds from here on (1973) is a Unix time rather than an offset.
-const FIRST_UNIX_TIME: f64 = 1e8;
+pub const FIRST_UNIX_TIME: f64 = 1e8;
 
 /// Beyond the year 9999 in either direction a value is no time, and differences could overflow.
 const MAX_SECONDS: f64 = 2.6e11;
@@ -27,6 +28,14 @@ pub enum Unit {
     Minutes,
     Hours,
     Days,
+}
+
+impl FromStr for Unit {
+    type Err = &'static str;
+
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        Self::named(&word.trim().to_lowercase()).ok_or("expected the unit ns, us, ms, s, min, h or days")
+    }
 }
 
 impl Unit {
@@ -53,7 +62,7 @@ impl Unit {
         }
     }
 
-    fn to_seconds(self, value: f64) -> f64 {
+    pub fn to_seconds(self, value: f64) -> f64 {
         match self {
             Self::Nanoseconds => value / 1e9,
             Self::Microseconds => value / 1e6,
@@ -85,15 +94,19 @@ fn read_cell(text: &str, dot_may_group: bool) -> Result<Cell, &'static str> {
     // As milliseconds, 20240201093000 would be in the year 2611.
     let may_be_compact =
         text.starts_with("20") && text.split('.').next().is_some_and(|whole| whole.len() == 14);
+    match read_length(text, dot_may_group) {
+        Some((number, unit)) if !may_be_compact => Ok(Cell::Number(number, unit)),
+        Some((number, unit)) => Ok(calendar::read(text).map_or(Cell::Number(number, unit), Cell::Moment)),
+        None => calendar::read(text).map(Cell::Moment),
+    }
+}
+
+/// A length of time, such as `0.025` or `25ms`, and its unit if it has one.
+pub fn read_length(text: &str, dot_may_group: bool) -> Option<(Reading, Option<Unit>)> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let unit = Unit::named(&text[digits.len()..]);
     let is_number = (unit.is_some() || digits.len() == text.len()) && !text.contains(':');
-    let number = is_number.then(|| number::read(digits.trim_end(), dot_may_group)).flatten();
-    match number {
-        Some(number) if !may_be_compact => Ok(Cell::Number(number, unit)),
-        Some(number) => Ok(calendar::read(text).map_or(Cell::Number(number, unit), Cell::Moment)),
-        None => calendar::read(text).map(Cell::Moment),
-    }
+    Some((is_number.then(|| number::read(digits.trim_end(), dot_may_group))??, unit))
 }
 
 /// What kind of time the cell could be, if any.

@@ -2,6 +2,7 @@
 
 mod built_in;
 mod errors;
+mod forecast;
 mod model;
 mod output;
 mod traces;

@@ -61,6 +61,8 @@ mod tests {
 
     #[test]
     fn trace_seeds_pass() {
-        replay(super::trace::check, "../seeds/trace", "csv", 100);
+        for extension in ["csv", "log", "gz"] {
+            replay(super::trace::check, "../seeds/trace", extension, 20);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Decision, Gate};
 use crate::sim::scenario::values::Nanos;
-use crate::sim::setup::{Setup, rank};
+use crate::sim::setup::Setup;
 use crate::sim::traffic::Request;
 
 /// The caps of critical, normal and bulk, in multiples of the worker count.
@@ -47,7 +47,8 @@ impl Gate for Counter<'_> {
 
     fn ask(&mut self, request: Request) -> Decision<u16> {
         let group = &self.setup.groups[request.group as usize];
-        let (replica, rank) = (&mut self.replicas[usize::from(request.replica)], rank(group.priority));
+        let (replica, rank) =
+            (&mut self.replicas[usize::from(request.replica)], group.rank().min(CAPS.len() - 1));
         if replica.in_flight < self.caps[rank] {
             replica.in_flight += 1;
             Decision::Admit(request.replica)

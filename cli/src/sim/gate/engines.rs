@@ -28,9 +28,12 @@ impl Engines {
     pub fn new(builder: &EngineBuilder, setup: &Setup<'_>) -> Result<Self, Error> {
         let mut all = Self::without_classes(builder, setup)?;
         for engine in &all.engines {
+            let first = all.classes.len();
             for group in &setup.groups {
-                for class in group.classes.clone() {
-                    all.classes.push(group.settings.build(engine, &class.to_string())?);
+                let Some(settings) = group.settings else { continue };
+                // An earlier group may have the same classes.
+                for class in all.classes.len() - first..group.classes.end {
+                    all.classes.push(settings.build(engine, &class.to_string())?);
                 }
             }
         }
@@ -44,7 +47,7 @@ impl Engines {
         for engine in &all.engines {
             let class =
                 engine.class_builder("all", Priority::Normal).min_rate(rate).max_rate(rate).build()?;
-            all.classes.extend(std::iter::repeat_n(class, setup.classes()));
+            all.classes.extend(std::iter::repeat_n(class, setup.classes));
         }
         Ok(all)
     }
@@ -62,7 +65,7 @@ impl Engines {
             clock: &self.clock,
             engines: &self.engines,
             controllers: &mut self.controllers,
-            classes: self.classes.chunks(setup.classes()).collect(),
+            classes: self.classes.chunks(setup.classes.max(1)).collect(),
             tells_classes_apart: self.tells_classes_apart,
             waiters: Waiters::new(),
             now: 0,
@@ -82,7 +85,8 @@ pub struct EngineGate<'a> {
 }
 
 impl<'a> Gate for EngineGate<'a> {
-    type Pass = Permit<'a>;
+    /// `None` for an unguarded request.
+    type Pass = Option<Permit<'a>>;
 
     #[inline]
     fn advance(&mut self, now: Nanos) {
@@ -91,8 +95,11 @@ impl<'a> Gate for EngineGate<'a> {
     }
 
     #[inline]
-    fn ask(&mut self, request: Request) -> Decision<Permit<'a>> {
+    fn ask(&mut self, request: Request) -> Decision<Self::Pass> {
         let group = &self.setup.groups[request.group as usize];
+        if group.settings.is_none() {
+            return Decision::Admit(None);
+        }
         let class = &self.classes[usize::from(request.replica)][request.class as usize];
         let tokens = if group.traffic.charge_cost { (request.cost.round() as u32).max(1) } else { 1 };
         let answer = match group.wait {
@@ -100,22 +107,23 @@ impl<'a> Gate for EngineGate<'a> {
             wait => self.waiters.start(request, class.admit_n(tokens, Some(Duration::from_nanos(wait)))),
         };
         match answer {
-            Some(Ok(permit)) => Decision::Admit(permit),
+            Some(Ok(permit)) => Decision::Admit(Some(permit)),
             Some(Err(_)) => Decision::Reject,
             None => Decision::Wait,
         }
     }
 
     #[inline]
-    fn next_decided(&mut self) -> Option<(Request, Option<Permit<'a>>)> {
-        self.waiters.next_ready().map(|(request, answer)| (request, answer.ok()))
+    fn next_decided(&mut self) -> Option<(Request, Option<Self::Pass>)> {
+        self.waiters.next_ready().map(|(request, answer)| (request, answer.ok().map(Some)))
     }
 
     fn sleepers(&self) -> usize {
         self.waiters.count()
     }
 
-    fn end(&mut self, permit: Permit<'a>, succeeded: bool) {
+    fn end(&mut self, pass: Self::Pass, succeeded: bool) {
+        let Some(permit) = pass else { return };
         if succeeded { permit.success() } else { permit.overload() }
     }
 
@@ -130,6 +138,6 @@ impl<'a> Gate for EngineGate<'a> {
     fn allowed_rate(&self, classes: Range<usize>) -> Option<f64> {
         let members = self.classes.iter().flat_map(|replica| &replica[classes.clone()]);
         let limits = members.map(|class| Some(class.rate()).filter(|rate| *rate < Class::MAX_RATE));
-        self.tells_classes_apart.then(|| limits.sum())?
+        (self.tells_classes_apart && !classes.is_empty()).then(|| limits.sum())?
     }
 }

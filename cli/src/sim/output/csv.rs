@@ -4,8 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::rounded;
-use crate::sim::scenario::values::{millis, seconds};
+use crate::sim::scenario::values::{millis, rounded, seconds};
 use crate::sim::setup::Setup;
 use crate::sim::tally::Outcome;
 use crate::sim::world::Run;
@@ -13,6 +12,8 @@ use crate::terminal::printable;
 
 #[derive(Serialize)]
 struct Row<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    case: Option<&'a str>,
     limiter: &'a str,
     time_seconds: f64,
     class: &'a str,
@@ -30,19 +31,26 @@ struct Row<'a> {
     cuts_percent: Option<f64>,
 }
 
-pub fn write(setup: &Setup<'_>, runs: &[Run], out: &mut dyn Write) -> io::Result<()> {
+/// Only a forecast has several setups, and a name for each.
+pub fn write<'a>(
+    cases: impl IntoIterator<Item = (Option<&'a str>, &'a Setup<'a>, &'a [Run])>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    let names: Vec<String> = setup.groups.iter().map(|group| cell(group.name)).collect();
-    for run in runs {
+    for (case, setup, run) in
+        cases.into_iter().flat_map(|(case, setup, runs)| runs.iter().map(move |run| (case, setup, run)))
+    {
+        let names: Vec<String> = setup.groups.iter().map(|group| cell(group.name)).collect();
         let limiter = cell(&run.limiter);
         for point in &run.points {
             for ((counts, group), class) in point.groups.iter().zip(&setup.groups).zip(&names) {
                 let rate = |outcome: Outcome| rounded(point.per_second(counts.ended.of(outcome)));
                 let row = Row {
+                    case,
                     limiter: &limiter,
                     time_seconds: seconds(point.end),
                     class,
-                    priority: group.priority.as_str(),
+                    priority: group.priority(),
                     offered_per_second: rounded(point.per_second(counts.offered)),
                     succeeded_per_second: rate(Outcome::Succeeded),
                     rejected_per_second: rate(Outcome::Rejected),

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::{Figures, Report};
+use super::report::{Figures, Report};
 use crate::sim::expect::Finding;
 use crate::terminal::printable;
 
@@ -68,7 +68,7 @@ fn table(report: &Report<'_>, squeezed: bool) -> Table {
         if squeezed {
             table.add_row([format!("{}:", printable(run.limiter))]);
         }
-        let classes = run.classes.iter().map(|row| (row.class, row.priority.as_str(), &row.figures));
+        let classes = run.classes.iter().map(|row| (row.class, row.priority, &row.figures));
         for (class, priority, figures) in classes.chain([("all", "", &run.total)]) {
             let texts = [run.limiter, class, priority].map(printable);
             table.add_row(texts[labels.clone()].iter().chain(&numbers(figures)[..shown]));
@@ -83,12 +83,12 @@ fn table(report: &Report<'_>, squeezed: bool) -> Table {
     table
 }
 
+pub fn number(value: Option<f64>, unit: &str) -> String {
+    value.map_or("-".into(), |value| format!("{value:.1}{unit}"))
+}
+
 fn numbers(figures: &Figures) -> [String; NUMBER_COLUMNS.len()] {
-    let number =
-        |value: Option<f64>, unit: &str| value.map_or("-".into(), |value| format!("{value:.1}{unit}"));
-    let share = |count: u64| {
-        number((figures.offered > 0).then(|| 100.0 * count as f64 / figures.offered as f64), "%")
-    };
+    let share = |count: u64| number(figures.percent(count), "%");
     [
         figures.offered.to_string(),
         share(figures.succeeded),

@@ -1,13 +1,13 @@
 //! The rules of a scenario that involve more than one value.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tidegate::ManualClock;
 use toml::Spanned;
 
+use super::file::{Backend, Distribution, MAX_CLASSES, RESERVED, Scenario, Traffic};
 use super::values::{Length, Time};
-use super::{Backend, Distribution, MAX_CLASSES, Scenario, Traffic};
-use crate::sim::{expect, limiter};
 
 /// Each has a row in the report, and histograms of its own.
 const MAX_TRAFFIC_TABLES: usize = 1000;
@@ -36,11 +36,19 @@ pub fn across_keys(scenario: &Scenario) -> Result<(), Fault> {
     require(has_trace || scenario.duration.is_some(), 0..0, "`duration` is needed unless there is a trace")?;
     backend(&scenario.backend)?;
     engines(scenario)?;
-    let mut classes = 0;
+    let (mut classes, mut counts) = (0, BTreeMap::new());
     for (name, table) in &scenario.traffic {
-        known(name, "class", scenario.classes.keys().map(|name| name.get_ref().as_str()))?;
+        let class = table.class.as_ref().unwrap_or(name);
+        known(class, "class", scenario.classes.keys().map(|name| name.get_ref().as_str()))?;
         traffic(name.span(), table)?;
-        classes += table.count.0 * scenario.replicas.0;
+        match counts.insert(class, table.count.0) {
+            None => classes += table.count.0 * scenario.replicas.0,
+            Some(count) => require(
+                count == table.count.0,
+                name.span(),
+                "tables that share a class need the same `count`",
+            )?,
+        }
         let message = format!("classes times replicas reach {classes} here: at most {MAX_CLASSES}");
         require(classes <= MAX_CLASSES, name.span(), &message)?;
     }
@@ -79,8 +87,8 @@ fn backend(backend: &Backend) -> Result<(), Fault> {
 
 fn engines(scenario: &Scenario) -> Result<(), Fault> {
     for name in scenario.variants.keys() {
-        let reserved = limiter::RESERVED.contains(&name.get_ref().as_str());
-        let message = format!("a variant needs a name other than {}", limiter::RESERVED.join(", "));
+        let reserved = RESERVED.contains(&name.get_ref().as_str());
+        let message = format!("a variant needs a name other than {}", RESERVED.join(", "));
         require(!reserved, name.span(), &message)?;
     }
     // Only an engine knows which class settings are valid.
@@ -95,14 +103,20 @@ fn engines(scenario: &Scenario) -> Result<(), Fault> {
 fn traffic(span: Range<usize>, traffic: &Traffic) -> Result<(), Fault> {
     let has_curve = traffic.rate.is_some() || !traffic.changes.is_empty();
     let has_trace = traffic.trace.is_some();
-    let names_column = traffic.time_column.is_some() || traffic.cost_column.is_some();
+    let columns = [&traffic.time_column, &traffic.cost_column, &traffic.count_column, &traffic.rate_column];
+    let describes_trace =
+        columns.iter().any(|name| name.is_some()) || traffic.time_unit.is_some() || traffic.exact_times;
     for (holds, message) in [
         (
             has_curve || has_trace || traffic.pulses.is_some(),
             "traffic needs `rate`, `changes`, `pulses` or `trace`",
         ),
         (!(has_curve && has_trace), "`trace` takes the place of `rate` and `changes`: remove them"),
-        (has_trace || !names_column, "`time_column` and `cost_column` need a `trace`"),
+        (has_trace || !describes_trace, "the keys for columns and times need a `trace`"),
+        (
+            traffic.count_column.is_none() || traffic.rate_column.is_none(),
+            "give `count_column` or `rate_column`, not both",
+        ),
         (traffic.cost_column.is_some() || traffic.cost_unit.is_none(), "`cost_unit` needs a `cost_column`"),
     ] {
         require(holds, span.clone(), message)?;
@@ -138,14 +152,14 @@ fn expectations(scenario: &Scenario) -> Result<(), Fault> {
             known(class, "class with traffic", scenario.traffic.keys().map(|name| name.get_ref().as_str()))?;
         }
         if let Some(name) = &expect.limiter {
-            known(name, "limiter", limiter::names(scenario).into_iter())?;
+            known(name, "limiter", scenario.limiters().into_iter())?;
         }
         let from = expect.from.unwrap_or(measure_from);
         before_the_end(from, spanned.span())?;
         let message = format!("`until` must be later than the start, {from}");
         require(expect.until.is_none_or(|until| until.0 > from.0), spanned.span(), &message)?;
         let message = "an expectation needs a bound, such as `min_success`";
-        require(!expect::bounds(expect).is_empty(), spanned.span(), message)?;
+        require(!expect.bounds().is_empty(), spanned.span(), message)?;
     }
     Ok(())
 }

@@ -4,8 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tidegate::config::{Interval, Rate};
+
+use crate::trace::Unit;
 
 /// Simulated time, and lengths of it.
 pub type Nanos = u64;
@@ -28,6 +30,21 @@ pub fn millis(time: Nanos) -> f64 {
 /// Saturates at both ends.
 pub fn nanos(seconds: f64) -> Nanos {
     (seconds * SECOND as f64) as Nanos
+}
+
+/// To three decimals: the rest is noise.
+pub fn rounded(value: f64) -> f64 {
+    (value * 1e3).round() / 1e3
+}
+
+pub fn serialize_rounded<S: Serializer>(value: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    value.map(rounded).serialize(serializer)
+}
+
+/// A time above zero, from the command line.
+pub fn parse_length(text: &str) -> Result<Nanos, String> {
+    let interval = text.parse::<Interval>().map_err(|error| error.to_string())?;
+    Ok(Length::try_from(Time::try_from(interval)?)?.0)
 }
 
 /// A time from zero to a week.
@@ -59,6 +76,12 @@ impl fmt::Display for Time {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "Time")]
 pub struct Length(pub Nanos);
+
+impl Default for Length {
+    fn default() -> Self {
+        Self(1)
+    }
+}
 
 impl TryFrom<Time> for Length {
     type Error = &'static str;
@@ -152,6 +175,19 @@ impl TryFrom<toml::Value> for Positive {
             Some(number) if number > 0.0 && number.is_finite() => Ok(Self(number)),
             _ => Err(format!("{value} is not a finite number above zero")),
         }
+    }
+}
+
+/// Such as `"ms"`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TimeUnit(pub Unit);
+
+impl TryFrom<String> for TimeUnit {
+    type Error = &'static str;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        word.parse().map(Self)
     }
 }
 

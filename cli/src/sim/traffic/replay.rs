@@ -1,69 +1,87 @@
-//! A trace file as a source of arrivals. It is surveyed once, then read again for each run.
+//! Recorded requests as a source of arrivals.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::sim::scenario::Traffic;
-use crate::trace::{Arrival, MAX_ARRIVALS, TraceOptions, TraceReader};
+use crate::sim::scenario::values::{Nanos, nanos};
+use crate::terminal::shown;
+use crate::trace::{self, Command, Options};
 
-/// Seconds on the trace's own clock, and the cost in service times.
-pub type Rows<'a> = Box<dyn Iterator<Item = Result<(f64, f64)>> + 'a>;
+/// Seconds on the recording's own clock, and the cost in service times. At least one, earliest first.
+pub type Rows = Rc<[(f64, f64)]>;
 
+/// One pass over a recording. Recordings that share their laps stay lined up.
+#[derive(Clone, Copy)]
+pub struct Lap {
+    /// The simulated time of `from`.
+    pub start: Nanos,
+    pub speed: f64,
+    /// These two are on the recording's clock.
+    pub from: f64,
+    pub until: f64,
+}
+
+impl Lap {
+    pub fn simulated(self, seconds: f64) -> Nanos {
+        self.start.saturating_add(nanos((seconds - self.from) / self.speed))
+    }
+}
+
+#[derive(Clone)]
 pub struct Replay {
-    pub path: PathBuf,
-    pub rows: u64,
-    pub first: f64,
-    pub last: f64,
-    options: TraceOptions,
-    cost_unit: f64,
-    /// Kept only for a file that is out of order.
-    sorted_copy: Option<Vec<Arrival>>,
+    pub rows: Rows,
+    pub laps: Vec<Lap>,
 }
 
 impl Replay {
-    /// `held` counts the rows that are kept in memory, over all traces.
-    pub fn survey(path: &Path, traffic: &Traffic, held: &mut u64) -> Result<Self> {
-        let name = crate::terminal::printable(&path.display().to_string());
-        let metadata = path.metadata().with_context(|| format!("cannot read the trace {name}"))?;
-        ensure!(metadata.is_file(), "the trace {name} must be a regular file, since each run reads it again");
-        let options = TraceOptions {
-            time_column: traffic.time_column.clone(),
-            cost_column: traffic.cost_column.clone(),
-        };
-
-        let (mut rows, mut mean_cost, mut in_order) = (0, 0.0, true);
-        let (mut first, mut last) = (f64::INFINITY, f64::NEG_INFINITY);
-        for arrival in TraceReader::open(path, &options)? {
-            let arrival = arrival?;
-            rows += 1;
-            mean_cost += (arrival.cost.unwrap_or(1.0) - mean_cost) / rows as f64;
-            in_order &= arrival.seconds >= last;
-            (first, last) = (first.min(arrival.seconds), last.max(arrival.seconds));
-        }
-        let cost_unit = traffic.cost_unit.map_or(mean_cost, |unit| unit.0);
-        ensure!(cost_unit > 0.0, "every cost in the trace {name} is zero: name another `cost_column`");
-
-        *held += if in_order { 0 } else { rows };
-        ensure!(
-            *held <= MAX_ARRIVALS,
-            "with {name}, the traces that are out of order have over {MAX_ARRIVALS} rows: sort them by time"
-        );
-        let sorted_copy =
-            (!in_order).then(|| TraceReader::open(path, &options)?.into_sorted()).transpose()?;
-        Ok(Self { path: path.to_owned(), rows, first, last, options, cost_unit, sorted_copy })
+    fn rows_of(&self, lap: Lap) -> &[(f64, f64)] {
+        let before = |time: f64| self.rows.partition_point(|row| row.0 < time);
+        &self.rows[before(lap.from)..before(lap.until)]
     }
 
-    /// The rows in order of time. Those appended since the survey are left out, so all runs see the same.
-    pub fn open(&self) -> Result<Rows<'_>> {
-        let row =
-            |arrival: &Arrival| (arrival.seconds, arrival.cost.map_or(1.0, |cost| cost / self.cost_unit));
-        Ok(match &self.sorted_copy {
-            Some(arrivals) => Box::new(arrivals.iter().map(row).map(Ok)),
-            None => {
-                let reader = TraceReader::open(&self.path, &self.options)?.take(self.rows as usize);
-                Box::new(reader.map(move |arrival| Ok(row(&arrival?))))
-            }
-        })
+    /// Times and costs, in order.
+    pub fn arrivals(&self) -> impl Iterator<Item = (Nanos, f64)> {
+        let of_lap =
+            |&lap: &Lap| self.rows_of(lap).iter().map(move |&(seconds, cost)| (lap.simulated(seconds), cost));
+        self.laps.iter().flat_map(of_lap)
     }
+
+    pub fn requests(&self) -> usize {
+        self.laps.iter().map(|&lap| self.rows_of(lap).len()).sum()
+    }
+
+    /// The mean rate of the fastest lap.
+    pub fn rate(&self) -> f64 {
+        let span = self.rows[self.rows.len() - 1].0 - self.rows[0].0;
+        let speed = self.laps.iter().map(|lap| lap.speed).fold(0.0, f64::max);
+        self.rows.len() as f64 * speed / span
+    }
+}
+
+/// The rows of a scenario's trace, and what its user should hear of.
+pub fn read(path: &Path, traffic: &Traffic) -> Result<(Rows, Vec<String>)> {
+    let name = shown(path);
+    let metadata = path.metadata().with_context(|| format!("cannot read the trace {name}"))?;
+    ensure!(!metadata.is_dir(), "the trace {name} must be a regular file or a pipe");
+    let options = Options {
+        time_column: traffic.time_column.clone(),
+        time_unit: traffic.time_unit.map(|unit| unit.0),
+        exact_times: traffic.exact_times,
+        count_column: traffic.count_column.clone(),
+        rate_column: traffic.rate_column.clone(),
+        cost_column: traffic.cost_column.clone(),
+        command: Command::Scenario,
+        ..Options::default()
+    };
+    let trace = trace::open(path, &options, &mut |_, _| 0)?;
+    let mean_cost = (1..)
+        .zip(&trace.arrivals)
+        .fold(0.0, |mean, (count, arrival)| mean + (arrival.cost - mean) / f64::from(count));
+    let cost_unit = traffic.cost_unit.map_or(mean_cost, |unit| unit.0);
+    ensure!(cost_unit > 0.0, "every cost in the trace {name} is zero: name another `cost_column`");
+    let rows = trace.arrivals.iter().map(|arrival| (arrival.seconds, arrival.cost / cost_unit)).collect();
+    Ok((rows, trace.remarks().map(|remark| format!("{name}: {remark}")).collect()))
 }

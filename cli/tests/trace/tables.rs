@@ -1,24 +1,13 @@
-//! The trace reader, on files as logs, databases and spreadsheets write them.
+//! CSV files with a row for each request.
 
-use std::io::{self, Cursor, Read};
-use std::path::Path;
+use tidegate_cli::trace::{Command, Options};
 
-use tidegate_cli::trace::{Arrival, TraceOptions, TraceReader};
-
-/// 2024-02-21 15:30:05 UTC.
-const MOMENT: f64 = 1_708_529_405.0;
-
-fn read(bytes: impl Into<Vec<u8>>, cost_column: Option<&str>) -> Result<Vec<Arrival>, String> {
-    let options = TraceOptions { cost_column: cost_column.map(String::from), ..TraceOptions::default() };
-    TraceReader::from_reader(Cursor::new(bytes.into()), "trace.csv", &options)
-        .and_then(TraceReader::into_sorted)
-        .map_err(|error| format!("{error:#}"))
-}
+use crate::{MOMENT, read_with, refusal, times};
 
 #[track_caller]
 fn assert_times(text: &str, expected: &[f64]) {
-    let arrivals = read(text, None).unwrap_or_else(|error| panic!("{text:?}: {error}"));
-    let times: Vec<f64> = arrivals.iter().map(|arrival| arrival.seconds).collect();
+    let options = Options { command: Command::Scenario, ..Options::default() };
+    let times = times(&read_with(text, &options).unwrap_or_else(|error| panic!("{text:?}: {error}")).0);
     let close =
         times.len() == expected.len() && times.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
     assert!(close, "{text:?} gave {times:?}, not {expected:?}");
@@ -26,15 +15,13 @@ fn assert_times(text: &str, expected: &[f64]) {
 
 #[track_caller]
 fn assert_refused(text: &str, line: u64, cause: &str) {
-    let error = read(text, None).expect_err(text);
-    assert!(
-        error.starts_with(&format!("trace.csv: line {line}: ")) && error.contains(cause),
-        "{text:?}: {error}"
-    );
+    let error = refusal(text);
+    assert!(error.starts_with(&format!("line {line}: ")) && error.contains(cause), "{text:?}: {error}");
 }
 
 fn costs(text: &str, column: &str) -> Result<Vec<f64>, String> {
-    Ok(read(text, Some(column))?.iter().filter_map(|arrival| arrival.cost).collect())
+    let options = Options { cost_column: Some(column.into()), exact_times: true, ..Options::default() };
+    Ok(read_with(text, &options)?.0.arrivals.iter().map(|arrival| arrival.cost).collect())
 }
 
 #[test]
@@ -53,6 +40,8 @@ fn every_spelling_of_a_moment_gives_the_same_time() {
         "2024/2/21 15:30:05.25",
         "20240221T153005.25Z",
         "20240221153005.25",
+        "20240221_153005.25",
+        "2024-02-21 21:00:05.25 GMT+5:30",
         "21.02.2024 15:30:05,25",
         "21/02/24 15:30:05.25",
         "2/21/2024 3:30:05.25 PM",
@@ -110,19 +99,6 @@ fn any_usual_separator_and_line_ending() {
 }
 
 #[test]
-fn any_usual_encoding() {
-    let text = "time,café\r\n1,2\r\n";
-    let marked = format!("\u{feff}{text}");
-    let little = |text: &str| -> Vec<u8> { text.encode_utf16().flat_map(u16::to_le_bytes).collect() };
-    let big = |text: &str| -> Vec<u8> { text.encode_utf16().flat_map(u16::to_be_bytes).collect() };
-    let latin1 = b"time,caf\xe9\n1,2\n".to_vec();
-    for bytes in [little(&marked), big(&marked), little(text), big(text), marked.clone().into_bytes(), latin1]
-    {
-        assert_eq!(read(bytes, Some("2")), Ok(vec![Arrival { seconds: 1.0, cost: Some(2.0) }]));
-    }
-}
-
-#[test]
 fn titles_comments_and_blank_rows_are_skipped() {
     for text in [
         "Request times\n\ntime,size\n1,5\n2,5\n",
@@ -153,9 +129,8 @@ fn the_time_column_is_found_by_name_or_by_its_cells() {
     assert_refused("a,b\n1,2\n", 1, "Name one, and only one, \"timestamp\"");
     assert_refused("time,time\n1,2\n", 1, "Name one, and only one, \"timestamp\"");
 
-    let options = TraceOptions { time_column: Some("B".into()), ..TraceOptions::default() };
-    let mut reader = TraceReader::from_reader("a,b\n1,2\n".as_bytes(), "trace.csv", &options).unwrap();
-    assert_eq!(reader.next().unwrap().unwrap().seconds, 2.0);
+    let options = Options { time_column: Some("B".into()), ..Options::default() };
+    assert_eq!(times(&read_with("a,b\n1,2\n", &options).unwrap().0), [2.0]);
 }
 
 #[test]
@@ -221,6 +196,9 @@ fn an_unreadable_row_names_its_file_and_line() {
         ("time\n2024-02-21 10:00:00\n12\n", 3, "offset"),
         ("time,size\n1,2\n3,5,2\n4,2\n", 3, "3 cells"),
         ("time,note\n1,a\n2,\"open\n3,b\n", 3, "never closed"),
+        ("time,note\n1,\"a\"\n2,\"cut\n3,\"b\"\n4,\"c\"\n", 3, "cut short"),
+        ("\"time\",\"note\"\n\"1\",\"cut\n\"2\",\"b\"\n", 2, "cut short"),
+        ("time,note\n1,\"cut\n2,\"cut\n3,c\n", 2, "cut short"),
         ("time\n1\n\u{1b}[2J\n", 3, "\\u{1b}[2J"),
     ] {
         assert_refused(text, line, cause);
@@ -234,56 +212,7 @@ fn a_bad_cost_or_cost_column_is_named() {
 }
 
 #[test]
-fn what_is_no_trace_is_refused_with_the_reason() {
-    let cases: [(&[u8], &str); 5] = [
-        (b"", "no arrivals"),
-        (b"time,size\n\n", "no arrivals"),
-        (b"PK\x03\x04", "save it as CSV"),
-        (b"\x1f\x8b\x08", "unpack"),
-        (b"\x7fELF\0\0", "not a text file"),
-    ];
-    for (bytes, cause) in cases {
-        let error = read(bytes, None).unwrap_err();
-        assert!(error.starts_with("trace.csv: ") && error.contains(cause), "{error}");
-    }
-    let missing = TraceReader::open(Path::new("absent.csv"), &TraceOptions::default()).err().unwrap();
-    assert!(missing.to_string().contains("absent.csv"));
-}
-
-#[test]
-fn an_endless_row_is_refused_and_ends_the_reader() {
-    let source = "time\n1\n".as_bytes().chain(io::repeat(b'7'));
-    let results: Vec<anyhow::Result<Arrival>> =
-        TraceReader::from_reader(source, "trace.csv", &TraceOptions::default()).unwrap().collect();
-    assert_eq!(results.len(), 2);
-    assert!(
-        format!("{:#}", results[1].as_ref().unwrap_err())
-            .contains("line 3: the next row is longer than 1 MiB")
-    );
-}
-
-#[test]
-fn a_file_longer_than_the_sample_loses_no_row() {
-    let rows: String = (0..20_000).map(|second| format!("{second},1\r\n")).collect();
-    assert_times(&format!("time,size\r\n{rows}"), &(0..20_000).map(f64::from).collect::<Vec<f64>>());
-}
-
-#[test]
 fn a_bare_date_among_times_is_midnight_only_near_midnight() {
     assert_times("time\n2024-02-21 23:59:59\n2024-02-22\n", &[1_708_559_999.0, 1_708_560_000.0]);
     assert_refused("time\n2024-02-21 15:30:05\n2024-02-21", 3, "no time of day");
-}
-
-#[test]
-fn too_many_lines_are_refused_in_a_file_before_any_is_parsed_and_in_a_stream_as_they_come() {
-    let block = format!("0\n{}", "\n".repeat(99_999));
-    let stream = read(block.repeat(101), None).unwrap_err();
-    assert_eq!(stream, "trace.csv: more than 10000000 lines: cut it to a shorter period");
-
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, block.repeat(100)).unwrap();
-    assert!(TraceReader::open(file.path(), &TraceOptions::default()).is_ok());
-    std::fs::write(&file, block.repeat(100) + "0\n").unwrap();
-    let error = TraceReader::open(file.path(), &TraceOptions::default()).err().unwrap();
-    assert!(format!("{error:#}").ends_with("more than 10000000 lines: cut it to a shorter period"));
 }

@@ -1,0 +1,220 @@
+//! CSV: finds the separator and the header, and splits the rows. A row that cannot be read is an error.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, Result, ensure};
+use csv_core::ReadRecordResult;
+
+use super::columns::Columns;
+use super::lines::{Lines, MAX_ROW_BYTES};
+use super::names::{self, Hint};
+use super::options::Options;
+use super::producers::CSV;
+use super::record::{Recorder, Router};
+use super::sample::{Row, SAMPLE_ROWS, Sample, most_common};
+use super::time::{Shape, Unit, shape};
+
+/// Stands for no separator, since text has no such byte.
+const ONE_COLUMN: u8 = 0;
+/// In order of preference. Commas and spaces come late since they also occur inside times and numbers.
+const SEPARATORS: [u8; 6] = [b'\t', b';', b'|', b',', ONE_COLUMN, b' '];
+/// It bounds the search for the header.
+const MAX_COLUMNS: usize = 1000;
+
+pub fn read<'a>(head: &str, lines: Lines<'_>, options: &Options, router: Router<'a>) -> Result<Recorder<'a>> {
+    let (separator, mut sample) = SEPARATORS
+        .into_iter()
+        .filter_map(|separator| Some((separator, sample(head, separator)?)))
+        .min_by_key(|(separator, sample)| Reverse((fits(sample, *separator), names_time(&sample.header))))
+        .context("no arrivals: expected one row per request, with its time")?;
+    let (header, preamble_end) = (sample.header.cells.clone(), sample.header.line.max(sample.units.line));
+    sample.width = sample.width.max(header.len());
+    let mut columns = Columns::find(sample, &CSV, options)?;
+    columns.dot_may_group = separator == b';';
+    let mut recorder = Recorder::new(columns.layout.clone(), router);
+    let mut rows = Rows::new(lines, separator);
+    while let Some(row) = rows.next_row()? {
+        let first = row.cell(0);
+        // A spreadsheet's `#N/A`, `#VALUE!` or `#####` is a lost time, not a comment.
+        let is_lost = first == "#N/A"
+            || first.starts_with("####")
+            || (first.ends_with(['!', '?']) && !first.contains(' '));
+        let is_comment = first.starts_with('#') && !is_lost && shape(row.cell(columns.time)).is_none();
+        // Files that were joined repeat the header.
+        if row.line <= preamble_end || is_comment || row.cells == header || row.cells == ["```"] {
+            continue;
+        }
+        let (line, cells, names) = (row.line, row.cells.len(), header.len());
+        ensure!(
+            names == 0 || cells <= names,
+            "line {line}: {cells} cells under a header of {names}: quote any cell that holds the separator"
+        );
+        columns.read(&row, &mut recorder)?;
+    }
+    Ok(recorder)
+}
+
+fn names_time(row: &Row) -> bool {
+    row.cells.iter().any(|cell| names::hint(cell) > Hint::None)
+}
+
+fn names_time_exactly(row: &Row) -> bool {
+    row.cells.iter().any(|cell| names::hint(cell) == Hint::Exact)
+}
+
+/// The place and the shape of the row's first number or time.
+fn first_value(row: &Row) -> Option<(usize, Shape)> {
+    let mut cells = row.cells.iter().enumerate().filter(|_| !row.cell(0).starts_with("# "));
+    cells.find_map(|(column, cell)| Some((column, shape(cell)?)))
+}
+
+/// A second header row such as `ms,tokens`, `[s],-` or `,$`.
+fn is_units_row(row: &Row) -> bool {
+    let is_unit = |cell: &String| Unit::named(cell.trim_matches(['(', ')', '[', ']'])).is_some();
+    let has_words = row.cells.iter().any(|cell| cell.contains(char::is_alphanumeric));
+    first_value(row).is_none() && !names_time_exactly(row) && (row.cells.iter().any(is_unit) || !has_words)
+}
+
+/// The first rows as `separator` splits them. `None` when it does not occur.
+fn sample(head: &str, separator: u8) -> Option<Sample> {
+    let mut reader = Rows::new(Lines::new(head.as_bytes()), separator);
+    // A fault in these rows is reported when they are read in earnest.
+    let mut rows: Vec<Row> = std::iter::from_fn(|| reader.next_row().ok()?).take(SAMPLE_ROWS).collect();
+    let widths: Vec<usize> =
+        rows.iter().filter(|row| first_value(row).is_some()).map(|row| row.cells.len()).collect();
+    let width = most_common(&widths).or(rows.last().map(|row| row.cells.len()))?;
+
+    // A title may hold a date or a number too, but not in a row that is shaped like the body.
+    let like_body = rows.iter().rev().filter(|row| row.cells.len() == width).find_map(first_value);
+    let is_under_header = |index: usize| {
+        index > 0 && rows[index - 1].cells.len() >= width && rows.get(index).is_some_and(is_units_row)
+    };
+    let header_at = (0..rows.len())
+        .take_while(|&index| like_body.is_none() || first_value(&rows[index]) != like_body)
+        .filter(|&index| first_value(&rows[index]).is_none() && !is_under_header(index))
+        .max_by_key(|&index| {
+            let row = &rows[index];
+            let names_data = names_time(row) || !widths.is_empty();
+            (
+                names_time_exactly(row),
+                row.cells.len().min(width),
+                names_time(row),
+                names_data.then_some(index),
+            )
+        })
+        .filter(|_| !widths.is_empty() || rows.iter().any(names_time));
+
+    let has_units = header_at.is_some_and(|index| is_under_header(index + 1));
+    let body = rows.split_off(header_at.map_or(0, |index| index + 1 + usize::from(has_units)));
+    let units = rows.pop_if(|_| has_units).unwrap_or_default();
+    let mut header = rows.pop().unwrap_or_default();
+    if header.cells.len() < width
+        && !names_time_exactly(&header)
+        && !(header.cells.len() > 1 && names_time(&header))
+    {
+        header.cells.clear();
+    }
+    let splits = width > 1 || (header.cells.len() > 1 && separator != b' ');
+    (splits || separator == ONE_COLUMN).then_some(Sample { header, units, body, width })
+}
+
+/// Whether most rows hold a time, and no more cells than the header.
+fn fits(sample: &Sample, separator: u8) -> bool {
+    // Alone on a line, "12 345" is two cells rather than one number.
+    let is_spaced_number = |row: &Row| {
+        separator == ONE_COLUMN && row.cell(0).contains(' ') && shape(row.cell(0)) == Some(Shape::Number)
+    };
+    (sample.header.cells.is_empty() || sample.width <= sample.header.cells.len())
+        && (0..sample.width).any(|column| sample.shape(column).is_some())
+        && !sample.body.iter().all(is_spaced_number)
+}
+
+struct Rows<'a> {
+    lines: Lines<'a>,
+    parser: csv_core::Reader,
+    separator: u8,
+    text: Vec<u8>,
+    ends: [usize; MAX_COLUMNS],
+}
+
+impl<'a> Rows<'a> {
+    fn new(lines: Lines<'a>, separator: u8) -> Self {
+        let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
+        Self { lines, parser, separator, text: vec![0; MAX_ROW_BYTES + 1], ends: [0; MAX_COLUMNS] }
+    }
+
+    /// The next row that is not blank: trimmed cells, of which the last is not empty.
+    fn next_row(&mut self) -> Result<Option<Row>> {
+        let (mut open_since, mut bytes, mut count) = (None, 0, 0);
+        let unclosed =
+            |line: u64| format!("line {line}: a quote is opened and never closed: is the line cut short?");
+        while let Some((number, text)) = self.lines.next_line()? {
+            if open_since.is_none() && text.is_empty() {
+                continue;
+            }
+            let line = *open_since.get_or_insert(number);
+            // A quote that ends a cell of several lines has a separator after it. One that starts the next
+            // row's cell has not.
+            if line < number
+                && let Some((_, rest)) = text.replace("\"\"", "").split_once('"')
+            {
+                ensure!(rest.trim().is_empty() || rest.as_bytes()[0] == self.separator, unclosed(line));
+            }
+            let mut result = ReadRecordResult::InputEmpty;
+            for input in [text.as_bytes(), b"\n"].into_iter().filter(|input| !input.is_empty()) {
+                let (state, _, written, ended) =
+                    self.parser.read_record(input, &mut self.text[bytes..], &mut self.ends[count..]);
+                (result, bytes, count) = (state, bytes + written, count + ended);
+                ensure!(result != ReadRecordResult::OutputFull, unclosed(line));
+                ensure!(
+                    result != ReadRecordResult::OutputEndsFull,
+                    "line {line}: over {MAX_COLUMNS} columns"
+                );
+            }
+            if result == ReadRecordResult::Record {
+                let starts = [0].iter().chain(&self.ends);
+                let mut cells: Vec<String> = starts
+                    .zip(&self.ends[..count])
+                    .map(|(&start, &end)| clean(&self.text[start..end]))
+                    .collect();
+                if self.separator == b' ' {
+                    cells = rejoin_times(cells);
+                }
+                cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+                if !cells.is_empty() {
+                    return Ok(Some(Row { line, cells }));
+                }
+                (open_since, bytes, count) = (None, 0, 0);
+            }
+        }
+        open_since.map_or(Ok(None), |line| Err(anyhow::Error::msg(unclosed(line))))
+    }
+}
+
+/// Drops padding, and the marks with which spreadsheets keep a value as text: `="..."` and `'...`.
+fn clean(cell: &[u8]) -> String {
+    let is_padding = |c: char| c.is_whitespace() || "\"'\u{feff}\u{200b}\u{1a}".contains(c);
+    let cell = String::from_utf8_lossy(cell);
+    let cell = cell.trim_matches(is_padding);
+    cell.strip_prefix("=\"").unwrap_or(cell).replace('\u{2212}', "-")
+}
+
+/// Where spaces separate cells, they also split a date from its clock, and that from its zone.
+fn rejoin_times(words: Vec<String>) -> Vec<String> {
+    let mut cells: Vec<String> = Vec::new();
+    for word in words.into_iter().filter(|word| !word.is_empty()) {
+        let continues = |cell: &str| {
+            (cell.eq_ignore_ascii_case("date") && word.eq_ignore_ascii_case("time"))
+                || (!word.bytes().all(|byte| byte.is_ascii_digit())
+                    && matches!(shape(cell), Some(Shape::Date | Shape::Instant | Shape::Clock))
+                    && shape(&word) != Some(Shape::Instant)
+                    && matches!(shape(&format!("{cell} {word}")), Some(Shape::Instant | Shape::Clock))
+                    && cell.len() < "Wednesday, 1 September 2024 09:30:00".len())
+        };
+        match cells.last_mut() {
+            Some(cell) if continues(cell) => *cell = format!("{cell} {word}"),
+            _ => cells.push(word),
+        }
+    }
+    cells
+}

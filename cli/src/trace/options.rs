@@ -1,0 +1,85 @@
+//! What a user can say about a file, where the file itself does not.
+
+use anyhow::{Result, ensure};
+
+use super::time::Unit;
+
+/// In place of a column's name: the file has no such column.
+pub const NO_COLUMN: &str = "none";
+
+/// Which moment of a request its time is.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Stamp {
+    Arrival,
+    Response,
+}
+
+/// Who reads the file. It decides how a question names a setting, and whether durations are wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Command {
+    #[default]
+    Log,
+    Scenario,
+    Demo,
+}
+
+/// A column is given by name, in any case, or by number from 1.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(requires = "log", conflicts_with = "scenario")]
+#[command(next_help_heading = "Reading a log")]
+pub struct Options {
+    /// The column or field of times, by name or by number from 1.
+    #[arg(long, value_name = "NAME")]
+    pub time_column: Option<String>,
+    /// The unit of times that are plain numbers: ns, us, ms, s, min, h or days.
+    #[arg(long, value_name = "UNIT")]
+    pub time_unit: Option<Unit>,
+    /// Which moment of a request the time is.
+    #[arg(long, value_name = "MOMENT")]
+    pub time_is: Option<Stamp>,
+    /// Take the times as exact, even if they are whole seconds.
+    #[arg(long)]
+    pub exact_times: bool,
+    /// The column or field of paths, or "none".
+    #[arg(long, value_name = "NAME")]
+    pub path_column: Option<String>,
+    /// The column or field of durations, or "none".
+    #[arg(long, value_name = "NAME")]
+    pub duration_column: Option<String>,
+    /// The unit of durations that are plain numbers.
+    #[arg(long, value_name = "UNIT")]
+    pub duration_unit: Option<Unit>,
+    /// The column that counts the requests of each interval, or "none" if each row is one request.
+    #[arg(long, value_name = "NAME")]
+    pub count_column: Option<String>,
+    /// The column that has the requests a second of each interval.
+    #[arg(long, value_name = "NAME", conflicts_with = "count_column")]
+    pub rate_column: Option<String>,
+    #[arg(skip)]
+    pub cost_column: Option<String>,
+    #[arg(skip)]
+    pub command: Command,
+}
+
+impl Options {
+    /// The end of a remedy, such as `, or pass --time-unit ms`. The demo has no settings.
+    pub fn or_set(&self, key: &str, value: &str) -> String {
+        match self.command {
+            Command::Log => format!(", or pass --{} {value}", key.replace('_', "-")),
+            Command::Scenario => format!(", or set {key} = \"{value}\""),
+            Command::Demo => String::new(),
+        }
+    }
+
+    /// A server's log has fixed fields, so a setting for a column would silently do nothing.
+    pub fn refuse_columns(&self, format: &str, may_name_duration: bool) -> Result<()> {
+        let duration = self.duration_column.as_ref().filter(|_| !may_name_duration);
+        let named = [&self.path_column, &self.count_column, &self.rate_column];
+        let given = named.into_iter().flatten().chain(duration).find(|name| *name != NO_COLUMN);
+        ensure!(
+            given.is_none(),
+            "this log's format is {format}, which has no column to choose: remove the setting"
+        );
+        Ok(())
+    }
+}
