@@ -36,7 +36,8 @@ pub fn exercise(text: &str) -> Result<()> {
 
 /// The table and the plot of a log's forecast, which is refused unless it is a very small one.
 pub fn exercise_log(bytes: &[u8]) -> Result<String> {
-    let log = classes::by_busiest_routes(&|router| trace::read(bytes, &Options::default(), router))?;
+    let options = Options { max_counted: Some(1000), ..Options::default() };
+    let log = classes::by_busiest_routes(&|router| trace::read(bytes, &options, router))?;
     let arguments = Form::augment_args(clap::Command::new("sim")).get_matches_from(["sim", "--plot=p.svg"]);
     let (form, mut table) = (Form::from_arg_matches(&arguments)?, Vec::new());
     let svg = forecast::command::run("fuzz", &log, &Flags::default(), &form, 4.0 * SHARE, &mut table)?;

@@ -8,7 +8,7 @@ use super::counts::Amount;
 use super::time::FIRST_UNIX_TIME;
 
 /// In one file, at 24 bytes each. Only counts can reach it.
-const MAX_REQUESTS: f64 = 5e7;
+const MAX_COUNTED: u64 = 50_000_000;
 
 /// One recorded request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,12 +28,12 @@ pub fn sort(arrivals: &mut [Arrival]) {
 }
 
 /// The clock's step, if it is so coarse that requests seem to come at one instant.
-pub fn coarse_step(arrivals: &mut [Arrival]) -> Option<(f64, &'static str)> {
+pub fn coarse_step(arrivals: &mut [Arrival], has_seconds: bool) -> Option<(f64, &'static str)> {
     sort(arrivals);
     let all_whole = |step: f64| arrivals.iter().all(|arrival| arrival.seconds % step == 0.0);
     let has_ties = arrivals.windows(2).any(|pair| pair[0].seconds == pair[1].seconds);
     let (first, last) = (arrivals.first()?.seconds, arrivals.last()?.seconds);
-    let minutes = first >= FIRST_UNIX_TIME && last > first && all_whole(60.0);
+    let minutes = !has_seconds && first >= FIRST_UNIX_TIME && last > first && all_whole(60.0);
     (has_ties && all_whole(1.0)).then_some(if minutes { (60.0, "minute") } else { (1.0, "second") })
 }
 
@@ -42,6 +42,7 @@ pub fn expand(
     mut rows: Vec<(Arrival, f64)>,
     amount: Amount,
     starts_at_zero: bool,
+    limit: Option<u64>,
     random: &mut Xoshiro256PlusPlus,
 ) -> Result<(Vec<Arrival>, f64)> {
     rows.sort_by(|a, b| a.0.seconds.total_cmp(&b.0.seconds));
@@ -80,10 +81,8 @@ pub fn expand(
         };
         *value = total;
     }
-    ensure!(
-        total <= MAX_REQUESTS,
-        "the counts add up to over {MAX_REQUESTS} requests: cut it to a shorter period"
-    );
+    let limit = limit.unwrap_or(MAX_COUNTED);
+    ensure!(total <= limit as f64, "the counts add up to over {limit} requests: cut it to a shorter period");
     let mut arrivals = Vec::with_capacity(total.round() as usize);
     for (row, so_far) in rows {
         let length = length(row.seconds);

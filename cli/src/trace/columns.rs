@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, bail};
 use super::counts::{self, Amount};
 use super::names::{self, DURATION_NAMES, METHOD_NAMES, PATH_NAMES, quoted};
 use super::number;
-use super::options::{Command, NO_COLUMN, Options, Stamp};
+use super::options::{Command, DateOrder, NO_COLUMN, Options, Stamp};
 use super::producers::Producer;
 use super::reading::{Convention, Reading};
 use super::record::{Entry, Layout, Recorder, path_of};
@@ -64,7 +64,16 @@ impl Columns {
         });
 
         let has_paths = |&column: &usize| sample.cells(column).any(|cell| !path_of(cell).is_empty());
-        let path = pick(&options.path_column, sample.like(PATH_NAMES).into_iter().find(has_paths))?;
+        let is_path = |cell: &str| cell.starts_with('/') || (cell.contains(" /") && cell.contains(" HTTP/"));
+        let by_cells = || {
+            (0..sample.width).find(|&column| {
+                2 * sample.cells(column).filter(|cell| is_path(cell)).count() > sample.body.len()
+            })
+        };
+        let path = pick(
+            &options.path_column,
+            sample.like(PATH_NAMES).into_iter().find(has_paths).or_else(by_cells),
+        )?;
         let cost = options.cost_column.as_deref().map(|name| sample.find(name)).transpose()?;
         let lengths = |column: usize| sample.cells(column).filter_map(|cell| time::read_length(cell, false));
         let is_duration = |&column: &usize| {
@@ -127,12 +136,17 @@ impl Columns {
             stamp,
             amount: amount.map(|amount| amount.1),
             starts_at_zero: producer.total.is_some(),
-            day_first: names::says_day_first(sample.name(date.unwrap_or(time))),
+            has_seconds: !producer.marks.is_empty(),
+            day_first: options
+                .date_order
+                .map(|order| order == DateOrder::DayFirst)
+                .or(names::says_day_first(sample.name(date.unwrap_or(time)))),
         };
         Ok(Self {
             method: sample.like(METHOD_NAMES).first().copied(),
             amount: amount.map(|amount| amount.0),
-            needs_path: producer.needs_path && path.is_some(),
+            // A label is a path only where its author chose so.
+            needs_path: producer.needs_path && path.is_some_and(|path| sample.name(path) != "label"),
             dot_may_group: false,
             timeline: Timeline::new(unit),
             layout,

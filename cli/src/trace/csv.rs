@@ -18,8 +18,8 @@ use super::time::{Shape, Unit, shape};
 const ONE_COLUMN: u8 = 0;
 /// In order of preference. Commas and spaces come late since they also occur inside times and numbers.
 const SEPARATORS: [u8; 6] = [b'\t', b';', b'|', b',', ONE_COLUMN, b' '];
-/// It bounds the search for the header.
-const MAX_COLUMNS: usize = 1000;
+/// As in a spreadsheet.
+const MAX_COLUMNS: usize = 16_384;
 
 pub fn read<'a>(head: &str, lines: Lines<'_>, options: &Options, router: Router<'a>) -> Result<Recorder<'a>> {
     let (separator, mut sample) = SEPARATORS
@@ -134,13 +134,13 @@ struct Rows<'a> {
     parser: csv_core::Reader,
     separator: u8,
     text: Vec<u8>,
-    ends: [usize; MAX_COLUMNS],
+    ends: Vec<usize>,
 }
 
 impl<'a> Rows<'a> {
     fn new(lines: Lines<'a>, separator: u8) -> Self {
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        Self { lines, parser, separator, text: vec![0; MAX_ROW_BYTES + 1], ends: [0; MAX_COLUMNS] }
+        Self { lines, parser, separator, text: vec![0; MAX_ROW_BYTES + 1], ends: vec![0; MAX_COLUMNS] }
     }
 
     /// The next row that is not blank: trimmed cells, of which the last is not empty.

@@ -30,7 +30,7 @@ use anyhow::{Context, Result};
 
 pub use self::arrivals::Arrival;
 use self::lines::Lines;
-pub use self::options::{Command, Options, Stamp};
+pub use self::options::{Command, DateOrder, Options, Stamp};
 pub use self::record::{Router, Skipped, Trace};
 use self::servers::Server;
 pub use self::time::{FIRST_UNIX_TIME, Unit};

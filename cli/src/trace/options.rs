@@ -14,6 +14,13 @@ pub enum Stamp {
     Response,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
 /// Who reads the file. It decides how a question names a setting, and whether durations are wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Command {
@@ -34,6 +41,9 @@ pub struct Options {
     /// The unit of times that are plain numbers: ns, us, ms, s, min, h or days.
     #[arg(long, value_name = "UNIT")]
     pub time_unit: Option<Unit>,
+    /// How to read a date such as 01/02/2024.
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
     /// Which moment of a request the time is.
     #[arg(long, value_name = "MOMENT")]
     pub time_is: Option<Stamp>,
@@ -57,6 +67,9 @@ pub struct Options {
     pub rate_column: Option<String>,
     #[arg(skip)]
     pub cost_column: Option<String>,
+    /// What counts may add up to, if that is less than the reader's own limit.
+    #[arg(skip)]
+    pub max_counted: Option<u64>,
     #[arg(skip)]
     pub command: Command,
 }
@@ -77,7 +90,7 @@ impl Options {
         let named = [&self.path_column, &self.count_column, &self.rate_column];
         let given = named.into_iter().flatten().chain(duration).find(|name| *name != NO_COLUMN);
         ensure!(
-            given.is_none(),
+            given.is_none() && self.time_unit.is_none(),
             "this log's format is {format}, which has no column to choose: remove the setting"
         );
         Ok(())

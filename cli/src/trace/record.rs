@@ -57,6 +57,8 @@ pub struct Layout {
     pub amount: Option<Amount>,
     /// A running total's first row counts too.
     pub starts_at_zero: bool,
+    /// The format's times always have seconds, so requests on the minute did come then.
+    pub has_seconds: bool,
     pub day_first: Option<bool>,
 }
 
@@ -69,6 +71,7 @@ impl Layout {
             stamp,
             amount: None,
             starts_at_zero: false,
+            has_seconds: true,
             day_first: None,
         }
     }
@@ -136,7 +139,7 @@ impl<'a> Recorder<'a> {
 
     pub fn finish(self, options: &Options) -> Result<Trace> {
         let Self { layout, routes, skipped, .. } = self;
-        let [times, took, costs, amounts] = self.columns.map(|values| values.settle(self.choices));
+        let [times, took, costs, amounts] = self.columns.map(|values| values.settle(self.choices, options));
         let (times, took, costs, amounts) = (times?, took?, costs?, amounts?);
         let row = move |(index, seconds): (usize, f64)| Arrival {
             seconds,
@@ -153,7 +156,8 @@ impl<'a> Recorder<'a> {
         if let Some(amount) = layout.amount {
             let rows = arrivals.into_iter().zip(amounts).collect();
             let interval;
-            (arrivals, interval) = expand(rows, amount, layout.starts_at_zero, &mut random)?;
+            (arrivals, interval) =
+                expand(rows, amount, layout.starts_at_zero, options.max_counted, &mut random)?;
             let kind = match amount {
                 Amount::Count => "count",
                 Amount::Rate(_) => "rate",
@@ -163,7 +167,9 @@ impl<'a> Recorder<'a> {
                 "Each row has the {kind} for an interval of {interval:.0} s. Its requests are spread over it at \
                  random, so shorter bursts are lost."
             ));
-        } else if let Some((step, unit)) = coarse_step(&mut arrivals).filter(|_| !options.exact_times) {
+        } else if let Some((step, unit)) =
+            coarse_step(&mut arrivals, layout.has_seconds).filter(|_| !options.exact_times)
+        {
             arrivals.iter_mut().for_each(|arrival| arrival.seconds += step * random.random::<f64>());
             notes.push(format!(
                 "The times are whole {unit}s, so each {unit}'s requests are spread over it at random."

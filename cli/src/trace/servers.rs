@@ -135,7 +135,10 @@ impl Server {
         } else {
             None
         };
-        let unit = added.map(|added| added.1).or(self.unit).filter(|_| wants_durations);
+        let unit = added
+            .map(|added| added.1)
+            .or(self.unit.map(|usual| options.duration_unit.unwrap_or(usual)))
+            .filter(|_| wants_durations);
         let stamp = options.time_is.or(added.map(|added| added.2)).unwrap_or(self.stamp);
         let sources = added.map(|(place, ..)| format!("durations from field {}", place + 1));
         let mut recorder = Recorder::new(Layout::of_log(self.name, stamp, sources), router);

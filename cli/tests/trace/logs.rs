@@ -59,6 +59,19 @@ fn a_user_agent_that_looks_like_a_duration_is_none() {
 }
 
 #[test]
+fn a_burst_on_each_minute_stays_within_its_second() {
+    let minutes = ["16:30:00", "16:31:00"].map(|clock| format!("{}\n", COMBINED.replace("16:30:05", clock)));
+    assert!(times(&read(minutes.concat().repeat(20)).unwrap()).iter().all(|time| time % 60.0 < 1.0));
+}
+
+#[test]
+fn a_format_of_ones_own_is_read_as_a_table_with_its_paths() {
+    let (trace, requests) =
+        read_with("2024-02-21T15:30:05Z host \"POST /pay?a HTTP/1.1\" 200", &Options::default()).unwrap();
+    assert_eq!((times(&trace), requests), (vec![MOMENT], vec!["POST /pay".to_owned()]));
+}
+
+#[test]
 fn proxies_and_balancers() {
     let envoy = r#"[2024-02-21T15:30:05.500Z] "POST /pay HTTP/2" 200 -"#;
     assert_one_request(

@@ -1,6 +1,6 @@
 //! CSV files with a row for each request.
 
-use tidegate_cli::trace::{Command, Options};
+use tidegate_cli::trace::{Command, DateOrder, Options};
 
 use crate::{MOMENT, read_with, refusal, times};
 
@@ -145,6 +145,9 @@ fn an_ambiguous_date_is_settled_by_a_later_row_or_the_header() {
     assert_times("time\n01/02/2024 00:00\n01/13/2024 00:00\n", &[january_2, january_2 + 11.0 * day]);
     assert_times("time (dd/mm/yyyy)\n01/02/2024 00:00\n", &[february_1]);
     assert_times("time (mm/dd/yyyy)\n01/02/2024 00:00\n", &[january_2]);
+    let options = Options { date_order: Some(DateOrder::MonthFirst), ..Options::default() };
+    assert_eq!(times(&read_with("01/02/2024 00:00\n", &options).unwrap().0), [january_2]);
+    assert!(refusal("01/02/2024 00:00\n").contains("--date-order"));
     assert_refused("time\n02/02/2024 00:00\n01/02/2024 00:00\n", 3, "time (dd/mm/yyyy)");
     assert_refused("time\n13/02/2024 00:00\n02/14/2024 00:00\n", 3, "order");
 }

@@ -17,6 +17,7 @@ pub fn check(input: &[u8]) {
         },
         _ => Options::default(),
     };
+    let options = Options { max_counted: Some(1000), ..options };
     let mut router = |_: &str, path: &str| {
         assert!(path.is_empty() || (path.starts_with('/') && !path.contains(['?', '#'])), "{path:?}");
         0
@@ -35,7 +36,7 @@ pub fn check(input: &[u8]) {
         assert!(arrival.took.is_nan() || arrival.took >= 0.0, "{arrival:?}");
     }
     // A forecast takes far longer than a read.
-    if input.len() % 40 == 4 && trace.arrivals.len() < 1000 {
+    if input.len() % 40 == 4 {
         match tidegate_cli::sim::exercise_log(input) {
             Ok(output) => assert_printable(&output.replace('\n', " ")),
             Err(error) => assert_printable(&format!("{error:#}")),

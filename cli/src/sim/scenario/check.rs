@@ -104,8 +104,10 @@ fn traffic(span: Range<usize>, traffic: &Traffic) -> Result<(), Fault> {
     let has_curve = traffic.rate.is_some() || !traffic.changes.is_empty();
     let has_trace = traffic.trace.is_some();
     let columns = [&traffic.time_column, &traffic.cost_column, &traffic.count_column, &traffic.rate_column];
-    let describes_trace =
-        columns.iter().any(|name| name.is_some()) || traffic.time_unit.is_some() || traffic.exact_times;
+    let describes_trace = columns.iter().any(|name| name.is_some())
+        || traffic.time_unit.is_some()
+        || traffic.date_order.is_some()
+        || traffic.exact_times;
     for (holds, message) in [
         (
             has_curve || has_trace || traffic.pulses.is_some(),

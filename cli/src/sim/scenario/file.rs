@@ -10,6 +10,7 @@ use toml::Spanned;
 use super::values::{
     self, Count, Demand, Length, MILLISECOND, Number, Percent, Positive, SECOND, Time, TimeUnit,
 };
+use crate::trace::DateOrder;
 
 /// The limiters of every scenario, whose names a variant cannot take.
 pub const RESERVED: [&str; 6] = ["none", "fixed", "counter", "classic", "default", "configured"];
@@ -142,6 +143,7 @@ pub struct Traffic {
     pub trace: Option<PathBuf>,
     pub time_column: Option<String>,
     pub time_unit: Option<TimeUnit>,
+    pub date_order: Option<DateOrder>,
     #[serde(default)]
     pub exact_times: bool,
     pub count_column: Option<String>,

@@ -69,6 +69,7 @@ pub fn read(path: &Path, traffic: &Traffic) -> Result<(Rows, Vec<String>)> {
     let options = Options {
         time_column: traffic.time_column.clone(),
         time_unit: traffic.time_unit.map(|unit| unit.0),
+        date_order: traffic.date_order,
         exact_times: traffic.exact_times,
         count_column: traffic.count_column.clone(),
         rate_column: traffic.rate_column.clone(),
