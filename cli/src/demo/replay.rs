@@ -80,7 +80,7 @@ pub fn plan(traces: &[Trace], speed: f64, workers: u32) -> anyhow::Result<Plan> 
     for trace in traces {
         let read = trace::open(
             &trace.path,
-            &Options { command: Command::Demo, ..Options::default() },
+            &Options { command: Command::Demo, max_counted: Some(MAX_ARRIVALS), ..Options::default() },
             &mut |_, _| 0,
         )?;
         for remark in read.remarks() {
