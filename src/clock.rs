@@ -1,4 +1,4 @@
-//! Where time comes from. Inside the engine, a time is a count of nanoseconds from no particular origin.
+//! Where time comes from.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,20 +6,8 @@ use std::task::Waker;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::sync::unmodelled::AtomicU64;
-use crate::sync::{AcqRel, Acquire, Relaxed};
-
-pub(crate) type Nanos = u64;
-
-pub(crate) const NANOS_PER_SECOND: f64 = 1e9;
-
-pub(crate) fn nanos(duration: Duration) -> Nanos {
-    Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
-}
-
-/// Saturates where `Duration::from_secs_f64` would panic.
-pub(crate) fn duration(seconds: f64) -> Duration {
-    Duration::from_nanos((seconds * NANOS_PER_SECOND).round() as Nanos)
-}
+use crate::sync::{AcqRel, Acquire, Relaxed, RelaxedCell};
+use crate::time::{Nanos, Reading, Timestamp};
 
 /// An engine's source of time.
 ///
@@ -48,12 +36,44 @@ impl Clock {
     }
 
     #[inline]
-    pub(crate) fn now(&self) -> Nanos {
-        match &self.0 {
+    fn read(&self) -> Reading {
+        Reading::new(match &self.0 {
             Source::Counter(counter) => counter.delta_as_nanos(0, counter.raw()),
-            Source::Standard(origin) => nanos(origin.elapsed()),
+            Source::Standard(origin) => Nanos::from(origin.elapsed()).get(),
             Source::Manual(manual) => manual.0.now.load(Acquire),
-        }
+        })
+    }
+}
+
+/// An engine's clock, and how far it has stepped back for good.
+#[derive(Debug)]
+pub(crate) struct Timeline {
+    clock: Clock,
+    lost: RelaxedCell<Nanos>,
+}
+
+impl Timeline {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self { clock, lost: RelaxedCell::new(Nanos::ZERO) }
+    }
+
+    #[inline]
+    pub(crate) fn read(&self) -> Reading {
+        self.clock.read()
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, reading: Reading) -> Timestamp {
+        reading.to_timestamp(self.lost.get())
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.at(self.read())
+    }
+
+    /// One caller at a time.
+    pub(crate) fn make_up_for(&self, lost: Nanos) {
+        self.lost.set(self.lost.get() + lost);
     }
 
     /// A time that replicas on other machines agree on, as far as their system clocks do.
@@ -62,10 +82,15 @@ impl Clock {
     }
 
     pub(crate) fn manual(&self) -> Option<&ManualClock> {
-        match &self.0 {
+        match &self.clock.0 {
             Source::Manual(manual) => Some(manual),
             _ => None,
         }
+    }
+
+    /// `None` on a real clock, which wakes nobody.
+    pub(crate) fn alarm(&self, at: Timestamp, waker: &Waker) -> Option<Alarm> {
+        Some(self.manual()?.alarm(at.to_reading(self.lost.get()), waker))
     }
 }
 
@@ -93,11 +118,11 @@ struct Manual {
     /// How many alarms are set, so that `advance` takes no lock when there are none.
     alarms_set: AtomicU64,
     next_alarm: AtomicU64,
-    alarms: Mutex<BTreeMap<(Nanos, u64), Waker>>,
+    alarms: Mutex<BTreeMap<(Reading, u64), Waker>>,
 }
 
 /// Leaves a new clock 36 years to step back.
-const MANUAL_ORIGIN: Nanos = 1 << 60;
+const MANUAL_ORIGIN: u64 = 1 << 60;
 
 impl ManualClock {
     /// A clock that stands at zero.
@@ -117,27 +142,27 @@ impl ManualClock {
 
     /// Moves time forward, and wakes the waiters that are due. The clock stops after 500 years.
     pub fn advance(&self, step: Duration) {
-        let now = self.shift(|now| now.saturating_add(nanos(step)));
+        let now = self.shift(|now| now.saturating_add(Nanos::from(step).get()));
         if self.0.alarms_set.load(Relaxed) > 0 {
-            self.ring(now);
+            self.ring(Reading::new(now));
         }
     }
 
     /// Moves time back, as a faulty clock would.
     pub fn rewind(&self, step: Duration) {
-        self.shift(|now| now.saturating_sub(nanos(step)));
+        self.shift(|now| now.saturating_sub(Nanos::from(step).get()));
     }
 
-    fn shift(&self, to: impl Fn(Nanos) -> Nanos) -> Nanos {
+    fn shift(&self, to: impl Fn(u64) -> u64) -> u64 {
         let (Ok(before) | Err(before)) = self.0.now.fetch_update(AcqRel, Acquire, |now| Some(to(now)));
         to(before)
     }
 
-    fn alarms(&self) -> MutexGuard<'_, BTreeMap<(Nanos, u64), Waker>> {
+    fn alarms(&self) -> MutexGuard<'_, BTreeMap<(Reading, u64), Waker>> {
         self.0.alarms.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn ring(&self, now: Nanos) {
+    fn ring(&self, now: Reading) {
         let mut due = Vec::new();
         let mut alarms = self.alarms();
         while let Some(alarm) = alarms.first_entry().filter(|alarm| alarm.key().0 <= now) {
@@ -148,7 +173,7 @@ impl ManualClock {
     }
 
     /// Wakes `waker` once the clock reaches `at`, unless the alarm is dropped first.
-    pub(crate) fn alarm(&self, at: Nanos, waker: &Waker) -> Alarm {
+    fn alarm(&self, at: Reading, waker: &Waker) -> Alarm {
         let key = (at, self.0.next_alarm.fetch_add(1, Relaxed));
         self.0.alarms_set.fetch_add(1, Relaxed);
         self.alarms().insert(key, waker.clone());
@@ -167,7 +192,7 @@ impl Default for ManualClock {
 #[derive(Debug)]
 pub(crate) struct Alarm {
     clock: ManualClock,
-    key: (Nanos, u64),
+    key: (Reading, u64),
 }
 
 impl Drop for Alarm {

@@ -7,21 +7,57 @@ use std::time::Duration;
 /// A setting that cannot be used. The message says what was given and what would be accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
+    kind: ErrorKind,
     setting: &'static str,
     message: String,
+}
+
+/// What kind of [`Error`] it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A value is out of range, or does not fit the other settings.
+    InvalidSetting,
+    /// A living class or sensor of the engine has that name.
+    NameInUse,
+    /// The engine has as many classes or sensors as it can.
+    LimitReached,
+    /// The operating system would not start a thread.
+    Thread,
 }
 
 /// The longest name of a class or sensor, in bytes.
 const MAX_NAME_BYTES: usize = 256;
 
 impl Error {
+    /// The kind, for code that must tell a taken name from a bad value.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
     /// The setting at fault, named like the method that takes it: `min_rate`, `tick`, `name`.
     pub fn setting(&self) -> &str {
         self.setting
     }
 
     pub(crate) fn new(setting: &'static str, message: impl Into<String>) -> Self {
-        Self { setting, message: message.into() }
+        Self { kind: ErrorKind::InvalidSetting, setting, message: message.into() }
+    }
+
+    pub(crate) fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// `owner` is "class" or "sensor".
+    pub(crate) fn name_in_use(name: &str, owner: &str) -> Self {
+        let accepted = format_args!("one that no living {owner} of this engine has");
+        Self::invalid("name", name, accepted).of_kind(ErrorKind::NameInUse)
+    }
+
+    /// `things` is "classes" or "sensors".
+    pub(crate) fn limit_reached(things: &'static str, most: usize) -> Self {
+        let message = format!("the engine has {most} {things}, which is the most it can");
+        Self::new(things, message).of_kind(ErrorKind::LimitReached)
     }
 
     pub(crate) fn invalid(

@@ -49,10 +49,12 @@ mod clock;
 mod control;
 mod engine;
 mod error;
+mod outcome;
 mod priority;
 mod rejected;
 mod scatter;
 mod sync;
+mod time;
 
 #[cfg(feature = "client")]
 pub mod client;
@@ -67,11 +69,14 @@ pub mod metrics;
 
 #[cfg(feature = "tokio")]
 pub use admission::Paced;
-pub use admission::{Class, ClassChange, ClassSnapshot, OwnedPermit, Permit, Rejections, Reservation};
+pub use admission::{
+    Class, ClassChange, ClassSnapshot, OwnedPermit, Permit, Rejections, Reservation, UntimedWork,
+};
 pub use clock::{Clock, ManualClock};
 pub use control::{Cause, Law, Signal, Verdict};
 pub use engine::{ClassBuilder, Controller, Engine, EngineBuilder, Sensor, Snapshot};
-pub use error::Error;
+pub use error::{Error, ErrorKind};
+pub use outcome::Outcome;
 pub use priority::Priority;
 pub use rejected::{Reason, Rejected};
 

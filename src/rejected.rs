@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::clock::{Nanos, nanos};
+use crate::time::Nanos;
 
 /// Why work was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,7 +12,7 @@ use crate::clock::{Nanos, nanos};
 pub enum Reason {
     /// The class has used up its rate, or its next tokens belong to waiters.
     Rate,
-    /// More work is in flight than this priority may join.
+    /// A concurrency limit is reached: that of the class's priority, or the class's own.
     InFlight,
     /// A [`Sensor`](crate::Sensor) reads more than this priority may add to.
     Sensor,
@@ -70,16 +70,29 @@ pub struct Rejected {
 }
 
 /// The hint when only a person can change the answer.
-const UNKNOWN_WAIT: Duration = Duration::from_secs(1);
+const UNKNOWN_WAIT: Nanos = Nanos::from_secs(1);
 
 impl Rejected {
+    /// A refusal that no class made, to test the code that handles one.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tidegate::{Reason, Rejected};
+    ///
+    /// let rejected = Rejected::new(Reason::Rate, Duration::from_millis(3));
+    /// assert_eq!(rejected.to_string(), "rejected: the class is over its rate; retry after 3ms");
+    /// ```
+    pub fn new(reason: Reason, retry_after: Duration) -> Self {
+        Self::after(reason, retry_after.into())
+    }
+
     #[inline]
     pub(crate) fn after(reason: Reason, wait: Nanos) -> Self {
         Self { reason, wait }
     }
 
     pub(crate) fn indefinitely(reason: Reason) -> Self {
-        Self::after(reason, nanos(UNKNOWN_WAIT))
+        Self::after(reason, UNKNOWN_WAIT)
     }
 
     /// Why the work was refused.
@@ -94,12 +107,12 @@ impl Rejected {
     /// cost that never fits.
     #[inline]
     pub fn retry_after(&self) -> Duration {
-        Duration::from_nanos(self.wait())
+        self.wait().into()
     }
 
     #[inline]
     pub(crate) fn wait(&self) -> Nanos {
-        self.wait.max(1)
+        self.wait.max(Nanos::new(1))
     }
 }
 

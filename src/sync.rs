@@ -2,12 +2,14 @@
 //!
 //! `Counted` is an `Arc` whose count the engine reads, which makes that count a shared word like any other.
 
+use std::marker::PhantomData;
+
 #[cfg(tidegate_loom)]
 pub(crate) use loom::sync::{
     Arc as Counted, Mutex, MutexGuard,
     atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicU64 as AtomicWord, fence},
 };
-pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 #[cfg(not(tidegate_loom))]
 pub(crate) use std::sync::{
     Arc as Counted, Mutex, MutexGuard,
@@ -32,27 +34,46 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// A number that stands alone: nothing else is published through it.
-#[derive(Debug)]
-pub(crate) struct AtomicF64(AtomicU64);
+/// A value that fits in a word.
+pub(crate) trait Bits: Copy {
+    fn to_bits(self) -> u64;
+    fn from_bits(bits: u64) -> Self;
+}
 
-impl AtomicF64 {
-    pub(crate) fn new(value: f64) -> Self {
-        Self(AtomicU64::new(value.to_bits()))
+impl Bits for f64 {
+    #[inline]
+    fn to_bits(self) -> u64 {
+        f64::to_bits(self)
     }
 
     #[inline]
-    pub(crate) fn get(&self) -> f64 {
-        f64::from_bits(self.0.load(Relaxed))
+    fn from_bits(bits: u64) -> Self {
+        f64::from_bits(bits)
+    }
+}
+
+/// A shared value that stands alone: nothing else is published through it.
+#[derive(Debug)]
+pub(crate) struct RelaxedCell<T>(AtomicU64, PhantomData<T>);
+
+impl<T: Bits> RelaxedCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(AtomicU64::new(value.to_bits()), PhantomData)
     }
 
-    pub(crate) fn set(&self, value: f64) {
+    #[inline]
+    pub(crate) fn get(&self) -> T {
+        T::from_bits(self.0.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, value: T) {
         self.0.store(value.to_bits(), Relaxed);
     }
 }
 
-/// Adds to a word that only the calling thread writes, which needs no locked instruction.
-#[inline]
-pub(crate) fn add_alone(word: &AtomicU64, amount: u64) {
-    word.store(word.load(Relaxed).wrapping_add(amount), Release);
+impl<T: Bits + Default> Default for RelaxedCell<T> {
+    fn default() -> Self {
+        Self::new(T::default())
+    }
 }

@@ -1,6 +1,6 @@
 //! New settings for a running class.
 
-use super::Class;
+use super::class::Class;
 use super::settings::{Coefficients, Settings};
 use crate::{Error, Priority};
 
@@ -22,14 +22,26 @@ pub struct ClassChange<'a> {
     min_rate: Option<Option<f64>>,
     max_rate: Option<Option<f64>>,
     burst: Option<Option<u32>>,
+    max_in_flight: Option<Option<u32>>,
     coefficients: Option<Option<Coefficients>>,
 }
 
-impl<'a> ClassChange<'a> {
-    pub(super) fn new(class: &'a Class) -> Self {
-        Self { class, priority: None, min_rate: None, max_rate: None, burst: None, coefficients: None }
+impl Class {
+    /// Starts a change of the class's settings.
+    pub fn change(&self) -> ClassChange<'_> {
+        ClassChange {
+            class: self,
+            priority: None,
+            min_rate: None,
+            max_rate: None,
+            burst: None,
+            max_in_flight: None,
+            coefficients: None,
+        }
     }
+}
 
+impl ClassChange<'_> {
     /// Sets the priority.
     pub fn priority(self, priority: Priority) -> Self {
         Self { priority: Some(priority), ..self }
@@ -50,6 +62,11 @@ impl<'a> ClassChange<'a> {
         Self { burst: Some(tokens), ..self }
     }
 
+    /// Sets the most work that the class may have in flight. Work that is already out counts toward it.
+    pub fn max_in_flight(self, requests: Option<u32>) -> Self {
+        Self { max_in_flight: Some(requests), ..self }
+    }
+
     /// Sets the class's own increase and decrease.
     pub fn coefficients(self, coefficients: Option<(f64, f64)>) -> Self {
         let coefficients = coefficients.map(|(increase, decrease)| Coefficients { increase, decrease });
@@ -61,13 +78,31 @@ impl<'a> ClassChange<'a> {
     /// # Errors
     /// If the settings that would result are not valid. Then nothing changes.
     pub fn apply(self) -> Result<(), Error> {
-        self.class.state.edit(|old| Settings {
+        let core = self.class.core();
+        let (shared, slot) = (core.shared(), core.identity().slot);
+        core.controls().change(|settings| {
+            let changed = self.changed(*settings);
+            changed.validate()?;
+            *settings = changed;
+            core.rate().configure(settings, shared.defaults(), shared.time().now());
+            core.concurrency().set_max_in_flight(settings.max_in_flight, slot);
+            Ok(())
+        })?;
+        core.revoke_leases();
+        core.concurrency().fold_if_limited(slot);
+        core.serve_waiters();
+        Ok(())
+    }
+
+    fn changed(&self, old: Settings) -> Settings {
+        Settings {
             priority: self.priority.unwrap_or(old.priority),
             min_rate: self.min_rate.unwrap_or(old.min_rate),
             max_rate: self.max_rate.unwrap_or(old.max_rate),
             burst: self.burst.unwrap_or(old.burst),
+            max_in_flight: self.max_in_flight.unwrap_or(old.max_in_flight),
             coefficients: self.coefficients.unwrap_or(old.coefficients),
             leases: old.leases,
-        })
+        }
     }
 }

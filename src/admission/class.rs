@@ -1,14 +1,15 @@
-//! The handle that users admit work through.
+//! The handle of a class, and what an operator can do through it.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::settings::{MIN_RATE, is_valid_rate};
-use super::state::ClassState;
-use super::{ClassChange, ClassSnapshot, Permit};
-use crate::clock::{Nanos, nanos};
-use crate::sync::{Counted, Relaxed};
-use crate::{Error, Priority, Rejected};
+use super::core::ClassCore;
+use super::settings::{self, MIN_RATE, is_valid_rate};
+use super::shard::{ByThread, Count};
+use super::steering::Steering;
+use crate::time::Nanos;
+use crate::{Error, Priority};
 
 /// One kind of traffic, with a rate of its own. Clones share that rate.
 ///
@@ -16,76 +17,96 @@ use crate::{Error, Priority, Rejected};
 /// dropped. Then its name is free again.
 #[derive(Clone)]
 pub struct Class {
-    pub(crate) state: Counted<ClassState>,
+    core: ClassCore,
+    /// Only handles hold these, and the handle in an anchor has none, so no reference goes in a circle.
+    anchors: Option<Arc<OnceLock<Box<ByThread<Arc<Anchor>>>>>>,
+}
+
+/// One thread's reference to a class. Its owned permits count on this, and not on the class's shared count.
+#[derive(Debug)]
+pub(super) struct Anchor {
+    class: Class,
+    /// Keeps two threads' counts a cache line apart.
+    _padding: [u8; 24],
+}
+
+/// Keeps a class alive.
+#[derive(Debug)]
+pub(super) enum Owner {
+    Shared(Class),
+    Anchored(Arc<Anchor>),
+}
+
+impl Owner {
+    #[inline]
+    pub(super) fn class(&self) -> &Class {
+        match self {
+            Owner::Shared(class) => class,
+            Owner::Anchored(anchor) => &anchor.class,
+        }
+    }
 }
 
 impl Class {
     /// The highest rate, in tokens a second. Under the default law, a class that nothing holds back is at
     /// this rate. A higher setting counts as this one.
-    pub const MAX_RATE: f64 = 1e10;
+    pub const MAX_RATE: f64 = settings::MAX_RATE;
 
     /// The most callers that can wait on one class.
     pub const MAX_WAITERS: usize = 100_000;
 
-    /// Admits one request now, or says why not.
-    ///
-    /// ```
-    /// # let engine = tidegate::Engine::builder().build()?;
-    /// let checkout = engine.class("checkout", tidegate::Priority::Critical)?;
-    /// match checkout.try_admit() {
-    ///     Ok(permit) => permit.success(),
-    ///     Err(rejected) => println!("retry in {:?}", rejected.retry_after()),
-    /// }
-    /// # Ok::<(), tidegate::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// [`Rejected`] has the reason. While callers wait on the class, the next tokens are theirs.
-    #[inline(always)]
-    pub fn try_admit(&self) -> Result<Permit<'_>, Rejected> {
-        self.state.admit_one_as(|timing| Permit::new(self, timing))
+    pub(crate) fn new(core: ClassCore) -> Self {
+        Self { core, anchors: Some(Arc::default()) }
     }
 
-    /// Admits one request that costs `cost` tokens. A cost of zero takes none, but still counts as in flight.
-    ///
-    /// # Errors
-    /// As [`try_admit`](Self::try_admit). A cost above a burst that was set never fits. If none was set,
-    /// the request is admitted once the rate has paid for it.
     #[inline]
-    pub fn try_admit_n(&self, cost: u32) -> Result<Permit<'_>, Rejected> {
-        if cost == 1 {
-            self.try_admit()
-        } else {
-            self.state.admit(cost).map(|timing| Permit::new(self, timing))
+    pub(crate) fn core(&self) -> &ClassCore {
+        &self.core
+    }
+
+    /// A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
+    #[inline]
+    pub(super) fn owner(&self, is_busy: bool) -> Owner {
+        match self.anchors.as_ref().and_then(|anchors| anchors.get()?.mine()) {
+            Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
+            None => self.new_owner(is_busy),
+        }
+    }
+
+    fn new_owner(&self, is_busy: bool) -> Owner {
+        let class = || Self { core: self.core.clone(), anchors: None };
+        let anchors =
+            self.anchors.as_ref().filter(|_| is_busy).map(|anchors| anchors.get_or_init(Box::default));
+        match anchors
+            .and_then(|anchors| anchors.mine_or(|| Arc::new(Anchor { class: class(), _padding: [0; 24] })))
+        {
+            Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
+            None => Owner::Shared(class()),
         }
     }
 
     /// The name that the class was given.
     pub fn name(&self) -> &str {
-        &self.state.name
+        &self.core.identity().name
     }
 
     /// The priority in force.
     pub fn priority(&self) -> Priority {
-        self.state.live.priority()
+        self.core.controls().priority()
     }
 
-    /// The rate in force, in tokens a second.
+    /// The rate in force, in tokens a second. It is [`MAX_RATE`](Self::MAX_RATE) when there is no limit.
     pub fn rate(&self) -> f64 {
-        self.state.rate_at(self.state.gate.now())
+        self.core.rate().in_force(self.core.shared().time().now())
     }
 
-    /// The class's settings and counts.
-    pub fn snapshot(&self) -> ClassSnapshot {
-        self.state.snapshot()
+    /// The rate in force, in tokens a second, or `None` when there is no limit.
+    pub fn rate_limit(&self) -> Option<f64> {
+        settings::as_limit(self.rate())
     }
 
-    /// Starts a change of the class's settings.
-    pub fn change(&self) -> ClassChange<'_> {
-        ClassChange::new(self)
-    }
-
-    /// Pins the rate, whatever the law, the guard, the floor and the ceiling say. Zero pauses the class.
+    /// Sets the rate, whatever the law, the floor, the ceiling and a downstream's pause say. Zero pauses the
+    /// class. Of the concurrency limits, only the class's own `max_in_flight` still holds.
     ///
     /// The override ends after `expiry`, or on [`clear_override`](Self::clear_override). A class comes out
     /// of a pause with an empty bucket.
@@ -96,40 +117,67 @@ impl Class {
         let accepted = format_args!("0, or a finite number of tokens a second, {MIN_RATE} or more");
         Error::unless(rate == 0.0 || is_valid_rate(rate), "rate", rate, accepted)?;
         expiry.map_or(Ok(()), |expiry| Error::unless_nonzero("expiry", expiry))?;
-        self.state.pin(rate.abs(), expiry.map_or(Nanos::MAX, nanos));
+        self.set_override(Some((rate.abs(), expiry.map_or(Nanos::FOREVER, Nanos::from))));
         Ok(())
     }
 
     /// Hands the rate back to the law.
     pub fn clear_override(&self) {
-        self.state.unpin();
+        self.set_override(None);
+    }
+
+    fn set_override(&self, rate: Option<(f64, Nanos)>) {
+        let core = &self.core;
+        core.controls().change(|_| core.rate().set_override(rate, core.shared().time().now()));
+        core.announce_change();
     }
 
     /// Switches shadow mode, in which everything is admitted and what would have been rejected is counted.
     ///
     /// A class is in shadow mode when it or its engine is. Only [`close`](Self::close) refuses work then.
     pub fn set_shadow(&self, shadow: bool) {
-        self.state.shadow.store(shadow, Relaxed);
-        self.state.announce_change();
+        self.core.controls().set_shadow(shadow);
+        self.core.announce_change();
     }
 
     /// Refuses all work from now on, and releases every waiter with [`Reason::Closed`](crate::Reason::Closed).
     pub fn close(&self) {
-        self.state.close();
+        Steering::new(self.core.clone()).close();
     }
 
-    /// Admits nothing for `pause`, or until an earlier and longer pause ends.
+    /// Admits nothing for `pause`, as a downstream's `Retry-After` asks. An earlier and longer pause stands,
+    /// and an override wins over both.
+    pub fn pause_for(&self, pause: Duration) {
+        self.core.controls().pause_until(self.core.shared().time().now() + pause.into());
+        self.core.revoke_leases();
+    }
+
+    /// Tells the law of an overload that showed after its permit had ended.
+    pub fn report_overload(&self) {
+        self.report_late(Count::LateOverloads);
+    }
+
+    /// Tells the law of a success that showed after its permit had been ignored, so that late overloads are
+    /// judged as a share of all late outcomes.
+    pub fn report_success(&self) {
+        self.report_late(Count::LateSuccesses);
+    }
+
+    /// Tells the law that work which was counted as a success has failed after all.
     #[cfg(feature = "grpc")]
-    pub(crate) fn hold_off(&self, pause: Duration) {
-        self.state.held_until.fetch_max(self.state.gate.now().saturating_add(nanos(pause)), Relaxed);
-        self.state.revoke_leases();
+    pub(crate) fn retract_success(&self) {
+        self.report_late(Count::RetractedSuccesses);
     }
 
-    /// Reports an overload that showed after its permit had ended.
+    fn report_late(&self, count: Count) {
+        self.core.count(None, count, 1);
+        self.core.shared().activity().raise(self.core.identity().slot);
+    }
+
+    /// The engine's time, from no particular origin.
     #[cfg(feature = "tower")]
-    pub(crate) fn report_late_overload(&self) {
-        self.state.refill(self.state.gate.now());
-        self.state.counters.add(super::counters::Count::LateOverloads, 1);
+    pub(crate) fn now(&self) -> Duration {
+        self.core.shared().time().now().since(crate::time::Timestamp::ORIGIN).into()
     }
 }
 

@@ -1,47 +1,44 @@
 //! The request path: everything that runs on a caller's thread.
 //!
-//! A request spends a token of its thread's [`lease`], or goes to the class's [`bucket`], which fills at
-//! the class's [`rate`], and past the engine's [`guard`]. Its [`feedback`] moves the [`counters`] and may
-//! leave one of the latency [`samples`]. The congestion thread answers through the [`growth`] word and by cutting
-//! rates. A caller that would rather [`wait`] joins the class's [`line`](mod@line).
+//! A [`Class`] and its [`Permit`] are thin handles on the one pipeline in [`core`]. Each rule has an owner
+//! that the pipeline asks in turn: [`controls`], the [`wait`] queue, the [`rate`] and the [`concurrency`]
+//! limit. A thread counts and times its requests in its own [`shard`]. The congestion thread reaches a class
+//! only through [`steering`].
 
-mod admit;
-#[cfg(feature = "tokio")]
-mod awaiting;
-mod blocking;
-mod bucket;
+mod activity;
+mod ask;
 mod change;
 mod class;
-pub(crate) mod counters;
-mod feedback;
-pub(crate) mod gate;
-pub(crate) mod growth;
-pub(crate) mod guard;
-mod lease;
-pub(crate) mod line;
+mod concurrency;
+mod controls;
+mod core;
 #[cfg(all(test, tidegate_loom))]
 pub(crate) mod models;
-mod pacing;
 mod permit;
 mod rate;
 mod reservation;
-pub(crate) mod samples;
-pub(crate) mod seat;
 pub(crate) mod settings;
+mod shard;
+mod shared;
 mod snapshot;
-pub(crate) mod state;
-#[cfg(feature = "tokio")]
-mod stream;
-mod terms;
-#[cfg(all(test, not(tidegate_loom)))]
-mod tests;
+mod steering;
+mod untimed;
 mod wait;
-mod wakes;
+mod waiting;
+mod work;
 
-pub use change::ClassChange;
-pub use class::Class;
-pub use permit::{OwnedPermit, Permit};
-pub use reservation::Reservation;
-pub use snapshot::{ClassSnapshot, Rejections};
+pub use self::change::ClassChange;
+pub use self::class::Class;
+pub(crate) use self::concurrency::{ALL_OPEN, Limits};
+pub(crate) use self::core::{ClassCore, Identity};
+pub use self::permit::{OwnedPermit, Permit};
+pub(crate) use self::rate::{Growth, Stamp};
+pub use self::reservation::Reservation;
+pub(crate) use self::shard::{Count, Counts, RING, SLOTS, Sample};
+pub(crate) use self::shared::Shared;
+pub use self::snapshot::{ClassSnapshot, Rejections};
+pub(crate) use self::steering::{ClassDecision, ClassReading, Cut, Steering};
+pub use self::untimed::UntimedWork;
+pub(crate) use self::wait::{Turns, Wakeups};
 #[cfg(feature = "tokio")]
-pub use stream::Paced;
+pub use self::waiting::Paced;

@@ -1,10 +1,66 @@
-//! The right to do one piece of work, and the report of how it went.
+//! Asking for the right to do one piece of work, and reporting how it went.
 
-use std::mem::ManuallyDrop;
+use std::time::Duration;
 
-use super::Class;
-use super::counters::Outcome;
-use super::samples::Timing;
+use super::class::{Class, Owner};
+use super::work::Work;
+use crate::{Outcome, Rejected};
+
+impl Class {
+    /// Admits one request now, or says why not.
+    ///
+    /// ```
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// let checkout = engine.class("checkout", tidegate::Priority::Critical)?;
+    /// match checkout.try_admit() {
+    ///     Ok(permit) => permit.success(),
+    ///     Err(rejected) => println!("retry in {:?}", rejected.retry_after()),
+    /// }
+    /// # Ok::<(), tidegate::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Rejected`] has the reason. While callers wait on the class, the next tokens are theirs.
+    #[inline(always)]
+    pub fn try_admit(&self) -> Result<Permit<'_>, Rejected> {
+        self.core().admit_one(|work| Permit::new(self, work))
+    }
+
+    /// Admits one request that costs `cost` tokens. A cost of zero takes none, but still counts as in flight.
+    ///
+    /// # Errors
+    /// As [`try_admit`](Self::try_admit). A cost above a burst that was set never fits. If none was set,
+    /// the request is admitted once the rate has paid for it.
+    #[inline]
+    pub fn try_admit_n(&self, cost: u32) -> Result<Permit<'_>, Rejected> {
+        if cost == 1 { self.try_admit() } else { self.core().admit(cost).map(|work| Permit::new(self, work)) }
+    }
+
+    /// Like [`try_admit`](Self::try_admit), with a permit that can move into a task.
+    ///
+    /// ```
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// let permit = engine.class("export", tidegate::Priority::Bulk)?.try_admit_owned()?;
+    /// std::thread::spawn(move || permit.success());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`try_admit`](Self::try_admit).
+    #[inline(always)]
+    pub fn try_admit_owned(&self) -> Result<OwnedPermit, Rejected> {
+        self.try_admit().map(Permit::into_owned)
+    }
+
+    /// Like [`try_admit_n`](Self::try_admit_n), with a permit that can move into a task.
+    ///
+    /// # Errors
+    /// As [`try_admit_n`](Self::try_admit_n).
+    #[inline]
+    pub fn try_admit_n_owned(&self, cost: u32) -> Result<OwnedPermit, Rejected> {
+        self.try_admit_n(cost).map(Permit::into_owned)
+    }
+}
 
 /// The right to do one piece of work. End it when the work ends, on any thread.
 ///
@@ -14,51 +70,70 @@ use super::samples::Timing;
 #[must_use = "a permit that is dropped at once counts as cancelled"]
 pub struct Permit<'a> {
     class: &'a Class,
-    timing: Timing,
+    /// `None` once it has ended.
+    work: Option<Work>,
 }
 
 impl<'a> Permit<'a> {
     #[inline]
-    pub(super) fn new(class: &'a Class, timing: Timing) -> Self {
-        Self { class, timing }
+    pub(super) fn new(class: &'a Class, work: Work) -> Self {
+        Self { class, work: Some(work) }
     }
 
     /// The work is done, and its latency counts.
     #[inline]
     pub fn success(self) {
-        self.end(Outcome::Success);
+        self.finish(Outcome::Success);
     }
 
     /// The work timed out, or was refused for lack of capacity.
     #[inline]
     pub fn overload(self) {
-        self.end(Outcome::Overload);
+        self.finish(Outcome::Overload);
     }
 
     /// The work says nothing about load: a bad request, or a cache hit.
     #[inline]
     pub fn ignore(self) {
-        self.end(Outcome::Ignored);
+        self.finish(Outcome::Ignored);
     }
 
-    /// Lets the permit outlive the borrow of its class, for the price of cloning an `Arc`.
-    #[inline]
-    pub fn into_owned(self) -> OwnedPermit {
-        let permit = ManuallyDrop::new(self);
-        OwnedPermit::new(permit.class.clone(), permit.timing)
+    /// Ends the work with an outcome that was worked out elsewhere.
+    ///
+    /// ```
+    /// use tidegate::Outcome;
+    ///
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// # let search = engine.class("search", tidegate::Priority::Normal)?;
+    /// let outcome_of = |status: u16| if status == 503 { Outcome::Overload } else { Outcome::Success };
+    /// search.try_admit()?.finish(outcome_of(503));
+    /// assert_eq!(search.snapshot().overloaded, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline(always)]
+    pub fn finish(mut self, outcome: Outcome) {
+        end(self.class, self.work.take(), outcome);
     }
 
-    #[inline]
-    fn end(self, outcome: Outcome) {
-        let permit = ManuallyDrop::new(self);
-        permit.class.state.end(permit.timing, outcome);
+    /// Lets the permit outlive the borrow of its class. On a busy thread that writes nothing shared.
+    #[inline(always)]
+    pub fn into_owned(mut self) -> OwnedPermit {
+        let work = self.work.take();
+        OwnedPermit { owner: self.class.owner(work.as_ref().is_some_and(|work| !work.is_timed())), work }
+    }
+}
+
+#[inline(always)]
+fn end(class: &Class, work: Option<Work>, outcome: Outcome) {
+    if let Some(work) = work {
+        class.core().complete(work, outcome);
     }
 }
 
 impl Drop for Permit<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.class.state.end(self.timing, Outcome::Cancelled);
+        end(self.class, self.work.take(), Outcome::Cancelled);
     }
 }
 
@@ -66,45 +141,59 @@ impl Drop for Permit<'_> {
 #[derive(Debug)]
 #[must_use = "a permit that is dropped at once counts as cancelled"]
 pub struct OwnedPermit {
-    class: Class,
-    timing: Timing,
-    /// What the drop will report.
-    outcome: Outcome,
+    owner: Owner,
+    work: Option<Work>,
 }
 
 impl OwnedPermit {
-    #[inline]
-    pub(super) fn new(class: Class, timing: Timing) -> Self {
-        Self { class, timing, outcome: Outcome::Cancelled }
-    }
-
     /// The class that admitted the work.
+    #[inline]
     pub fn class(&self) -> &Class {
-        &self.class
+        self.owner.class()
     }
 
     /// See [`Permit::success`].
     #[inline]
-    pub fn success(mut self) {
-        self.outcome = Outcome::Success;
+    pub fn success(self) {
+        self.finish(Outcome::Success);
     }
 
     /// See [`Permit::overload`].
     #[inline]
-    pub fn overload(mut self) {
-        self.outcome = Outcome::Overload;
+    pub fn overload(self) {
+        self.finish(Outcome::Overload);
     }
 
     /// See [`Permit::ignore`].
     #[inline]
-    pub fn ignore(mut self) {
-        self.outcome = Outcome::Ignored;
+    pub fn ignore(self) {
+        self.finish(Outcome::Ignored);
+    }
+
+    /// See [`Permit::finish`].
+    #[inline(always)]
+    pub fn finish(mut self, outcome: Outcome) {
+        end(self.owner.class(), self.work.take(), outcome);
+    }
+
+    /// Leaves `time` out of the work's latency, as it was spent waiting for a slow peer.
+    pub fn exclude(&mut self, time: Duration) {
+        if let Some(work) = self.work.as_mut().filter(|work| work.is_timed()) {
+            work.exclude(time.into(), self.owner.class().core().shared().time().read());
+        }
     }
 }
 
 impl Drop for OwnedPermit {
     #[inline]
     fn drop(&mut self) {
-        self.class.state.end(self.timing, self.outcome);
+        if self.work.is_some() {
+            cancel(self.owner.class(), self.work.take());
+        }
     }
+}
+
+/// Apart, so that the drop of a permit that has ended stays small enough to vanish.
+fn cancel(class: &Class, work: Option<Work>) {
+    end(class, work, Outcome::Cancelled);
 }

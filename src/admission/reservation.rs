@@ -1,14 +1,16 @@
 //! Permits taken ahead of the work.
 
-use super::counters::Count;
-use super::line::{Ask, Grant};
-use super::{Class, OwnedPermit};
+use std::mem;
+
+use super::ask::{Ask, Grant};
+use super::class::Class;
+use super::permit::{OwnedPermit, Permit};
 use crate::Rejected;
 
 /// Permits taken before the work is in hand, so that a consumer fetches only what it may start at once.
 ///
-/// They are not in flight, and no clock runs, until each is started. Dropping the reservation hands back
-/// the rest.
+/// Each holds its token and its place under the concurrency limits, so keep the fetch short. No clock runs
+/// until it is started. Dropping the reservation hands back the rest.
 ///
 /// ```
 /// # let engine = tidegate::Engine::builder().build()?;
@@ -34,7 +36,7 @@ impl Reservation {
 
     /// How many permits are left to start.
     pub fn len(&self) -> u32 {
-        self.left.paid + self.left.waived
+        self.left.places.len()
     }
 
     /// Whether every permit has been started.
@@ -45,22 +47,30 @@ impl Reservation {
     /// Starts one permit: its clock runs, and it is in flight. The work may already be in hand, so this
     /// succeeds also if the class has since been paused or closed.
     pub fn start(&mut self) -> Option<OwnedPermit> {
-        let state = &self.class.state;
-        if self.left.paid > 0 {
-            self.left.paid -= 1;
-        } else {
-            self.left.waived = self.left.waived.checked_sub(1)?;
-            state.counters.add(Count::WouldReject, 1);
+        let work = self.class.core().start(&mut self.left, 1)?;
+        Some(Permit::new(&self.class, work).into_owned())
+    }
+
+    /// Keeps the tokens alone.
+    #[cfg(feature = "tokio")]
+    pub(super) fn give_up_places(&mut self) {
+        self.class.core().release(Grant { places: mem::take(&mut self.left.places), ..Grant::default() });
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(super) fn with_tokens_of(mut self, other: Option<Self>) -> Self {
+        if let Some(mut other) = other {
+            self.left.paid += mem::take(&mut other.left.paid);
+            self.left.shadow_admitted = self.left.shadow_admitted.max(other.left.shadow_admitted);
         }
-        state.gate.guard.add(1);
-        Some(OwnedPermit::new(self.class.clone(), state.start_now(1)))
+        self
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if self.left.paid > 0 {
-            self.class.state.take_back(Ask::UpTo(self.left.paid), self.left.paid);
+        if !self.is_empty() || self.left.paid > 0 {
+            self.class.core().release(mem::take(&mut self.left));
         }
     }
 }
@@ -71,8 +81,9 @@ impl Class {
     /// # Errors
     /// As [`try_admit`](Self::try_admit), if there is none.
     pub fn try_reserve(&self, most: u32) -> Result<Reservation, Rejected> {
-        let ask = Ask::UpTo(most);
-        let answer = self.state.grant_now(ask).or_else(|rejected| self.state.refuse(ask, rejected));
-        answer.map(|grant| Reservation::new(self, grant))
+        let (core, ask) = (self.core(), Ask::UpTo(most));
+        let grant =
+            core.try_acquire(ask).or_else(|refusal| core.unless_closed(core.refuse(ask, refusal)?))?;
+        Ok(Reservation::new(self, grant))
     }
 }

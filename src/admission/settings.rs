@@ -1,14 +1,15 @@
-//! What a user has set for a class: as given, and as the request path reads it.
+//! What a user has set for a class, and what is accepted.
 
-use super::gate::Defaults;
-use crate::sync::{AtomicF64, AtomicU8, AtomicU32, Relaxed};
-use crate::{Class, Error, Priority};
+use crate::{Error, Priority};
 
 /// Tokens a second that a class keeps however long congestion lasts, unless it sets a floor.
 const DEFAULT_FLOOR: f64 = 0.1;
 
 /// One token in 12 days. A bucket must be able to hold the time that several take.
 pub(super) const MIN_RATE: f64 = 1e-6;
+
+/// More tokens a second than any process can ask for, so it stands for no limit.
+pub(super) const MAX_RATE: f64 = 1e10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Coefficients {
@@ -31,6 +32,18 @@ impl Coefficients {
     }
 }
 
+/// What the law gives a class that sets nothing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Defaults {
+    pub(crate) coefficients: [Coefficients; 3],
+    pub(crate) initial_rate: f64,
+}
+
+/// `None` for the rate that stands for no limit.
+pub(super) fn as_limit(rate: f64) -> Option<f64> {
+    (rate < MAX_RATE).then_some(rate)
+}
+
 pub(super) fn is_valid_rate(rate: f64) -> bool {
     rate.is_finite() && rate >= MIN_RATE
 }
@@ -46,13 +59,22 @@ pub(crate) struct Settings {
     pub(crate) min_rate: Option<f64>,
     pub(crate) max_rate: Option<f64>,
     pub(crate) burst: Option<u32>,
+    pub(crate) max_in_flight: Option<u32>,
     pub(crate) coefficients: Option<Coefficients>,
     pub(crate) leases: bool,
 }
 
 impl Settings {
     pub(crate) fn new(priority: Priority) -> Self {
-        Self { priority, min_rate: None, max_rate: None, burst: None, coefficients: None, leases: true }
+        Self {
+            priority,
+            min_rate: None,
+            max_rate: None,
+            burst: None,
+            max_in_flight: None,
+            coefficients: None,
+            leases: true,
+        }
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {
@@ -62,85 +84,15 @@ impl Settings {
             Error::unless(floor <= ceiling, "min_rate", floor, format_args!("at most max_rate, {ceiling}"))?;
         }
         Error::unless(self.burst != Some(0), "burst", 0, "1 or more")?;
+        Error::unless(self.max_in_flight != Some(0), "max_in_flight", 0, "1 or more")?;
         self.coefficients.map_or(Ok(()), Coefficients::validate)
     }
 
     pub(crate) fn ceiling(&self) -> f64 {
-        self.max_rate.map_or(Class::MAX_RATE, |ceiling| ceiling.min(Class::MAX_RATE))
+        self.max_rate.map_or(MAX_RATE, |ceiling| ceiling.min(MAX_RATE))
     }
 
     pub(crate) fn floor(&self) -> f64 {
         self.min_rate.unwrap_or(DEFAULT_FLOOR).min(self.ceiling())
-    }
-}
-
-/// A reader may see half of a change. Each half is valid alone, and the ceiling wins over the floor.
-#[derive(Debug)]
-pub(crate) struct LiveSettings {
-    pub(super) floor: AtomicF64,
-    pub(super) ceiling: AtomicF64,
-    pub(super) increase: AtomicF64,
-    pub(super) decrease: AtomicF64,
-    /// The floor if the user set it, as only that one is kept against the guard. Otherwise zero.
-    pub(super) promised_rate: AtomicF64,
-    /// Zero when the burst follows the rate.
-    burst: AtomicU32,
-    priority: AtomicU8,
-}
-
-impl LiveSettings {
-    pub(super) fn new(settings: &Settings, defaults: &Defaults) -> Self {
-        let live = Self {
-            floor: AtomicF64::new(0.0),
-            ceiling: AtomicF64::new(0.0),
-            increase: AtomicF64::new(0.0),
-            decrease: AtomicF64::new(0.0),
-            promised_rate: AtomicF64::new(0.0),
-            burst: AtomicU32::new(0),
-            priority: AtomicU8::new(0),
-        };
-        live.set(settings, defaults);
-        live
-    }
-
-    pub(super) fn set(&self, settings: &Settings, defaults: &Defaults) {
-        let coefficients = settings.coefficients.unwrap_or(defaults.coefficients[settings.priority.index()]);
-        self.floor.set(settings.floor());
-        self.ceiling.set(settings.ceiling());
-        self.increase.set(coefficients.increase);
-        self.decrease.set(coefficients.decrease);
-        self.promised_rate.set(settings.min_rate.map_or(0.0, |_| settings.floor()));
-        self.burst.store(settings.burst.unwrap_or(0), Relaxed);
-        self.priority.store(settings.priority as u8, Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn priority(&self) -> Priority {
-        match self.priority.load(Relaxed) {
-            0 => Priority::Critical,
-            1 => Priority::Normal,
-            _ => Priority::Bulk,
-        }
-    }
-
-    #[inline]
-    pub(super) fn burst(&self) -> Option<u32> {
-        Some(self.burst.load(Relaxed)).filter(|&burst| burst > 0)
-    }
-
-    /// Holds a rate within the floor and the ceiling. One that the rate word's rounding left a hair
-    /// inside a bound becomes the bound, so that users read back what they set.
-    #[inline]
-    pub(super) fn bound(&self, rate: f64) -> f64 {
-        const HAIR: f64 = 1e-10;
-        let (floor, ceiling) = (self.floor.get(), self.ceiling.get());
-        let rate = if rate > floor * (1.0 + HAIR) { rate } else { floor };
-        if rate < ceiling * (1.0 - HAIR) { rate } else { ceiling }
-    }
-
-    /// Whether the floor has met the ceiling, which makes the class a plain rate limiter.
-    #[inline]
-    pub(super) fn is_fixed(&self) -> bool {
-        self.promised_rate.get() >= self.ceiling.get()
     }
 }

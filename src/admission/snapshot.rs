@@ -1,9 +1,12 @@
 //! A class's settings and counts at one moment.
 
-use super::counters::{Count, Outcome};
-use super::state::ClassState;
-use crate::sync::{Relaxed, lock};
-use crate::{Priority, Reason};
+use std::time::Duration;
+
+use super::class::Class;
+use super::core::ClassCore;
+use super::settings::as_limit;
+use super::shard::Count;
+use crate::{Outcome, Priority, Reason};
 
 /// A class's settings and counts. Counts run from the class's creation.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,14 +22,26 @@ pub struct ClassSnapshot {
     pub priority: Priority,
     /// The rate in force, in tokens a second.
     pub rate: f64,
+    /// The same, or `None` when there is no limit.
+    pub rate_limit: Option<f64>,
     /// The floor, in tokens a second.
     pub min_rate: f64,
     /// The ceiling, in tokens a second, if one is set.
     pub max_rate: Option<f64>,
     /// How many tokens the bucket holds when full.
     pub burst: u32,
+    /// The most work that the class may have in flight, if the user has set it.
+    pub max_in_flight: Option<u32>,
+    /// The concurrency limit that the law has given this class alone, if it has.
+    pub limited_alone: Option<u32>,
     /// Whether an override sets the rate.
     pub overridden: bool,
+    /// What is left of a pause that a downstream asked for. An override wins over it.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "paused_for_seconds", serialize_with = "crate::time::some_seconds")
+    )]
+    pub paused_for: Option<Duration>,
     /// Whether the class, or its engine, is in shadow mode.
     pub shadow: bool,
     /// Whether the class is closed.
@@ -43,6 +58,8 @@ pub struct ClassSnapshot {
     pub cancelled: u64,
     /// Permits that have not ended.
     pub in_flight: u64,
+    /// Permits that reservations hold, and have not started.
+    pub reserved: u64,
     /// Callers waiting now.
     pub waiters: u64,
     /// Requests that only shadow mode let in. They count as admitted too.
@@ -74,30 +91,40 @@ impl serde::Serialize for Rejections {
     }
 }
 
-impl ClassState {
-    pub(crate) fn snapshot(&self) -> ClassSnapshot {
-        let settings = *lock(&self.settings);
-        let now = self.gate.now();
-        let rate = self.rate_at(now);
-        let counts = self.counts();
-        ClassSnapshot {
-            id: self.id,
-            name: self.name.to_string(),
+impl Class {
+    /// The class's settings and counts.
+    pub fn snapshot(&self) -> ClassSnapshot {
+        ClassSnapshot::of(self.core())
+    }
+}
+
+impl ClassSnapshot {
+    pub(crate) fn of(core: &ClassCore) -> Self {
+        let (controls, now) = (core.controls(), core.shared().time().now());
+        let (settings, rate, counts) = (controls.settings(), core.rate().in_force(now), core.counts());
+        Self {
+            id: core.identity().id,
+            name: core.identity().name.to_string(),
             priority: settings.priority,
             rate,
+            rate_limit: as_limit(rate),
             min_rate: settings.floor(),
             max_rate: settings.max_rate,
-            burst: self.burst_at(rate),
-            overridden: self.pinned(now).is_some(),
-            shadow: self.in_shadow(),
-            closed: self.closed.load(Relaxed),
+            burst: core.rate().burst_at(rate),
+            max_in_flight: settings.max_in_flight,
+            limited_alone: core.concurrency().alone(),
+            overridden: core.rate().overriding(now).is_some(),
+            paused_for: controls.pause_left(now).map(Duration::from),
+            shadow: core.in_shadow(),
+            closed: controls.check_open().is_err(),
             admitted: counts[Count::Admitted],
             succeeded: counts[Count::Ended(Outcome::Success)],
             overloaded: counts[Count::Ended(Outcome::Overload)],
             ignored: counts[Count::Ended(Outcome::Ignored)],
             cancelled: counts[Count::Ended(Outcome::Cancelled)],
             in_flight: counts.in_flight(),
-            waiters: self.waiters().into(),
+            reserved: core.concurrency().reserved(),
+            waiters: core.queue().len().into(),
             would_reject: counts[Count::WouldReject],
             rejected: Rejections(std::array::from_fn(|index| counts[Count::Rejected(Reason::ALL[index])])),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::decision::Decision;
 use super::window::{Outside, Window};
 use super::{Cause, Law, Verdict};
-use crate::admission::guard::Limits;
+use crate::admission::Limits;
 
 pub(super) const DEFAULT_TICK: Duration = Duration::from_secs(1);
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::admission::guard::Limits;
+use crate::admission::Limits;
 
 /// What rates do in a tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

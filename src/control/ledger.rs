@@ -2,41 +2,38 @@
 
 use super::adaptive::Memory;
 use super::window::{ClassWindow, Traffic};
-use crate::Reason;
-use crate::admission::counters::{Count, Counts, Outcome};
-use crate::admission::growth::Stamp;
-use crate::admission::state::ClassState;
-use crate::sync::{Acquire, Counted, fence};
+use crate::admission::{ClassReading, Count, Counts, Stamp, Steering};
+use crate::{Outcome, Reason};
 
 /// A class sleeps after this many ticks without a request, and then costs a tick one bit.
 const TICKS_TO_SLEEP: u8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Ledger {
-    pub(crate) state: Counted<ClassState>,
+    pub(crate) class: Steering,
     last_asked: Stamp,
     quiet_ticks: u8,
+    /// Until the next tick, a sample with this slot may be of the class that had it before.
+    shares_slot: bool,
     /// Apart, so that a pass over sleeping classes stays within few cache lines.
     pub(super) books: Box<Books>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Books {
-    seen: Counts,
+    seen: Totals,
     pub(super) memory: Memory,
 }
 
 impl Ledger {
-    pub(crate) fn new(state: Counted<ClassState>) -> Self {
-        Self { last_asked: state.last_asked(), state, quiet_ticks: 0, books: Box::default() }
+    pub(crate) fn new(class: Steering, is_slot_reused: bool) -> Self {
+        let last_asked = class.read().last_asked;
+        Self { class, last_asked, quiet_ticks: 0, shares_slot: is_slot_reused, books: Box::default() }
     }
 
     /// Whether no handle or permit of the class is left.
     pub(crate) fn is_abandoned(&self) -> bool {
-        let abandoned = Counted::strong_count(&self.state) == 1;
-        // Pairs with the release in the last handle's drop, so that its final counts are seen.
-        fence(Acquire);
-        abandoned
+        self.class.core().is_only_reference()
     }
 
     /// A class with nothing in flight has nothing to report until a request wakes it.
@@ -44,40 +41,80 @@ impl Ledger {
         self.quiet_ticks >= TICKS_TO_SLEEP
     }
 
+    /// Whether this tick's samples with the class's slot are surely its own. Ask before closing its window.
+    pub(super) fn owns_samples(&self) -> bool {
+        !self.shares_slot
+    }
+
     /// What the class did since the last call.
     pub(super) fn close_window(&mut self) -> ClassWindow {
-        let state = &self.state;
-        state.settle_leases();
-        let (asked, counts) = (state.last_asked(), state.counts());
-        let new = counts.since(&self.books.seen);
-        let quiet = asked == self.last_asked && counts == self.books.seen;
-        let idle = quiet && counts.in_flight() == 0 && state.waiters() == 0;
+        let reading = self.class.read();
+        let (totals, in_flight) = (Totals::of(&reading.counts), reading.counts.in_flight());
+        let quiet = reading.last_asked == self.last_asked && totals == self.books.seen;
+        let idle = quiet && in_flight == 0 && reading.waiters == 0;
         self.quiet_ticks = if idle { self.quiet_ticks.saturating_add(1) } else { 0 };
-        (self.last_asked, self.books.seen) = (asked, counts);
+        let traffic = totals.since(&self.books.seen, &reading);
+        (self.last_asked, self.books.seen, self.shares_slot) = (reading.last_asked, totals, false);
         ClassWindow {
-            priority: state.live.priority(),
-            traffic: traffic(&new, state.take_guarded_waits()),
-            rate: state.learned_rate(),
-            can_grow: state.can_grow(),
-            waiters: f64::from(state.waiters()),
-            in_flight: counts.in_flight() as f64,
+            priority: reading.priority,
+            traffic,
+            rate: reading.rate,
+            can_grow: reading.can_grow,
+            waiters: f64::from(reading.waiters),
+            in_flight: in_flight as f64,
         }
     }
 }
 
-fn traffic(counts: &Counts, held_by_guard: bool) -> Traffic {
-    let sum = |kinds: &[Count]| kinds.iter().map(|&kind| counts[kind] as f64).sum::<f64>();
-    let guarded = sum(&[Count::Rejected(Reason::InFlight)]) + f64::from(u8::from(held_by_guard));
-    let others = [Reason::Rate, Reason::Sensor, Reason::QueueFull, Reason::Timeout].map(Count::Rejected);
-    let waived = sum(&[Count::WouldReject]);
-    Traffic {
-        admitted: sum(&[Count::Admitted]),
-        tokens: sum(&[Count::Admitted, Count::ExtraTokens]),
-        ended: counts.ended() as f64,
-        succeeded: sum(&[Count::Ended(Outcome::Success)]),
-        overloaded: sum(&[Count::Ended(Outcome::Overload), Count::LateOverloads]),
-        refused: sum(&others) + guarded + waived,
-        guarded,
-        waived,
+/// The sums that a law goes by, since the class was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Totals {
+    admitted: u64,
+    extra_tokens: u64,
+    ended: u64,
+    succeeded: u64,
+    overloaded: u64,
+    rejected: u64,
+    by_shared_limit: u64,
+    by_alone_limit: u64,
+    shadow_admitted: u64,
+}
+
+impl Totals {
+    fn of(counts: &Counts) -> Self {
+        let by_law = [Reason::Rate, Reason::InFlight, Reason::Sensor, Reason::QueueFull, Reason::Timeout];
+        let rejected: u64 = by_law.into_iter().map(|reason| counts[Count::Rejected(reason)]).sum();
+        let succeeded = counts[Count::Ended(Outcome::Success)] + counts[Count::LateSuccesses];
+        Self {
+            admitted: counts[Count::Admitted],
+            extra_tokens: counts[Count::ExtraTokens],
+            ended: counts.ended(),
+            succeeded: succeeded.wrapping_sub(counts[Count::RetractedSuccesses]),
+            overloaded: counts[Count::Ended(Outcome::Overload)] + counts[Count::LateOverloads],
+            // No law could end the refusals by a user's own limit.
+            rejected: rejected.wrapping_sub(counts[Count::ByMaxInFlight]),
+            by_shared_limit: counts[Count::BySharedLimit],
+            by_alone_limit: counts[Count::ByAloneLimit],
+            shadow_admitted: counts[Count::WouldReject],
+        }
+    }
+
+    /// Waiters that a concurrency limit has held count as one refusal by it.
+    fn since(&self, earlier: &Self, reading: &ClassReading) -> Traffic {
+        let new = |total: fn(&Self) -> u64| (total(self).wrapping_sub(total(earlier)) as i64).max(0) as f64;
+        let [held_by_shared, held_alone] =
+            [reading.waited_for_shared_limit, reading.waited_for_alone_limit].map(f64::from);
+        let (admitted, waived) = (new(|totals| totals.admitted), new(|totals| totals.shadow_admitted));
+        Traffic {
+            admitted,
+            tokens: admitted + new(|totals| totals.extra_tokens),
+            ended: new(|totals| totals.ended),
+            succeeded: new(|totals| totals.succeeded),
+            overloaded: new(|totals| totals.overloaded),
+            refused: new(|totals| totals.rejected) + held_by_shared + held_alone + waived,
+            guarded: new(|totals| totals.by_shared_limit) + held_by_shared,
+            refused_alone: new(|totals| totals.by_alone_limit) + held_alone,
+            waived,
+        }
     }
 }

@@ -8,22 +8,17 @@ use super::decision::Decision;
 use super::ledger::Ledger;
 use super::window::{Latencies, Outside, Traffic, Window};
 use super::{Law, Signal, Verdict};
-use crate::Class;
-use crate::admission::counters::Outcome;
-use crate::admission::gate::{Defaults, Gate};
-use crate::admission::growth::{Growth, Stamp};
-use crate::admission::guard::Limits;
-use crate::admission::samples::{RING, Sample};
-use crate::admission::state::ClassState;
-use crate::clock::{NANOS_PER_SECOND, Nanos, duration};
-use crate::sync::Relaxed;
+use crate::admission::settings::Defaults;
+use crate::admission::{ClassDecision, Cut, Growth, Limits, RING, Sample, Shared, Stamp};
+use crate::time::{NANOS_PER_SECOND, Nanos, Timestamp, duration};
+use crate::{Class, Outcome};
 
 /// Each sleeping class is read in full once in this many ticks, in case a thread was paused between
 /// moving the stamp and counting.
 const SWEEP_TICKS: usize = 256;
 
 /// A window on a clock that stands still counts as this long, so that nothing is divided by zero.
-const SHORTEST_WINDOW: Nanos = 1_000;
+const SHORTEST_WINDOW: Nanos = Nanos::from_micros(1);
 
 #[derive(Debug)]
 enum Judge {
@@ -34,7 +29,7 @@ enum Judge {
 /// What the engine hands to a tick.
 #[derive(Debug)]
 pub(crate) struct TickInput {
-    pub(crate) now: Nanos,
+    pub(crate) now: Timestamp,
     pub(crate) elapsed: Nanos,
     pub(crate) time_of_day: Duration,
     pub(crate) target: Option<Duration>,
@@ -85,22 +80,21 @@ impl Regulator {
     /// `ledgers` is indexed by the slots that samples carry. Returns the slots of the classes read.
     pub(crate) fn tick(
         &mut self,
-        gate: &Gate,
+        shared: &Shared,
         ledgers: &mut [Option<Ledger>],
         input: TickInput,
     ) -> Vec<usize> {
         let target = input.target.map(|target| target.as_secs_f64());
         // Samples first: each belongs to an admission that the counts below will then include.
-        self.drain_samples(gate, ledgers, target);
-        let slots = self.slots_to_read(gate, ledgers);
+        self.drain_samples(shared, ledgers, target);
+        let slots = self.slots_to_read(shared, ledgers);
         let p99 = self.latencies.percentile(99.0);
-        let length = input.elapsed.max(SHORTEST_WINDOW) as f64 / NANOS_PER_SECOND;
-        // Made once the classes are read, which settles their leases with the guard.
+        let length = input.elapsed.max(SHORTEST_WINDOW).as_secs_f64();
         let window = |total: Traffic| Window {
             length,
             time_of_day: input.time_of_day.as_secs_f64(),
             total,
-            in_flight: gate.guard.permits_out() as f64,
+            in_flight: shared.in_flight() as f64,
             latencies: &self.latencies,
             target,
             outside: input.outside,
@@ -111,45 +105,52 @@ impl Regulator {
                 in_slots(ledgers, &slots).for_each(|ledger| total.add(&ledger.close_window().traffic));
                 let decision = law.decide(&window(total));
                 if decision.verdict == Verdict::Cut {
-                    ledgers.iter().flatten().for_each(|ledger| ledger.state.cut(input.now, f64::INFINITY));
+                    let cut = Cut { from: f64::INFINITY, at_least: 0.0 };
+                    ledgers.iter().flatten().for_each(|ledger| ledger.class.cut(cut, input.now));
                 }
                 decision
             }
             Judge::Adaptive(law) => {
                 profile_classes(&self.samples, ledgers, p99);
-                let (mut states, mut members) =
+                let (mut classes, mut members) =
                     (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
                 for ledger in in_slots(ledgers, &slots) {
                     let class = ledger.close_window();
                     total.add(&class.traffic);
-                    states.push(&*ledger.state);
+                    classes.push(&ledger.class);
                     members.push(Member::new(class, &mut ledger.books.memory));
                 }
                 let decision = law.decide(&window(total), &mut members);
-                states.into_iter().zip(members).for_each(|(state, member)| steer(state, &member, input.now));
+                classes
+                    .into_iter()
+                    .zip(members)
+                    .for_each(|(class, member)| class.apply(decision_for(&member), input.now));
                 decision
             }
         };
-        let throughput = (input.elapsed > 0).then(|| total.succeeded / length);
-        self.publish(gate, decision, throughput, p99);
+        let throughput = (input.elapsed > Nanos::ZERO).then(|| total.succeeded / length);
+        self.publish(shared, decision, throughput, p99);
+        in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick());
         slots
     }
 
     /// The classes that are awake, and this tick's share of the rest, in order.
-    fn slots_to_read(&self, gate: &Gate, ledgers: &[Option<Ledger>]) -> Vec<usize> {
+    fn slots_to_read(&self, shared: &Shared, ledgers: &[Option<Ledger>]) -> Vec<usize> {
         let sweep = self.signal.ticks as usize % SWEEP_TICKS;
         let mut slots = Vec::new();
-        for ((slot, ledger), woken) in ledgers.iter().enumerate().zip(gate.wakes.take()) {
+        for ((slot, ledger), woken) in ledgers.iter().enumerate().zip(shared.activity().take()) {
             let is_due = |ledger: &Ledger| woken || slot % SWEEP_TICKS == sweep || !ledger.is_asleep();
-            slots.extend(ledger.as_ref().is_some_and(is_due).then_some(slot));
+            if ledger.as_ref().is_some_and(is_due) {
+                slots.push(slot);
+            }
         }
         slots
     }
 
-    fn drain_samples(&mut self, gate: &Gate, ledgers: &[Option<Ledger>], target: Option<f64>) {
+    fn drain_samples(&mut self, shared: &Shared, ledgers: &[Option<Ledger>], target: Option<f64>) {
         self.samples.clear();
         self.latencies.clear();
-        gate.samples.drain(|mut sample, weight| {
+        shared.drain_samples(|mut sample, weight| {
             // A caller that gives up late has seen slow work. One that hangs up early has seen nothing.
             let healthy = || {
                 target.or_else(|| ledgers.get(sample.slot as usize)?.as_ref()?.books.memory.profile.healthy())
@@ -163,20 +164,20 @@ impl Regulator {
             }
             // The buffer is kept between ticks. Doubling it would add megabytes at one rare, full tick.
             if self.samples.len() == self.samples.capacity() {
-                self.samples.reserve_exact(RING as usize);
+                self.samples.reserve_exact(RING);
             }
             self.samples.push((sample, weight));
         });
     }
 
-    fn publish(&mut self, gate: &Gate, decision: Decision, throughput: Option<f64>, p99: Option<f64>) {
+    fn publish(&mut self, shared: &Shared, decision: Decision, throughput: Option<f64>, p99: Option<f64>) {
         let signal = &mut self.signal;
         signal.ticks += 1;
-        gate.guard.set(decision.limits);
-        gate.publish(Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
+        shared
+            .publish(decision.limits, Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
         (signal.verdict, signal.cause, signal.level) = (decision.verdict, decision.cause, decision.level);
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
-        signal.in_flight = gate.guard.permits_out();
+        signal.in_flight = shared.in_flight();
         signal.baseline = decision.baseline.map(duration);
         signal.throughput = throughput.unwrap_or(signal.throughput);
         if p99.is_some() {
@@ -200,18 +201,21 @@ fn in_slots<'a>(
 
 fn profile_classes(samples: &[(Sample, f64)], ledgers: &mut [Option<Ledger>], p99: Option<f64>) {
     for &(sample, weight) in samples {
-        if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize) {
+        if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize)
+            && ledger.owns_samples()
+        {
             ledger.books.memory.profile.observe(seconds(sample), weight, sample.outcome, p99);
         }
     }
 }
 
-/// Hands a class what the default law left for it.
-fn steer(state: &ClassState, member: &Member<'_>, now: Nanos) {
-    state.increase_unit.set(member.tokens_per_work);
-    state.greedy.store(member.is_greedy(), Relaxed);
-    if let Some(from) = member.cut_from {
-        state.cut(now, from);
+/// What the default law left for a class.
+fn decision_for(member: &Member<'_>) -> ClassDecision {
+    ClassDecision {
+        cut: member.cut_from.map(|from| Cut { from, at_least: 0.0 }),
+        increase_unit: member.tokens_per_work,
+        backlogged: member.is_greedy(),
+        alone: None,
     }
 }
 

@@ -21,32 +21,51 @@ pub struct Signal {
     /// Ticks so far.
     pub ticks: u64,
     /// The time from one tick to the next.
-    #[cfg_attr(feature = "serde", serde(rename = "tick_seconds", serialize_with = "seconds"))]
+    #[cfg_attr(feature = "serde", serde(rename = "tick_seconds", serialize_with = "crate::time::seconds"))]
     pub tick: Duration,
     /// The time since the last tick, or since the engine was built.
-    #[cfg_attr(feature = "serde", serde(rename = "last_tick_age_seconds", serialize_with = "seconds"))]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "last_tick_age_seconds", serialize_with = "crate::time::seconds")
+    )]
     pub last_tick_age: Duration,
     /// Whether ticks have stopped: the congestion thread has died, or is three ticks and a second behind.
     /// Rates are frozen until they resume.
     pub stalled: bool,
-    /// Permits that have not ended, in all classes.
+    /// Permits that have not ended, in all classes. Once the engine is closed, it also counts reserved permits
+    /// and untimed work, so a drain can wait for zero.
     pub in_flight: u64,
     /// Successes a second.
     pub throughput: f64,
     /// The median latency in the last tick that measured any.
-    #[cfg_attr(feature = "serde", serde(rename = "latency_p50_seconds", serialize_with = "some_seconds"))]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "latency_p50_seconds", serialize_with = "crate::time::some_seconds")
+    )]
     pub latency_p50: Option<Duration>,
     /// The 90th percentile of the same.
-    #[cfg_attr(feature = "serde", serde(rename = "latency_p90_seconds", serialize_with = "some_seconds"))]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "latency_p90_seconds", serialize_with = "crate::time::some_seconds")
+    )]
     pub latency_p90: Option<Duration>,
     /// The 99th percentile of the same.
-    #[cfg_attr(feature = "serde", serde(rename = "latency_p99_seconds", serialize_with = "some_seconds"))]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "latency_p99_seconds", serialize_with = "crate::time::some_seconds")
+    )]
     pub latency_p99: Option<Duration>,
     /// The mean latency that the default law expects of today's mix of work when nothing queues.
-    #[cfg_attr(feature = "serde", serde(rename = "baseline_seconds", serialize_with = "some_seconds"))]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "baseline_seconds", serialize_with = "crate::time::some_seconds")
+    )]
     pub baseline: Option<Duration>,
     /// The user's latency target.
-    #[cfg_attr(feature = "serde", serde(rename = "latency_target_seconds", serialize_with = "some_seconds"))]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "latency_target_seconds", serialize_with = "crate::time::some_seconds")
+    )]
     pub latency_target: Option<Duration>,
 }
 
@@ -69,14 +88,4 @@ impl Signal {
             latency_target,
         }
     }
-}
-
-#[cfg(feature = "serde")]
-fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_secs_f64())
-}
-
-#[cfg(feature = "serde")]
-fn some_seconds<S: serde::Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&duration.map(|duration| duration.as_secs_f64()), serializer)
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use hdrhistogram::Histogram;
 
 use crate::Priority;
-use crate::clock::NANOS_PER_SECOND;
+use crate::time::NANOS_PER_SECOND;
 
 /// Longer latencies count as this: a day, in nanoseconds.
 const LONGEST: u64 = 86_400_000_000_000;
@@ -92,6 +92,8 @@ pub(super) struct Traffic {
     pub(super) refused: f64,
     /// The refusals by the guard among those.
     pub(super) guarded: f64,
+    /// Those by a limit that the law has given the class alone.
+    pub(super) refused_alone: f64,
     /// The refusals that shadow mode waived.
     pub(super) waived: f64,
 }
@@ -117,6 +119,7 @@ impl Traffic {
         self.overloaded += other.overloaded;
         self.refused += other.refused;
         self.guarded += other.guarded;
+        self.refused_alone += other.refused_alone;
         self.waived += other.waived;
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Engine;
+use crate::admission::ClassCore;
 use crate::admission::settings::{Coefficients, Settings, validate_rate};
-use crate::admission::state::ClassState;
 use crate::sync::lock;
 use crate::{Class, Error, Priority};
 
@@ -43,7 +43,7 @@ impl<'a> ClassBuilder<'a> {
 
     /// Sets the floor, in tokens a second. The class gets this much however congested the resource is.
     ///
-    /// Otherwise the rate stops falling at 0.1, and the guard may refuse even that.
+    /// Otherwise the rate stops falling at 0.1, and a concurrency limit may refuse even that.
     pub fn min_rate(mut self, per_second: f64) -> Self {
         self.settings.min_rate = Some(per_second);
         self
@@ -58,10 +58,28 @@ impl<'a> ClassBuilder<'a> {
     /// Sets how many tokens the bucket holds, which is also the largest cost. The bucket starts full.
     ///
     /// Otherwise it holds two tokens plus 50 ms of the rate, a million at most. A larger cost adds to that
-    /// until it is admitted, or for a minute unless its caller waits in line. No bucket holds more
+    /// until it is admitted, or for a minute unless its caller waits in the queue. No bucket holds more
     /// than nine years of its rate.
     pub fn burst(mut self, tokens: u32) -> Self {
         self.settings.burst = Some(tokens);
+        self
+    }
+
+    /// Sets the most work that the class may have in flight, for a resource whose size you know. Zero is an
+    /// error.
+    ///
+    /// It holds under both laws, and against a floor and an override. Reserved permits count toward it. A
+    /// request that finds it reached is refused with [`Reason::InFlight`](crate::Reason::InFlight), or waits.
+    ///
+    /// ```
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// let export = engine.class_builder("export", tidegate::Priority::Bulk).max_in_flight(2).build()?;
+    /// let running = [export.try_admit()?, export.try_admit()?];
+    /// assert!(export.try_admit().is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn max_in_flight(mut self, requests: u32) -> Self {
+        self.settings.max_in_flight = Some(requests);
         self
     }
 
@@ -73,8 +91,9 @@ impl<'a> ClassBuilder<'a> {
 
     /// With `false`, the class takes one token at a time and times every request, whatever its rate.
     ///
-    /// Otherwise a thread that asks over 50,000 times a second takes tokens in small batches and times one
-    /// request of each, which is far cheaper, but lets it overshoot the burst and the guard by a batch.
+    /// Otherwise a thread that asks over 50,000 times a second, in all classes, times a sample of its requests,
+    /// and a rate of over 50,000 is handed out in small batches. That is far cheaper, but each thread can
+    /// overshoot the burst by a batch.
     pub fn leases(mut self, leases: bool) -> Self {
         self.settings.leases = leases;
         self
@@ -95,9 +114,9 @@ impl<'a> ClassBuilder<'a> {
         self.settings.validate()?;
         self.initial_rate.map_or(Ok(()), |rate| validate_rate("initial_rate", rate))?;
         let core = &self.engine.core;
-        lock(&core.registry).add(&name, |place| {
-            let gate = Arc::clone(&core.gate);
-            ClassState::new(Arc::clone(&name), gate, place, self.settings, self.initial_rate, self.shadow)
+        lock(&core.registry).add(&name, |identity| {
+            let (shared, turns) = (Arc::clone(&core.shared), Arc::clone(&core.turns));
+            ClassCore::new(identity, shared, turns, self.settings, self.initial_rate, self.shadow)
         })
     }
 }

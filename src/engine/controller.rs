@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Core;
-use super::registry::handle;
-use crate::Class;
-use crate::admission::line::Wakeups;
-use crate::clock::Nanos;
+use crate::admission::{Steering, Wakeups};
 use crate::control::regulator::{Regulator, TickInput};
 use crate::scatter::scatter;
 use crate::sync::lock;
+use crate::time::{Nanos, Reading};
 
 /// Runs an engine that has no thread, from [`build_manual`](crate::EngineBuilder::build_manual).
 ///
@@ -31,15 +29,15 @@ pub struct Controller {
     core: Arc<Core>,
     regulator: Regulator,
     /// The clock's last reading, and its highest.
-    reading: Nanos,
-    highest: Nanos,
+    reading: Reading,
+    highest: Reading,
     #[cfg(feature = "tracing")]
     events: super::events::Events,
 }
 
 impl Controller {
     pub(super) fn new(core: Arc<Core>, regulator: Regulator) -> Self {
-        let reading = core.gate.clock.now();
+        let reading = core.shared.time().read();
         Self {
             core,
             regulator,
@@ -54,24 +52,19 @@ impl Controller {
     pub fn tick(&mut self) -> Duration {
         let elapsed = self.read_clock();
         let core = &*self.core;
-        let now = core.gate.steady(self.reading);
+        let now = core.shared.time().at(self.reading);
         let target = lock(&core.status).target;
         let outside = core.judge_sensors(now);
 
         let mut registry = lock(&core.registry);
         let read = self.regulator.tick(
-            &core.gate,
+            &core.shared,
             &mut registry.ledgers,
-            TickInput { now, elapsed, time_of_day: core.gate.clock.time_of_day(), target, outside },
+            TickInput { now, elapsed, time_of_day: core.shared.time().time_of_day(), target, outside },
         );
-        let mut with_waiters: Vec<Class> = Vec::new();
-        for slot in read {
-            match registry.get(slot) {
-                Some(ledger) => with_waiters.extend((ledger.state.waiters() > 0).then(|| handle(ledger))),
-                None => _ = registry.retire_if_abandoned(slot),
-            }
-        }
-        let wakeups = serve_by_priority(with_waiters, self.regulator.signal().ticks);
+        read.iter().for_each(|&slot| _ = registry.retire_if_abandoned(slot));
+        let awake = read.iter().filter_map(|&slot| registry.get(slot));
+        let wakeups = serve_by_priority(awake, self.regulator.signal().ticks);
         drop(registry);
         drop(wakeups);
 
@@ -86,13 +79,13 @@ impl Controller {
     /// that time for good, and buckets are told so, or they would stand still until it caught up. One that
     /// jumps to and fro gets no such credit, as each jump forward would then mint tokens.
     fn read_clock(&mut self) -> Nanos {
-        let (before, reading) = (self.reading, self.core.gate.clock.now());
+        let (before, reading) = (self.reading, self.core.shared.time().read());
         if before < reading && reading < self.highest {
-            self.core.gate.make_up_for(self.highest - before);
+            self.core.shared.time().make_up_for(self.highest.since(before).unwrap_or_default());
             self.highest = reading;
         }
         (self.reading, self.highest) = (reading, self.highest.max(reading));
-        reading.saturating_sub(before)
+        reading.since(before).unwrap_or_default()
     }
 
     /// Whether every handle of the engine and of its classes is gone.
@@ -105,14 +98,15 @@ impl Controller {
     }
 }
 
-/// Room under the guard goes to whoever is served first, so the most important go first, and those of one
-/// priority take turns.
-pub(super) fn serve_by_priority(mut classes: Vec<Class>, turn: u64) -> Wakeups {
+/// Room under the concurrency limit goes to whoever is served first, so the most important go first, and
+/// those of one priority take turns.
+pub(super) fn serve_by_priority<'a>(classes: impl Iterator<Item = &'a Steering>, turn: u64) -> Wakeups {
+    let mut classes: Vec<&Steering> = classes.filter(|class| class.waiters() > 0).collect();
     let first = scatter(turn, classes.len() as u64);
     classes.rotate_left(first as usize);
-    classes.sort_by_cached_key(Class::priority);
+    classes.sort_by_cached_key(|class| class.priority());
     let mut wakeups = Wakeups::default();
-    classes.iter().for_each(|class| wakeups.append(class.state.serve_waiters()));
+    classes.iter().for_each(|class| wakeups.append(class.core().serve_waiters()));
     wakeups
 }
 

@@ -27,10 +27,8 @@ pub(crate) use thread::detach;
 use self::registry::Registry;
 use self::sensor::Sensors;
 use self::snapshot::Status;
-use crate::admission::gate::{Gate, SLOTS};
-use crate::admission::line::Wakeups;
-use crate::admission::state::ClassState;
-use crate::sync::{Mutex, Relaxed, lock};
+use crate::admission::{ClassCore, SLOTS, Shared, Steering, Turns, Wakeups};
+use crate::sync::{Mutex, lock};
 use crate::{Class, Error, Law, Priority};
 
 /// Admission control for one resource: a service, or a downstream that it calls. Clones share everything.
@@ -42,10 +40,11 @@ pub struct Engine {
     core: Arc<Core>,
 }
 
-/// No lock here is taken while another is held, save a class's own under `registry`.
+/// No lock here is taken while another is held, save a class's own and `turns` under `registry`.
 #[derive(Debug)]
 struct Core {
-    gate: Arc<Gate>,
+    shared: Arc<Shared>,
+    turns: Arc<Turns<ClassCore>>,
     law: Law,
     registry: Mutex<Registry>,
     sensors: Mutex<Sensors>,
@@ -53,14 +52,10 @@ struct Core {
 }
 
 impl Core {
-    /// Runs `action` on every class, under the registry's lock: it must not wake users' tasks.
-    fn for_each_class(&self, action: impl FnMut(Class)) {
-        lock(&self.registry).classes().for_each(action);
-    }
-
-    fn change_every_class(&self, change: impl Fn(&ClassState) -> Wakeups) {
+    /// Runs `change` on every class under the registry's lock, and wakes users' tasks once that is let go.
+    fn change_every_class(&self, change: impl Fn(&Steering) -> Wakeups) {
         let mut wakeups = Wakeups::default();
-        self.for_each_class(|class| wakeups.append(change(&class.state)));
+        lock(&self.registry).classes().for_each(|class| wakeups.append(change(class)));
     }
 }
 
@@ -96,8 +91,8 @@ impl Engine {
 
     /// Switches shadow mode for every class. See [`Class::set_shadow`].
     pub fn set_shadow(&self, shadow: bool) {
-        self.core.gate.shadow.store(shadow, Relaxed);
-        self.core.change_every_class(ClassState::announce_change);
+        self.core.shared.set_shadow(shadow);
+        self.core.change_every_class(|class| class.core().announce_change());
     }
 
     /// Changes the latency target, from the next tick on. See [`EngineBuilder::latency_target`].
@@ -111,9 +106,22 @@ impl Engine {
     }
 
     /// Closes every class, and any that is added later. See [`Class::close`].
+    ///
+    /// To drain, wait until the signal's `in_flight` is zero. From now on it also counts reserved permits and
+    /// untimed work.
+    ///
+    /// ```
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// engine.close();
+    /// while engine.signal().in_flight > 0 {
+    ///     std::thread::sleep(std::time::Duration::from_millis(10));
+    /// }
+    /// # Ok::<(), tidegate::Error>(())
+    /// ```
     pub fn close(&self) {
         lock(&self.core.registry).closed = true;
-        self.core.change_every_class(ClassState::close);
+        self.core.change_every_class(Steering::close);
+        lock(&self.core.status).draining = true;
     }
 
     #[cfg(feature = "metrics")]

@@ -1,16 +1,13 @@
 //! The engine's classes, by slot and by name.
 //!
 //! The registry holds one reference to each class, so a class whose count is one has no handle or permit
-//! left. New references come only from here, under the lock, so such a class can be removed safely. The
-//! engine drops its own handles before it lets the lock go, or a dropped class's name would seem in use.
+//! left. New references come only from here, under the lock, so such a class can be removed safely.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::admission::counters::Counts;
-use crate::admission::state::ClassState;
+use crate::admission::{ClassCore, Counts, Identity, Steering};
 use crate::control::ledger::Ledger;
-use crate::sync::Counted;
 use crate::{Class, Engine, Error};
 
 /// New classes between two searches for abandoned ones, at least. It spares a small registry a search for each.
@@ -35,36 +32,34 @@ impl Registry {
     pub(super) fn add(
         &mut self,
         name: &Arc<str>,
-        make: impl FnOnce((u32, u64)) -> ClassState,
+        make: impl FnOnce(Identity) -> ClassCore,
     ) -> Result<Class, Error> {
         if let Some(&slot) = self.slots.get(name)
             && !self.retire_if_abandoned(slot as usize)
         {
-            return Err(Error::invalid("name", name, "one that no living class of this engine has"));
+            return Err(Error::name_in_use(name, "class"));
         }
         if self.slots.len() >= self.purge_at {
             self.purge();
             self.purge_at = 2 * self.slots.len() + LEAST_PURGE_GAP;
         }
         if self.slots.len() >= Engine::MAX_CLASSES && !self.retire_one() {
-            let most = Engine::MAX_CLASSES;
-            return Err(Error::new(
-                "classes",
-                format!("the engine has {most} classes, which is the most it can"),
-            ));
+            return Err(Error::limit_reached("classes", Engine::MAX_CLASSES));
         }
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
+        let free_slot = self.free_slots.pop();
+        let slot = free_slot.unwrap_or_else(|| {
             self.ledgers.push(None);
             self.ledgers.len() as u32 - 1
         });
         self.classes_ever += 1;
-        let state = Counted::new(make((slot, self.classes_ever)));
+        let core = make(Identity { name: Arc::clone(name), id: self.classes_ever, slot });
+        let steering = Steering::new(core.clone());
         if self.closed {
-            state.close();
+            steering.close();
         }
         self.slots.insert(Arc::clone(name), slot);
-        self.ledgers[slot as usize] = Some(Ledger::new(Counted::clone(&state)));
-        Ok(Class { state })
+        self.ledgers[slot as usize] = Some(Ledger::new(steering, free_slot.is_some()));
+        Ok(Class::new(core))
     }
 
     fn purge(&mut self) {
@@ -86,26 +81,22 @@ impl Registry {
 
     pub(super) fn retire_if_abandoned(&mut self, slot: usize) -> bool {
         let Some(ledger) = self.ledgers[slot].take_if(|ledger| ledger.is_abandoned()) else { return false };
-        ledger.state.settle_leases();
-        self.retired[ledger.state.live.priority().index()].add(&ledger.state.counts());
-        self.slots.remove(&ledger.state.name);
+        let core = ledger.class.core();
+        self.retired[ledger.class.priority().index()].add(&core.counts());
+        self.slots.remove(&core.identity().name);
         self.free_slots.push(slot as u32);
         true
     }
 
-    pub(super) fn get(&self, slot: usize) -> Option<&Ledger> {
-        self.ledgers[slot].as_ref().filter(|ledger| !ledger.is_abandoned())
+    pub(super) fn get(&self, slot: usize) -> Option<&Steering> {
+        self.ledgers[slot].as_ref().filter(|ledger| !ledger.is_abandoned()).map(|ledger| &ledger.class)
     }
 
     pub(super) fn find(&self, name: &str) -> Option<Class> {
-        self.get(*self.slots.get(name)? as usize).map(handle)
+        self.get(*self.slots.get(name)? as usize).map(|class| Class::new(class.core().clone()))
     }
 
-    pub(super) fn classes(&self) -> impl Iterator<Item = Class> {
-        (0..self.ledgers.len()).filter_map(|slot| self.get(slot)).map(handle)
+    pub(super) fn classes(&self) -> impl Iterator<Item = &Steering> {
+        (0..self.ledgers.len()).filter_map(|slot| self.get(slot))
     }
-}
-
-pub(super) fn handle(ledger: &Ledger) -> Class {
-    Class { state: Counted::clone(&ledger.state) }
 }

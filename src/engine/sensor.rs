@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use super::controller::serve_by_priority;
 use super::{Core, Engine};
-use crate::admission::guard::ALL_OPEN;
-use crate::clock::{Nanos, nanos};
+use crate::Error;
+use crate::admission::ALL_OPEN;
 use crate::control::window::Outside;
 use crate::sync::lock;
-use crate::{Class, Error};
+use crate::time::{Nanos, Timestamp};
 
 /// Critical, normal and bulk work are refused while a level is over this many times its limit.
 const SHUT_ABOVE: [f64; 3] = [4.0, 2.0, 1.0];
@@ -42,20 +42,20 @@ struct Gauge {
     /// The level over its limit. A raised flag is infinite.
     pressure: f64,
     falling: bool,
-    read_at: Option<Nanos>,
-    expires_at: Nanos,
+    read_at: Option<Timestamp>,
+    expires_at: Timestamp,
     /// When a reading that was already acted on counts as new again, as the next one is overdue.
-    stale_at: Nanos,
+    stale_at: Timestamp,
     fresh: bool,
     wary_for: u8,
 }
 
 impl Gauge {
-    fn record(&mut self, pressure: f64, now: Nanos, expiry: Nanos) {
+    fn record(&mut self, pressure: f64, now: Timestamp, expiry: Nanos) {
         let last = self.read_at.replace(now).filter(|_| now < self.expires_at);
         self.falling = last.is_some() && pressure < self.pressure;
-        self.stale_at = now.saturating_add(last.map_or(0, |last| now.saturating_sub(last).saturating_mul(2)));
-        (self.pressure, self.expires_at, self.fresh) = (pressure, now.saturating_add(expiry), true);
+        self.stale_at = last.map_or(now, |last| now + now.since(last) + now.since(last));
+        (self.pressure, self.expires_at, self.fresh) = (pressure, now + expiry, true);
         self.wary_for = if pressure > 1.0 { WARY_READINGS } else { self.wary_for.saturating_sub(1) };
     }
 
@@ -69,7 +69,7 @@ impl Gauge {
 pub(super) struct Sensors(BTreeMap<Arc<str>, Gauge>);
 
 impl Sensors {
-    fn open_priorities(&self, now: Nanos) -> u8 {
+    fn open_priorities(&self, now: Timestamp) -> u8 {
         self.0
             .values()
             .filter(|gauge| now < gauge.expires_at)
@@ -79,7 +79,7 @@ impl Sensors {
     }
 
     /// The gravest thing that any sensor says.
-    fn judge(&mut self, now: Nanos) -> Outside {
+    fn judge(&mut self, now: Timestamp) -> Outside {
         self.forget_dropped(now);
         let mut gravest = Outside::Clear;
         for (name, gauge) in self.0.iter_mut().filter(|(_, gauge)| now < gauge.expires_at) {
@@ -96,21 +96,21 @@ impl Sensors {
     }
 
     /// A dropped sensor's last reading still counts until it expires.
-    fn forget_dropped(&mut self, now: Nanos) {
+    fn forget_dropped(&mut self, now: Timestamp) {
         self.0.retain(|name, gauge| Arc::strong_count(name) > 1 || now < gauge.expires_at);
     }
 }
 
 impl Core {
-    pub(super) fn judge_sensors(&self, now: Nanos) -> Outside {
+    pub(super) fn judge_sensors(&self, now: Timestamp) -> Outside {
         let mut sensors = lock(&self.sensors);
         self.apply_sensors(&sensors, now);
         sensors.judge(now)
     }
 
-    /// Moves the guard. Returns whether it opened to more work.
-    fn apply_sensors(&self, sensors: &Sensors, now: Nanos) -> bool {
-        self.law.has_guard() && self.gate.guard.keep_open(sensors.open_priorities(now))
+    /// Shuts priorities out, or lets them back in. Returns whether it let any in.
+    fn apply_sensors(&self, sensors: &Sensors, now: Timestamp) -> bool {
+        self.law.has_guard() && self.shared.keep_open(sensors.open_priorities(now))
     }
 }
 
@@ -124,24 +124,18 @@ impl Engine {
         let name = name.as_ref();
         Error::unless_name(name)?;
         Error::unless_nonzero("expiry", expiry)?;
-        let now = self.core.gate.now();
+        let now = self.core.shared.time().now();
         let mut sensors = lock(&self.core.sensors);
         sensors.forget_dropped(now);
         let gauges = &mut sensors.0;
         let name = match gauges.get_key_value(name) {
             Some((name, _)) if Arc::strong_count(name) == 1 => Arc::clone(name),
-            Some(_) => {
-                return Err(Error::invalid("name", name, "one that no living sensor of this engine has"));
-            }
+            Some(_) => return Err(Error::name_in_use(name, "sensor")),
             None if gauges.len() < Self::MAX_SENSORS => Arc::from(name),
-            None => {
-                let message =
-                    format!("the engine has {} sensors, which is the most it can", Self::MAX_SENSORS);
-                return Err(Error::new("sensors", message));
-            }
+            None => return Err(Error::limit_reached("sensors", Self::MAX_SENSORS)),
         };
         gauges.entry(Arc::clone(&name)).or_default();
-        Ok(Sensor { name, expiry: nanos(expiry), core: Arc::downgrade(&self.core) })
+        Ok(Sensor { name, expiry: expiry.into(), core: Arc::downgrade(&self.core) })
     }
 }
 
@@ -168,7 +162,7 @@ impl Sensor {
 
     fn report(&self, pressure: f64) {
         let Some(core) = self.core.upgrade() else { return };
-        let now = core.gate.now();
+        let now = core.shared.time().now();
         let mut sensors = lock(&core.sensors);
         if let Some(gauge) = sensors.0.get_mut(&self.name) {
             gauge.record(pressure, now, self.expiry);
@@ -176,9 +170,9 @@ impl Sensor {
         let opened = core.apply_sensors(&sensors, now);
         drop(sensors);
         if opened {
-            let mut with_waiters: Vec<Class> = Vec::new();
-            core.for_each_class(|class| with_waiters.extend((class.state.waiters() > 0).then_some(class)));
-            serve_by_priority(with_waiters, now);
+            let registry = lock(&core.registry);
+            let _wakeups = serve_by_priority(registry.classes(), now.since(Timestamp::ORIGIN).get());
+            drop(registry);
         }
     }
 }

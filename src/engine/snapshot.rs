@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Engine;
-use crate::admission::counters::Counts;
-use crate::clock::Nanos;
-use crate::sync::{Relaxed, lock};
+use crate::admission::Counts;
+use crate::sync::lock;
+use crate::time::Timestamp;
 use crate::{ClassSnapshot, Signal};
 
 /// Ticks have stopped when the next is this many ticks, and this long, overdue.
@@ -32,18 +32,20 @@ pub struct Snapshot {
 #[derive(Debug)]
 pub(super) struct Status {
     signal: Signal,
-    ticked_at: Nanos,
+    ticked_at: Timestamp,
     pub(super) target: Option<Duration>,
     /// Whether the controller is gone.
     pub(super) ended: bool,
+    /// Whether the engine is closed.
+    pub(super) draining: bool,
 }
 
 impl Status {
-    pub(super) fn new(signal: Signal, now: Nanos) -> Self {
-        Self { target: signal.latency_target, signal, ticked_at: now, ended: false }
+    pub(super) fn new(signal: Signal, now: Timestamp) -> Self {
+        Self { target: signal.latency_target, signal, ticked_at: now, ended: false, draining: false }
     }
 
-    pub(super) fn record(&mut self, signal: Signal, now: Nanos) {
+    pub(super) fn record(&mut self, signal: Signal, now: Timestamp) {
         (self.signal, self.ticked_at) = (signal, now);
     }
 }
@@ -51,13 +53,13 @@ impl Status {
 impl Engine {
     /// The signal alone. It is cheap, and answers even while a tick is stuck.
     pub fn signal(&self) -> Signal {
-        let gate = &self.core.gate;
+        let shared = &self.core.shared;
         let status = lock(&self.core.status);
-        let last_tick_age = Duration::from_nanos(gate.now().saturating_sub(status.ticked_at));
+        let last_tick_age = Duration::from(shared.time().now().since(status.ticked_at));
         Signal {
             last_tick_age,
             stalled: status.ended || last_tick_age > status.signal.tick * STALLED_TICKS + STALLED_TIME,
-            in_flight: gate.guard.permits_out(),
+            in_flight: if status.draining { shared.unfinished() } else { shared.in_flight() },
             latency_target: status.target,
             ..status.signal.clone()
         }
@@ -69,9 +71,9 @@ impl Engine {
         let retired = registry.retired_counts();
         // A class that was dropped just now is listed once more, so that its counts are in one or the other.
         let mut classes: Vec<ClassSnapshot> =
-            registry.ledgers.iter().flatten().map(|ledger| ledger.state.snapshot()).collect();
+            registry.ledgers.iter().flatten().map(|ledger| ClassSnapshot::of(ledger.class.core())).collect();
         drop(registry);
         classes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        Snapshot { signal: self.signal(), classes, shadow: self.core.gate.shadow.load(Relaxed), retired }
+        Snapshot { signal: self.signal(), classes, shadow: self.core.shared.in_shadow(), retired }
     }
 }

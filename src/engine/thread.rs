@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Controller;
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// However long a tick is, the thread sees within this time that it is no longer needed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
@@ -16,9 +16,9 @@ pub(super) fn spawn(controller: Controller) -> Result<(), Error> {
 /// Starts a thread that ends by itself.
 pub(crate) fn detach(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
-    spawned
-        .map(drop)
-        .map_err(|error| Error::new("thread", format!("the thread {name:?} cannot start: {error}")))
+    spawned.map(drop).map_err(|error| {
+        Error::new("thread", format!("the thread {name:?} cannot start: {error}")).of_kind(ErrorKind::Thread)
+    })
 }
 
 fn run(mut controller: Controller) {

@@ -69,7 +69,7 @@ impl Reader {
     pub(crate) fn pause(&self, asked: Option<Duration>) {
         let pause = asked.unwrap_or_default().min(self.longest_pause);
         if !pause.is_zero() {
-            self.class.hold_off(pause);
+            self.class.pause_for(pause);
         }
     }
 }
@@ -134,7 +134,7 @@ impl<B: Body + Unpin> Body for ResponseBody<B> {
             && let Some(reader) = this.awaiting_trailers.take()
             && reader.status(trailers) == Some(Outcome::Overload)
         {
-            reader.class.report_late_overload();
+            reader.class.report_overload();
         }
         Poll::Ready(polled)
     }

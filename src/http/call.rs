@@ -34,7 +34,7 @@ impl Call {
             (Self::Timed(permit), Outcome::Success) => permit.success(),
             (Self::Timed(permit), Outcome::Overload) => permit.overload(),
             (Self::Timed(permit), Outcome::Ignore) => permit.ignore(),
-            (Self::Untimed(class), Outcome::Overload) => class.report_late_overload(),
+            (Self::Untimed(class), Outcome::Overload) => class.report_overload(),
             (Self::Untimed(_) | Self::Settled, _) => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use super::ledger::Counts;
 use super::series::Scope;
-use crate::{Class, ClassSnapshot, Reason};
+use crate::{ClassSnapshot, Reason};
 
 #[derive(Debug, Default)]
 pub(super) struct Group {
@@ -11,6 +11,8 @@ pub(super) struct Group {
     pub classes: usize,
     rate: f64,
     in_flight: u64,
+    /// The sum of the limits, and how many classes have one.
+    max_in_flight: (u64, usize),
     waiters: u64,
     in_shadow: usize,
     overridden: usize,
@@ -25,8 +27,11 @@ impl Group {
         self.news = self.news.plus(news);
         self.classes += 1;
         // A finite stand-in for "no limit" would flatten every other line of a graph.
-        self.rate += if class.rate < Class::MAX_RATE { class.rate } else { f64::INFINITY };
+        self.rate += class.rate_limit.unwrap_or(f64::INFINITY);
         self.in_flight += class.in_flight;
+        if let Some(limit) = class.max_in_flight {
+            self.max_in_flight = (self.max_in_flight.0 + u64::from(limit), self.max_in_flight.1 + 1);
+        }
         self.waiters += class.waiters;
         self.in_shadow += usize::from(class.shadow);
         self.overridden += usize::from(class.overridden);
@@ -51,6 +56,9 @@ impl Group {
         }
         scope.set("rate_per_second", "The rate allowed, in tokens per second.", self.rate);
         scope.set("in_flight", "Permits that have not ended.", self.in_flight as f64);
+        let (sum, limited) = self.max_in_flight;
+        let most = if limited < self.classes { f64::INFINITY } else { sum as f64 };
+        scope.set("max_in_flight", "The most work in flight that the user allows.", most);
         scope.set("waiters", "Callers waiting for admission.", self.waiters as f64);
         scope.set("shadowed", "Classes in shadow mode.", self.in_shadow as f64);
         scope.set("overridden", "Classes whose rate is overridden.", self.overridden as f64);

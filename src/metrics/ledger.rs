@@ -3,8 +3,8 @@
 use std::array;
 use std::collections::HashMap;
 
-use crate::admission::counters::{self, Count, Outcome};
-use crate::{ClassSnapshot, Priority, Reason, Snapshot};
+use crate::admission::{self, Count};
+use crate::{ClassSnapshot, Outcome, Priority, Reason, Snapshot};
 
 /// Admitted, would-be rejections and the four outcomes; then one count for each reason to reject.
 const FIXED: usize = 6;
@@ -26,7 +26,7 @@ impl Counts {
         Self::new(fixed, |reason| class.rejected.get(reason))
     }
 
-    fn of_retired(counts: &counters::Counts) -> Self {
+    fn of_retired(counts: &admission::Counts) -> Self {
         let [succeeded, overloaded, ignored, cancelled] =
             Outcome::ALL.map(|outcome| counts[Count::Ended(outcome)]);
         let fixed =

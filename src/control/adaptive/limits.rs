@@ -5,13 +5,16 @@ use super::load::Load;
 use super::lull;
 use super::tiers::Tiers;
 use crate::Priority;
-use crate::admission::guard::Limits;
-use crate::clock::{duration, nanos};
+use crate::admission::Limits;
+use crate::time::Nanos;
 
 /// Until a baseline is known, bulk work gets about one server's worth of threads, and the rest is bounded
 /// only against a resource that is hung from the start.
-pub(in crate::control) const COLD: Limits =
-    Limits { modest: [4096.0, 2048.0, 32.0], greedy: [4096.0, 2048.0, 32.0], retry_after: 1_000_000 };
+pub(in crate::control) const COLD: Limits = Limits {
+    app_limited: [4096.0, 2048.0, 32.0],
+    backlogged: [4096.0, 2048.0, 32.0],
+    retry_after: Nanos::from_millis(1),
+};
 
 /// By priority, the multiples of the healthy work in flight that a modest class may join.
 const MODEST: [f64; 3] = [2.5, 1.6, 1.0];
@@ -59,8 +62,8 @@ pub(super) fn limits(load: &Load, tiers: &Tiers, healthy: f64) -> Limits {
     }
     let retry_after = (RETRY_BASELINES * load.mean_baseline.unwrap_or(0.0)).max(SHORTEST_RETRY);
     Limits {
-        modest: modest.map(|limit| limit + load.parked.permits),
-        greedy: greedy.map(|limit| limit + load.parked.permits),
-        retry_after: nanos(duration(retry_after)),
+        app_limited: modest.map(|limit| limit + load.parked.permits),
+        backlogged: greedy.map(|limit| limit + load.parked.permits),
+        retry_after: Nanos::from_secs_f64(retry_after),
     }
 }

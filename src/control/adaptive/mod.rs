@@ -32,8 +32,8 @@ use self::tiers::Tiers;
 use super::decision::Decision;
 use super::window::{ClassWindow, Outside, Window};
 use super::{Cause, Verdict};
-use crate::admission::guard::Limits;
-use crate::clock::duration;
+use crate::admission::Limits;
+use crate::time::duration;
 
 pub(super) const SHORTEST_TICK: Duration = Duration::from_millis(25);
 
@@ -241,6 +241,6 @@ impl Adaptive {
             return limits;
         }
         let open = |limits: [f64; 3]| limits.map(|limit| limit.max(window.in_flight + 1.0));
-        Limits { modest: open(limits.modest), greedy: open(limits.greedy), ..limits }
+        Limits { app_limited: open(limits.app_limited), backlogged: open(limits.backlogged), ..limits }
     }
 }

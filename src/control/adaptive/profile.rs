@@ -2,7 +2,7 @@
 
 use super::batches::Batches;
 use super::blend;
-use crate::admission::counters::Outcome;
+use crate::Outcome;
 use crate::control::window::ClassWindow;
 
 /// A latency over this many baselines is no ordinary request's.

@@ -5,14 +5,14 @@
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 #[derive(Debug)]
-pub(crate) struct Wakes(Box<[AtomicU64]>);
+pub(crate) struct Activity(Box<[AtomicU64]>);
 
-impl Wakes {
+impl Activity {
     pub(super) fn new(slots: usize) -> Self {
         Self((0..slots.div_ceil(64)).map(|_| AtomicU64::new(0)).collect())
     }
 
-    /// Publishes the class's new stamp to the tick that takes the bit.
+    /// Publishes the class's new stamp or count to the tick that takes the bit.
     pub(super) fn raise(&self, slot: u32) {
         self.0[slot as usize / 64].fetch_or(1 << (slot % 64), Release);
     }

@@ -1,6 +1,7 @@
 //! The shared signal as classes see it: one word that says how much a rate may grow in this tick.
 
 use crate::Priority;
+use crate::sync::{Acquire, AtomicWord, Release};
 
 /// Names a tick. It wraps, and is only compared for equality.
 pub(crate) type Stamp = u16;
@@ -8,7 +9,7 @@ pub(crate) type Stamp = u16;
 /// From the low end: the stamp, then 16 bits for each priority. Those are the top half of an `f32` that
 /// multiplies the priority's increase, with the sign bit set when the priority is released.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Growth(pub(super) u64);
+pub(crate) struct Growth(u64);
 
 const RELEASED: u32 = 1 << 31;
 
@@ -43,5 +44,51 @@ impl Growth {
     /// Whether a class that keeps within its rate goes straight to its ceiling.
     pub(crate) fn released(self, priority: Priority) -> bool {
         self.field(priority) & RELEASED != 0
+    }
+}
+
+/// Where the congestion thread publishes each tick's [`Growth`].
+#[derive(Debug)]
+pub(crate) struct GrowthWord(AtomicWord);
+
+impl GrowthWord {
+    pub(crate) fn new() -> Self {
+        Self(AtomicWord::new(Growth::default().0))
+    }
+
+    #[inline]
+    pub(crate) fn load(&self) -> Growth {
+        Growth(self.0.load(Acquire))
+    }
+
+    /// Also publishes what the tick has left in each class.
+    pub(crate) fn publish(&self, growth: Growth) {
+        self.0.store(growth.0, Release);
+    }
+}
+
+#[cfg(all(test, not(tidegate_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_growth_word_keeps_each_priority_s_scale_to_a_hundredth() {
+        for (stamp, released) in [(0, true), (Stamp::MAX, false)] {
+            let scales = [1.0, 1.234e-9, 5.678e12];
+            let growth = Growth::new(stamp, scales, released);
+            assert_eq!((growth.stamp(), growth.scale(Priority::Critical)), (stamp, 1.0));
+            for (priority, scale) in Priority::ALL.into_iter().zip(scales) {
+                assert!((0.99..=1.0).contains(&(growth.scale(priority) / scale)));
+                assert_eq!(growth.released(priority), released);
+            }
+        }
+    }
+
+    #[test]
+    fn a_senseless_scale_neither_releases_a_class_nor_makes_its_rate_nan() {
+        let growth = Growth::new(0, [f64::NAN, -1.0, f64::INFINITY], false);
+        let [nan, negative, infinite] = Priority::ALL.map(|priority| growth.scale(priority));
+        assert!(nan == 0.0 && negative == 0.0 && infinite.is_finite());
+        assert!(!Priority::ALL.into_iter().any(|priority| growth.released(priority)));
     }
 }

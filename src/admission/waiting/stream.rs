@@ -6,11 +6,13 @@ use std::task::{Context, Poll, Waker, ready};
 
 use futures_core::Stream;
 
-use super::{Class, OwnedPermit, Reservation};
 use crate::Reason;
-use crate::sync::Relaxed;
+use crate::admission::ask::Ask;
+use crate::admission::class::Class;
+use crate::admission::permit::OwnedPermit;
+use crate::admission::reservation::Reservation;
 
-type NextToken = Pin<Box<dyn Future<Output = Option<Reservation>> + Send>>;
+type NextPermit = Pin<Box<dyn Future<Output = Option<Reservation>> + Send>>;
 
 pin_project_lite::pin_project! {
     /// A stream that yields each item with a permit, from [`Class::pace`].
@@ -19,14 +21,16 @@ pin_project_lite::pin_project! {
         #[pin]
         stream: S,
         watch: CloseWatch,
-        waiting: Option<NextToken>,
-        reserved: Option<Reservation>,
+        waiting: Option<NextPermit>,
+        paid: Option<Reservation>,
     }
 }
 
 impl Class {
     /// Paces `stream`: an item is pulled only once there is a permit for it, so that waiting work stays at
     /// its source. The permit's clock starts when the item comes. The stream ends if the class is closed.
+    ///
+    /// While its source has nothing, a stream keeps one token, but no place under a concurrency limit.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -46,12 +50,12 @@ impl Class {
             stream,
             watch: CloseWatch { class: self.clone(), registered: None },
             waiting: None,
-            reserved: None,
+            paid: None,
         }
     }
 }
 
-/// Hears of a close also while the stream is in no line, but waits for its source.
+/// Hears of a close also while the stream is in no queue, but waits for its source.
 struct CloseWatch {
     class: Class,
     registered: Option<(u64, Waker)>,
@@ -60,32 +64,31 @@ struct CloseWatch {
 impl CloseWatch {
     /// If the class is not closed, `waker` is woken when it is.
     fn is_closed(&mut self, waker: &Waker) -> bool {
-        let state = &self.class.state;
+        let core = self.class.core();
         if !self.registered.as_ref().is_some_and(|(_, known)| known.will_wake(waker)) {
-            let (ticket, _old_waker) = state.with_queue(|queue| {
-                let ticket =
-                    self.registered.as_ref().map_or_else(|| queue.new_ticket(), |&(ticket, _)| ticket);
-                (ticket, queue.watchers.insert(ticket, waker.clone()))
-            });
+            let ticket = self.registered.as_ref().map(|&(ticket, _)| ticket);
+            let (ticket, _old_waker) = core.queue().with(|line| line.watch(ticket, waker));
             self.registered = Some((ticket, waker.clone()));
         }
-        state.closed.load(Relaxed)
+        core.controls().check_open().is_err()
     }
 }
 
 impl Drop for CloseWatch {
     fn drop(&mut self) {
-        if let Some((ticket, _)) = &self.registered {
-            self.class.state.with_queue(|queue| queue.watchers.remove(ticket));
+        if let Some((ticket, _)) = self.registered {
+            self.class.core().queue().with(|line| line.unwatch(ticket));
         }
     }
 }
 
-/// Waits for one token, through a full line too. `None` once the class is closed.
-async fn next_token(class: Class) -> Option<Reservation> {
+/// Waits for one permit, through a full queue too. `paid` is a reservation that has kept only its token.
+/// `None` once the class is closed.
+async fn next_permit(class: Class, paid: Option<Reservation>) -> Option<Reservation> {
+    let ask = if paid.is_some() { Ask::Place } else { Ask::UpTo(1) };
     loop {
-        match class.reserve(1, None).await {
-            Ok(reservation) => return Some(reservation),
+        match class.wait_for(ask, None).await {
+            Ok(grant) => return Some(Reservation::new(&class, grant).with_tokens_of(paid)),
             Err(rejected) if rejected.reason() == Reason::Closed => return None,
             Err(rejected) => tokio::time::sleep(rejected.retry_after()).await,
         }
@@ -98,20 +101,22 @@ impl<S: Stream> Stream for Paced<S> {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.project();
         if this.watch.is_closed(context.waker()) {
-            (*this.waiting, *this.reserved) = (None, None);
+            (*this.waiting, *this.paid) = (None, None);
             return Poll::Ready(None);
         }
-        if this.reserved.is_none() {
-            let waiting = this.waiting.get_or_insert_with(|| Box::pin(next_token(this.watch.class.clone())));
-            *this.reserved = ready!(waiting.as_mut().poll(context));
-            *this.waiting = None;
-            if this.reserved.is_none() {
-                return Poll::Ready(None);
-            }
-        }
-        let item = ready!(this.stream.poll_next(context));
-        let reserved = this.reserved.take();
-        Poll::Ready(item.and_then(|item| Some((reserved?.start()?, item))))
+        let class = &this.watch.class;
+        let waiting =
+            this.waiting.get_or_insert_with(|| Box::pin(next_permit(class.clone(), this.paid.take())));
+        let reserved = ready!(waiting.as_mut().poll(context));
+        *this.waiting = None;
+        let Some(mut reserved) = reserved else { return Poll::Ready(None) };
+        let Poll::Ready(item) = this.stream.poll_next(context) else {
+            // Idle streams would otherwise keep all the room from busy ones.
+            reserved.give_up_places();
+            *this.paid = Some(reserved);
+            return Poll::Pending;
+        };
+        Poll::Ready(item.and_then(|item| Some((reserved.start()?, item))))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

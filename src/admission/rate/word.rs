@@ -3,8 +3,6 @@
 //! Request threads add to the rate and the congestion thread multiplies it. With the tick in the same
 //! word, one CAS both applies an increase and records that this tick's increase is spent.
 
-use crossbeam_utils::CachePadded;
-
 use super::growth::Stamp;
 use crate::sync::{Acquire, AtomicWord, Relaxed, Release};
 
@@ -25,11 +23,11 @@ fn unpack(word: u64) -> (f64, Stamp) {
 pub(crate) type Step = (f64, f64);
 
 #[derive(Debug)]
-pub(crate) struct Rate(CachePadded<AtomicWord>);
+pub(crate) struct RateWord(AtomicWord);
 
-impl Rate {
+impl RateWord {
     pub(crate) fn new(rate: f64, stamp: Stamp) -> Self {
-        Self(CachePadded::new(AtomicWord::new(pack(rate, stamp))))
+        Self(AtomicWord::new(pack(rate, stamp)))
     }
 
     /// The rate, and the last tick in which the class was asked for a token.
@@ -82,7 +80,7 @@ mod tests {
 
     #[test]
     fn a_tick_s_increase_is_spent_once_also_across_a_cut_and_a_wrap() {
-        let rate = Rate::new(100.0, Stamp::MAX);
+        let rate = RateWord::new(100.0, Stamp::MAX);
         assert_eq!(rate.grow(Stamp::MAX, 0, |rate| rate + 10.0), Some((100.0, 110.0)));
         assert_eq!(rate.change(|rate| rate / 2.0), Some((110.0, 55.0)));
         assert_eq!(rate.grow(Stamp::MAX, 0, |rate| rate + 10.0), None);

@@ -5,10 +5,12 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::line::{Answer, Ask};
-use super::wait::{Progress, Wait};
-use super::{Class, Permit, Reservation};
+use super::{Progress, Wait, permit};
 use crate::Rejected;
+use crate::admission::ask::{Answer, Ask};
+use crate::admission::class::Class;
+use crate::admission::permit::{OwnedPermit, Permit};
+use crate::admission::reservation::Reservation;
 
 struct Unpark(Thread);
 
@@ -31,13 +33,25 @@ impl Class {
     /// ```
     ///
     /// # Errors
-    /// If the class is closed, its line is full, the cost never fits, or `timeout` passes. A timeout that
+    /// If the class is closed, its queue is full, the cost never fits, or `timeout` passes. A timeout that
     /// the current rate cannot meet is refused at once.
     pub fn admit_blocking(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
-        self.block_for(Ask::Permit(cost), timeout).map(|_| self.granted_permit(cost))
+        self.block_for(Ask::Permit(cost), timeout).map(|grant| permit(self, grant, cost))
     }
 
-    /// Blocks the thread until there is a token, then reserves up to `most`. See [`Reservation`].
+    /// Like [`admit_blocking`](Self::admit_blocking), with a permit that can move to another thread.
+    ///
+    /// # Errors
+    /// As [`admit_blocking`](Self::admit_blocking).
+    pub fn admit_blocking_owned(
+        &self,
+        cost: u32,
+        timeout: Option<Duration>,
+    ) -> Result<OwnedPermit, Rejected> {
+        self.admit_blocking(cost, timeout).map(Permit::into_owned)
+    }
+
+    /// Blocks the thread until there is room for one permit, then reserves up to `most`. See [`Reservation`].
     ///
     /// # Errors
     /// As [`admit_blocking`](Self::admit_blocking).
@@ -46,11 +60,11 @@ impl Class {
     }
 
     fn block_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
-        if let granted @ Ok(_) = self.state.grant_now(ask) {
-            return granted;
+        if let Some(answer) = Wait::try_now(self.core(), ask) {
+            return answer;
         }
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        let mut wait = Wait::new(&self.state, ask, timeout);
+        let mut wait = Wait::new(self.core(), ask, timeout);
         loop {
             match wait.poll(&waker) {
                 Progress::Answered(answer) => return answer,

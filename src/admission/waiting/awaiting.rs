@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 
-use super::line::{Answer, Ask};
-use super::wait::{Progress, Wait};
-use super::{Class, Permit, Reservation};
+use super::{Progress, Wait, permit};
 use crate::Rejected;
+use crate::admission::ask::{Answer, Ask};
+use crate::admission::class::Class;
+use crate::admission::permit::{OwnedPermit, Permit};
+use crate::admission::reservation::Reservation;
 
 impl Class {
     /// Waits until one request is admitted. Waiters are served in the order of their first poll, and the
@@ -26,7 +28,7 @@ impl Class {
     /// ```
     ///
     /// # Errors
-    /// If the class is closed or its line is full.
+    /// If the class is closed or its queue is full.
     ///
     /// # Panics
     /// As tokio's `sleep` does, if it has to wait outside a runtime with the timer enabled. On a
@@ -41,10 +43,26 @@ impl Class {
     /// Also if the cost never fits, or the timeout passes. A timeout that the current rate cannot meet is
     /// refused at once.
     pub async fn admit_n(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
-        self.wait_for(Ask::Permit(cost), timeout).await.map(|_| self.granted_permit(cost))
+        self.wait_for(Ask::Permit(cost), timeout).await.map(|grant| permit(self, grant, cost))
     }
 
-    /// Waits until there is a token, then reserves up to `most`. See [`Reservation`].
+    /// Like [`admit`](Self::admit), with a permit that can move into a task.
+    ///
+    /// # Errors
+    /// As [`admit`](Self::admit).
+    pub async fn admit_owned(&self) -> Result<OwnedPermit, Rejected> {
+        self.admit_n_owned(1, None).await
+    }
+
+    /// Like [`admit_n`](Self::admit_n), with a permit that can move into a task.
+    ///
+    /// # Errors
+    /// As [`admit_n`](Self::admit_n).
+    pub async fn admit_n_owned(&self, cost: u32, timeout: Option<Duration>) -> Result<OwnedPermit, Rejected> {
+        self.admit_n(cost, timeout).await.map(Permit::into_owned)
+    }
+
+    /// Waits until there is room for one permit, then reserves up to `most`. See [`Reservation`].
     ///
     /// # Errors
     /// As [`admit_n`](Self::admit_n).
@@ -52,8 +70,11 @@ impl Class {
         self.wait_for(Ask::UpTo(most), timeout).await.map(|grant| Reservation::new(self, grant))
     }
 
-    async fn wait_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
-        let mut wait = Wait::new(&self.state, ask, timeout);
+    pub(super) async fn wait_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
+        if let Some(answer) = Wait::try_now(self.core(), ask) {
+            return answer;
+        }
+        let mut wait = Wait::new(self.core(), ask, timeout);
         let mut timer = pin!(None::<Sleep>);
         poll_fn(|context| match wait.poll(context.waker()) {
             Progress::Answered(answer) => Poll::Ready(answer),

@@ -1,10 +1,10 @@
-//! A token bucket in one word.
+//! A token bucket in one word: the generic cell rate algorithm (GCRA).
 //!
 //! The word is the moment at which the bucket was empty. The tokens in it are the time since then, capped
 //! at the burst, over the time a token takes. So nothing has to refill it, and a refusal writes nothing.
 
-use crate::clock::{NANOS_PER_SECOND, Nanos};
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{AtomicU64, Relaxed, RelaxedCell};
+use crate::time::{NANOS_PER_SECOND, Nanos, Timestamp};
 
 /// The word counts sixteenths of a nanosecond, so that rounding a token's time costs under 0.1 % at
 /// 10 million a second. It wraps every 36 years, and only differences are used.
@@ -15,6 +15,11 @@ const MAX_CREDIT: f64 = (1_u64 << 62) as f64;
 
 /// A racing thread with a later reading leaves the word a little ahead. A day ahead means it has wrapped.
 const WRAPPED: i64 = -86_400 * 1_000_000_000 * UNITS_PER_NANO as i64;
+
+#[inline]
+fn units(now: Timestamp) -> u64 {
+    now.since(Timestamp::ORIGIN).get().wrapping_mul(UNITS_PER_NANO)
+}
 
 /// A rate and a burst, in the bucket's units.
 #[derive(Clone, Copy, Debug)]
@@ -43,11 +48,11 @@ impl Pace {
 
     /// Lets the bucket hold `time` beyond its burst, for a waiter who was woken that late.
     pub(crate) fn with_grace(self, time: Nanos) -> Self {
-        Self { capacity: self.capacity.saturating_add((time * UNITS_PER_NANO) as i64), ..self }
+        Self { capacity: self.capacity.saturating_add((time.get() * UNITS_PER_NANO) as i64), ..self }
     }
 
     pub(crate) fn time_for(self, tokens: f64) -> Nanos {
-        (self.per_token * tokens / UNITS_PER_NANO as f64) as Nanos
+        Nanos::new((self.per_token * tokens / UNITS_PER_NANO as f64) as u64)
     }
 
     #[inline]
@@ -62,7 +67,7 @@ impl Pace {
         let credit = self.credit(empty_at, now);
         let missing = self.price(least) - credit;
         if missing > 0 {
-            return Err((missing as u64).div_ceil(UNITS_PER_NANO));
+            return Err(Nanos::new((missing as u64).div_ceil(UNITS_PER_NANO)));
         }
         let taken = if least == most || credit >= self.price(most) {
             most
@@ -79,26 +84,30 @@ pub(crate) struct Bucket {
     empty_at: AtomicU64,
     /// The latest time seen. An earlier reading counts as this one, so a clock that steps back takes no
     /// token away. A race may leave it slightly behind, which only delays tokens.
-    latest: AtomicU64,
+    latest: RelaxedCell<Timestamp>,
 }
 
 impl Bucket {
-    pub(crate) fn full(now: Nanos, pace: Pace) -> Self {
-        let empty_at = now.wrapping_mul(UNITS_PER_NANO).wrapping_sub(pace.capacity as u64);
-        Self { empty_at: AtomicU64::new(empty_at), latest: AtomicU64::new(now) }
+    pub(crate) fn full(now: Timestamp, pace: Pace) -> Self {
+        let empty_at = units(now).wrapping_sub(pace.capacity as u64);
+        Self { empty_at: AtomicU64::new(empty_at), latest: RelaxedCell::new(now) }
     }
 
     /// One CAS loop around `step`, which gets the word and the time in the word's units.
     #[inline]
-    fn update<T>(&self, now: Nanos, step: impl Fn(u64, u64) -> Result<(T, u64), Nanos>) -> Result<T, Nanos> {
-        let now = now.max(self.latest.load(Relaxed));
+    fn update<T>(
+        &self,
+        now: Timestamp,
+        step: impl Fn(u64, u64) -> Result<(T, u64), Nanos>,
+    ) -> Result<T, Nanos> {
+        let now = now.max(self.latest.get());
         let mut empty_at = self.empty_at.load(Relaxed);
         loop {
-            let (result, next) = step(empty_at, now.wrapping_mul(UNITS_PER_NANO))?;
+            let (result, next) = step(empty_at, units(now))?;
             // The word guards no other memory, so its own order of changes is all that matters.
             match self.empty_at.compare_exchange_weak(empty_at, next, Relaxed, Relaxed) {
                 Ok(_) => {
-                    self.latest.store(now, Relaxed);
+                    self.latest.set(now);
                     return Ok(result);
                 }
                 Err(current) => empty_at = current,
@@ -108,18 +117,18 @@ impl Bucket {
 
     /// Takes as many tokens as there are from `least` to `most`, or says how long `least` will take.
     #[inline]
-    pub(crate) fn take(&self, now: Nanos, pace: Pace, least: u32, most: u32) -> Result<u32, Nanos> {
+    pub(crate) fn take(&self, now: Timestamp, pace: Pace, least: u32, most: u32) -> Result<u32, Nanos> {
         self.update(now, |empty_at, now| pace.take(empty_at, now, least, most))
     }
 
     /// Whether tokens were taken up to a later time than `now`, which shows that `now` is stale.
     #[inline]
-    pub(crate) fn is_ahead_of(&self, now: Nanos) -> bool {
-        (now.wrapping_mul(UNITS_PER_NANO).wrapping_sub(self.empty_at.load(Relaxed)) as i64) < 0
+    pub(crate) fn is_ahead_of(&self, now: Timestamp) -> bool {
+        (units(now).wrapping_sub(self.empty_at.load(Relaxed)) as i64) < 0
     }
 
     /// Returns unspent tokens. What would overflow the burst is cut off when the bucket is next read.
-    pub(crate) fn give_back(&self, now: Nanos, pace: Pace, tokens: u32) {
+    pub(crate) fn give_back(&self, now: Timestamp, pace: Pace, tokens: u32) {
         let _ = self.update(now, |empty_at, now| {
             let credit = pace.credit(empty_at, now).saturating_add(pace.price(tokens)).min(pace.capacity);
             Ok(((), now.wrapping_sub(credit as u64)))
@@ -127,7 +136,7 @@ impl Bucket {
     }
 
     /// Keeps the number of tokens across a change of pace: the same time would buy more at a higher rate.
-    pub(crate) fn convert(&self, now: Nanos, from: Pace, to: Pace) {
+    pub(crate) fn convert(&self, now: Timestamp, from: Pace, to: Pace) {
         let _ = self.update(now, |empty_at, now| {
             let credit = from.credit(empty_at, now);
             // Below zero, a racing thread with a later reading has spent that time, and it stays spent.
@@ -140,13 +149,13 @@ impl Bucket {
         });
     }
 
-    pub(crate) fn empty(&self, now: Nanos) {
+    pub(crate) fn empty(&self, now: Timestamp) {
         const HOLDS_NOTHING: Pace = Pace { per_token: 1.0, capacity: 0 };
         self.convert(now, HOLDS_NOTHING, HOLDS_NOTHING);
     }
 
-    pub(crate) fn tokens(&self, now: Nanos, pace: Pace) -> f64 {
-        let now = now.max(self.latest.load(Relaxed)).wrapping_mul(UNITS_PER_NANO);
+    pub(crate) fn tokens(&self, now: Timestamp, pace: Pace) -> f64 {
+        let now = units(now.max(self.latest.get()));
         pace.credit(self.empty_at.load(Relaxed), now).max(0) as f64 / pace.per_token
     }
 }
@@ -155,14 +164,18 @@ impl Bucket {
 mod tests {
     use super::*;
 
-    const SECOND: Nanos = 1_000_000_000;
+    const SECOND: Nanos = Nanos::from_secs(1);
+    const START: Timestamp = Timestamp::ORIGIN;
 
     #[test]
     fn a_full_bucket_pays_for_its_burst_however_it_is_split() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let burst = random.u32(1..500);
-            let (now, pace) = (random.u64(..), Pace::new(10_f64.powf(random.f64() * 10.0 - 3.0), burst));
+            let (now, pace) = (
+                START + Nanos::new(random.u64(..)),
+                Pace::new(10_f64.powf(random.f64() * 10.0 - 3.0), burst),
+            );
             let (bucket, mut taken) = (Bucket::full(now, pace), 0);
             while let Ok(tokens) = bucket.take(now, pace, 1, random.u32(1..50)) {
                 taken += tokens;
@@ -173,24 +186,25 @@ mod tests {
 
     #[test]
     fn tokens_accrue_across_the_wrap_of_the_word() {
-        let (start, pace) = (u64::MAX / UNITS_PER_NANO - SECOND, Pace::new(10.0, 100));
+        let (start, pace) =
+            (START + Nanos::new(u64::MAX / UNITS_PER_NANO - SECOND.get()), Pace::new(10.0, 100));
         let bucket = Bucket::full(start, pace);
         bucket.empty(start);
-        assert_eq!(bucket.take(start + 2 * SECOND, pace, 1, 100), Ok(20));
+        assert_eq!(bucket.take(start + SECOND + SECOND, pace, 1, 100), Ok(20));
     }
 
     #[test]
     fn a_change_with_a_stale_reading_sells_no_time_twice() {
         let pace = Pace::new(10.0, 10);
         let changes: [fn(&Bucket, Pace); 2] =
-            [|bucket, pace| bucket.convert(0, pace, pace), |bucket, _| bucket.empty(0)];
+            [|bucket, pace| bucket.convert(START, pace, pace), |bucket, _| bucket.empty(START)];
         for change in changes {
-            let bucket = Bucket::full(0, pace);
-            assert_eq!(bucket.take(SECOND, pace, 10, 10), Ok(10));
+            let bucket = Bucket::full(START, pace);
+            assert_eq!(bucket.take(START + SECOND, pace, 10, 10), Ok(10));
             // As a thread sees it that read `latest` just before that take.
-            bucket.latest.store(0, Relaxed);
+            bucket.latest.set(START);
             change(&bucket, pace);
-            assert_eq!(bucket.tokens(SECOND, pace), 0.0);
+            assert_eq!(bucket.tokens(START + SECOND, pace), 0.0);
         }
     }
 }

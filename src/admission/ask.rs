@@ -1,0 +1,91 @@
+//! What a caller asks of a class, and the answers.
+
+use super::concurrency::{Full, Places};
+use crate::time::Nanos;
+use crate::{Reason, Rejected};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ask {
+    /// One request of this cost, in flight from the moment it is granted.
+    Permit(u32),
+    /// A reservation of one request or more, up to this many.
+    UpTo(u32),
+    /// A reservation of one request whose token is already paid for.
+    #[cfg(feature = "tokio")]
+    Place,
+}
+
+impl Ask {
+    /// The tokens without which it cannot be granted.
+    #[inline]
+    pub(super) fn cost(self) -> u32 {
+        match self {
+            Ask::Permit(cost) => cost,
+            Ask::UpTo(most) => most.min(1),
+            #[cfg(feature = "tokio")]
+            Ask::Place => 0,
+        }
+    }
+
+    /// The most places in flight that it wants.
+    #[inline]
+    pub(super) fn places(self) -> u32 {
+        if let Ask::UpTo(most) = self { most } else { 1 }
+    }
+
+    /// The most tokens that it wants, if there are `room` places.
+    #[inline]
+    pub(super) fn tokens(self, room: u32) -> u32 {
+        if let Ask::UpTo(most) = self { most.min(room) } else { self.cost() }
+    }
+
+    #[inline]
+    pub(super) fn is_reservation(self) -> bool {
+        !matches!(self, Ask::Permit(_))
+    }
+}
+
+/// What a caller was given. Each place is either started or handed back.
+#[derive(Debug, Default)]
+#[must_use]
+pub(super) struct Grant {
+    pub(super) places: Places,
+    /// Tokens taken from the bucket, and so owed back to it if they are not used.
+    pub(super) paid: u32,
+    /// The places of a reservation that only shadow mode gave.
+    pub(super) shadow_admitted: u32,
+}
+
+/// A refusal that is not counted yet, as its caller may wait or be in shadow mode.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Refusal {
+    pub(super) rejected: Rejected,
+    /// The concurrency limit behind it, if any.
+    pub(super) full: Option<Full>,
+    /// When time alone could change the answer. Forever if it takes an ending permit, a tick or a sensor.
+    pub(super) passes_in: Nanos,
+}
+
+impl Refusal {
+    pub(super) fn by_rate(wait: Nanos) -> Self {
+        Rejected::after(Reason::Rate, wait).into()
+    }
+
+    pub(super) fn by_limit(full: Full, retry_after: Nanos) -> Self {
+        let reason = if full == Full::Shut { Reason::Sensor } else { Reason::InFlight };
+        Self { rejected: Rejected::after(reason, retry_after), full: Some(full), passes_in: Nanos::FOREVER }
+    }
+
+    pub(super) fn is_worth_waiting(&self) -> bool {
+        matches!(self.rejected.reason(), Reason::Rate | Reason::InFlight | Reason::Sensor | Reason::Paused)
+    }
+}
+
+impl From<Rejected> for Refusal {
+    #[inline]
+    fn from(rejected: Rejected) -> Self {
+        Self { rejected, full: None, passes_in: rejected.wait() }
+    }
+}
+
+pub(super) type Answer = Result<Grant, Rejected>;

@@ -1,0 +1,253 @@
+//! The concurrency limit: the only code that moves a count of work in flight.
+//!
+//! A request needs a place under the engine's [`SharedLimit`] and under its class's [`OwnLimit`]. A [`Place`]
+//! or [`Places`] is the proof. Only this module can make one, and only here can it be handed back.
+
+mod count;
+mod limits;
+mod own;
+mod shared;
+
+pub(crate) use self::limits::Limits;
+pub(super) use self::limits::Tier;
+pub(super) use self::own::OwnLimit;
+pub(crate) use self::shared::ALL_OPEN;
+pub(super) use self::shared::SharedLimit;
+use self::shared::UNLIMITED;
+use super::shard::{Local, Shards};
+use crate::time::Nanos;
+
+/// The place of one request that has started.
+#[derive(Debug)]
+#[must_use]
+pub(super) struct Place(());
+
+/// Places that are granted, and have not started.
+#[derive(Debug, Default)]
+#[must_use]
+pub(super) struct Places {
+    count: u32,
+    /// Whether they are held ahead of the work, and so not yet reported as in flight.
+    reserved: bool,
+}
+
+impl Places {
+    pub(super) fn len(&self) -> u32 {
+        self.count
+    }
+}
+
+impl From<Place> for Places {
+    #[inline]
+    fn from(_: Place) -> Self {
+        Self { count: 1, reserved: false }
+    }
+}
+
+/// Why there is no place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Full {
+    /// A sensor has shut the priority out.
+    Shut,
+    Shared,
+    /// The class is limited alone.
+    Alone,
+    /// The user's own figure, which not even a floor passes.
+    MaxInFlight,
+}
+
+impl Full {
+    pub(super) const ALL: [Self; 4] = [Self::Shut, Self::Shared, Self::Alone, Self::MaxInFlight];
+}
+
+/// Whose waiters a release has made room for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Awaited {
+    pub(super) own: bool,
+    pub(super) shared: bool,
+}
+
+/// The limits of one class.
+#[derive(Clone, Copy)]
+pub(super) struct ConcurrencyLimit<'a> {
+    shared: &'a SharedLimit,
+    own: &'a OwnLimit,
+    shards: &'a Shards,
+}
+
+impl<'a> ConcurrencyLimit<'a> {
+    #[inline]
+    pub(super) fn new(shared: &'a SharedLimit, own: &'a OwnLimit, shards: &'a Shards) -> Self {
+        Self { shared, own, shards }
+    }
+
+    pub(super) fn retry_after(self) -> Nanos {
+        self.shared.retry_after()
+    }
+
+    /// The limit that the law has given the class alone, if it has.
+    pub(super) fn alone(self) -> Option<u32> {
+        self.own.alone()
+    }
+
+    pub(super) fn reserved(self) -> u64 {
+        self.own.reserved()
+    }
+
+    /// A place that was lent to the thread, for a class with no limit of its own. It writes nothing shared.
+    #[inline(always)]
+    pub(super) fn take_lent(local: Local<'_>) -> Option<Place> {
+        local.places().fill().then(|| {
+            local.class().add_unshared(1);
+            Place(())
+        })
+    }
+
+    /// Keeps a place on the thread if it may, with no shared write.
+    #[inline(always)]
+    pub(super) fn keep_lent(self, place: Place, local: Local<'_>) -> Result<(), Place> {
+        if self.own.is_set() || !local.places().keep() {
+            return Err(place);
+        }
+        local.class().add_unshared(-1);
+        Ok(())
+    }
+
+    /// Lets a busy thread admit its next requests through [`take_lent`](Self::take_lent).
+    #[inline]
+    pub(super) fn lend(self, local: Local<'_>) {
+        let batch = local.sampler().gap();
+        if batch > 1 {
+            self.shared.lend(local.places(), batch, self.shards);
+        }
+    }
+
+    /// How many places a request of this tier could have now. A refusal writes nothing shared.
+    #[inline]
+    pub(super) fn room(self, tier: Tier, wanted: u32) -> Result<u32, Full> {
+        let own_room = if self.own.is_set() { self.own_room(tier)? } else { UNLIMITED };
+        match self.shared.room(self.shared_tier(tier)?, wanted.max(1).into(), self.shards) {
+            ..=0 => Err(Full::Shared),
+            room => Ok(room.min(own_room).min(u32::MAX.into()) as u32),
+        }
+    }
+
+    fn own_room(self, tier: Tier) -> Result<i64, Full> {
+        Some(self.own.limit(tier == Tier::EXEMPT) - self.own.places())
+            .filter(|&room| room > 0)
+            .ok_or_else(|| self.own_full())
+    }
+
+    fn own_full(self) -> Full {
+        let is_users = self.own.alone().is_none() || self.own.places() >= self.own.limit(true);
+        if is_users { Full::MaxInFlight } else { Full::Alone }
+    }
+
+    /// The tier that the class has under the shared limit.
+    #[inline]
+    fn shared_tier(self, tier: Tier) -> Result<Tier, Full> {
+        if !self.shared.is_open(tier) {
+            return Err(Full::Shut);
+        }
+        Ok(if self.own.is_set() && self.own.alone().is_some() { Tier::EXEMPT } else { tier })
+    }
+
+    /// Takes a place for one request. Racing callers never pass a limit.
+    #[inline]
+    pub(super) fn try_acquire(self, tier: Tier, local: Option<Local<'_>>) -> Result<Place, Full> {
+        let Some(local) = local.filter(|_| !self.own.is_set()) else {
+            return self.take_from_both(1, tier).map(|_| Place(()));
+        };
+        let tier = self.shared_tier(tier)?;
+        if let Some(place) = Self::take_lent(local) {
+            return Ok(place);
+        }
+        self.shared.take(1, tier, self.shards).ok_or(Full::Shared)?;
+        local.class().add_unshared(1);
+        Ok(Place(()))
+    }
+
+    /// Takes as many places as there are, up to `most`, ahead of the work.
+    pub(super) fn try_reserve(self, most: u32, tier: Tier) -> Result<Places, Full> {
+        let count = self.take_from_both(most, tier)?;
+        self.add_reserved(count.into());
+        Ok(Places { count, reserved: true })
+    }
+
+    fn take_from_both(self, most: u32, tier: Tier) -> Result<u32, Full> {
+        let shared =
+            self.shared.take(most.into(), self.shared_tier(tier)?, self.shards).ok_or(Full::Shared)?;
+        let own = self.own.take(shared, self.own.limit(tier == Tier::EXEMPT), self.shared);
+        let surplus = shared - own.unwrap_or(0);
+        if surplus > 0 {
+            // The caller may hold a queue's lock. A waiter that missed these places gets them at the next
+            // end or tick.
+            self.shared.give_back(surplus);
+        }
+        own.map(|places| places as u32).ok_or_else(|| self.own_full())
+    }
+
+    /// Adds `count` places past every limit, for shadow mode.
+    pub(super) fn force(self, places: &mut Places, count: u32, reserved: bool) {
+        self.shared.take(count.into(), Tier::EXEMPT, self.shards);
+        self.own.add(count.into(), self.shared);
+        if reserved {
+            self.add_reserved(count.into());
+        }
+        *places = Places { count: places.count + count, reserved };
+    }
+
+    /// Takes one place out of a grant, for work that starts now.
+    #[inline]
+    pub(super) fn start(self, places: &mut Places) -> Option<Place> {
+        places.count = places.count.checked_sub(1)?;
+        if places.reserved {
+            self.add_reserved(-1);
+        }
+        Some(Place(()))
+    }
+
+    #[inline]
+    pub(super) fn release(self, place: Place, local: Option<Local<'_>>) -> Awaited {
+        let Some(local) = local.filter(|_| !self.own.is_set()) else {
+            return self.release_unused(place.into());
+        };
+        local.class().add_unshared(-1);
+        Awaited { own: false, shared: !local.places().keep() && self.shared.give_back(1) }
+    }
+
+    pub(super) fn release_unused(self, places: Places) -> Awaited {
+        let count = i64::from(places.count);
+        if places.reserved {
+            self.add_reserved(-count);
+        }
+        Awaited { own: self.own.add(-count, self.shared), shared: self.shared.give_back(count) }
+    }
+
+    fn add_reserved(self, places: i64) {
+        self.own.add_reserved(places);
+        self.shared.add_reserved(places);
+    }
+
+    pub(super) fn set_max_in_flight(self, limit: Option<u32>, slot: u32) {
+        // First, so that no request meets the limit with the count still at zero.
+        self.fold(slot);
+        self.own.set_max_in_flight(limit);
+    }
+
+    pub(super) fn set_alone(self, limit: Option<u32>, slot: u32) {
+        self.fold(slot);
+        self.own.set_alone(limit, self.shared);
+    }
+
+    /// Makes the class's own count exact, if a limit depends on it.
+    pub(super) fn fold_if_limited(self, slot: u32) {
+        if self.own.is_set() {
+            self.fold(slot);
+        }
+    }
+
+    fn fold(self, slot: u32) {
+        self.own.fold(self.shards.of_class(slot).map(|class| class.unshared()).sum(), self.shared);
+    }
+}

@@ -1,0 +1,86 @@
+//! What people and downstreams have told a class: its settings, shadow mode, a pause, and the close.
+
+use super::settings::Settings;
+use crate::sync::{AtomicBool, AtomicU8, AtomicU64, Bits, Mutex, Relaxed, lock};
+use crate::time::{Nanos, Timestamp};
+use crate::{Priority, Reason, Rejected};
+
+#[derive(Debug)]
+pub(super) struct Controls {
+    /// Its lock also keeps changes and overrides one at a time.
+    settings: Box<Mutex<Settings>>,
+    paused_until: AtomicU64,
+    priority: AtomicU8,
+    leases: bool,
+    shadow: AtomicBool,
+    closed: AtomicBool,
+}
+
+impl Controls {
+    pub(super) fn new(settings: Settings, shadow: bool) -> Self {
+        Self {
+            settings: Box::new(Mutex::new(settings)),
+            paused_until: AtomicU64::new(0),
+            priority: AtomicU8::new(settings.priority as u8),
+            leases: settings.leases,
+            shadow: AtomicBool::new(shadow),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        *lock(&self.settings)
+    }
+
+    /// Runs a user's change, while no other runs.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Settings) -> T) -> T {
+        let mut settings = lock(&self.settings);
+        let result = change(&mut settings);
+        self.priority.store(settings.priority as u8, Relaxed);
+        result
+    }
+
+    #[inline]
+    pub(super) fn priority(&self) -> Priority {
+        match self.priority.load(Relaxed) {
+            0 => Priority::Critical,
+            1 => Priority::Normal,
+            _ => Priority::Bulk,
+        }
+    }
+
+    #[inline]
+    pub(super) fn allows_leases(&self) -> bool {
+        self.leases
+    }
+
+    #[inline]
+    pub(super) fn in_shadow(&self) -> bool {
+        self.shadow.load(Relaxed)
+    }
+
+    pub(super) fn set_shadow(&self, shadow: bool) {
+        self.shadow.store(shadow, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn check_open(&self) -> Result<(), Rejected> {
+        if self.closed.load(Relaxed) { Err(Rejected::indefinitely(Reason::Closed)) } else { Ok(()) }
+    }
+
+    pub(super) fn close(&self) {
+        self.closed.store(true, Relaxed);
+    }
+
+    /// What is left of the pause that a downstream asked for.
+    #[inline]
+    pub(super) fn pause_left(&self, now: Timestamp) -> Option<Nanos> {
+        let until = Timestamp::from_bits(self.paused_until.load(Relaxed));
+        (now < until).then(|| until.since(now))
+    }
+
+    /// A pause never shortens an earlier one.
+    pub(super) fn pause_until(&self, until: Timestamp) {
+        self.paused_until.fetch_max(until.to_bits(), Relaxed);
+    }
+}

@@ -1,0 +1,633 @@
+//! The one pipeline that every request goes through.
+//!
+//! [`acquire`](ClassCore::acquire) asks each rule's owner in turn: the controls, the waiters, the rate and
+//! the concurrency limit. [`refuse`](ClassCore::refuse) counts a refusal, or applies shadow mode to it. A
+//! grant is then started or released, and started work is completed.
+//!
+//! A thread keeps the pipeline's answer as a lease. Until the class's epoch moves, its next requests need
+//! only a place in flight, and a busy thread has borrowed those too.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::compiler_fence;
+
+use super::ask::{Answer, Ask, Grant, Refusal};
+use super::concurrency::{Awaited, ConcurrencyLimit, Full, OwnLimit, Place, Places, Tier};
+use super::controls::Controls;
+use super::rate::{Allowance, RateLimiter};
+use super::settings::Settings;
+use super::shard::{ClassShard, Count, Counts, Local, Sample, SharedCounters};
+use super::shared::Shared;
+use super::wait::{Attempt, Line, Served, Turns, WaitQueue, Wakeups};
+use super::work::{Timing, Work};
+use crate::sync::{Acquire, AtomicU32, Counted, Relaxed, Release, SeqCst, fence};
+use crate::time::{Nanos, Reading, Timestamp};
+use crate::{Outcome, Reason, Rejected};
+
+/// In each tick, a busy thread times this many requests of a class before it samples them. So a rare class
+/// is timed in full.
+const ALWAYS_TIMED: u8 = 4;
+
+/// Who a class is, within its engine.
+#[derive(Debug)]
+pub(crate) struct Identity {
+    pub(crate) name: Arc<str>,
+    /// Tells this class from an earlier one of the same name.
+    pub(crate) id: u64,
+    /// Its place in the registry and in each thread's table.
+    pub(crate) slot: u32,
+}
+
+/// What a leased request reads comes first, and fits one cache line.
+#[derive(Debug)]
+#[repr(C)]
+pub(crate) struct Parts {
+    shared: Arc<Shared>,
+    /// Leases hold only while this stands.
+    epoch: AtomicU32,
+    identity: Identity,
+    own_limit: OwnLimit,
+    controls: Controls,
+    queue: WaitQueue,
+    turns: Arc<Turns<ClassCore>>,
+    counters: SharedCounters,
+    rate: RateLimiter,
+}
+
+/// A counted reference to a class.
+#[derive(Clone, Debug)]
+pub(crate) struct ClassCore(Counted<Parts>);
+
+impl Deref for ClassCore {
+    type Target = Parts;
+
+    #[inline]
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+/// Whose turn a request comes on.
+#[derive(Clone, Copy)]
+enum Turn {
+    /// It comes after any waiters.
+    New,
+    /// It is the first waiter, and its timer was this late.
+    First(Nanos),
+}
+
+impl ClassCore {
+    pub(crate) fn new(
+        identity: Identity,
+        shared: Arc<Shared>,
+        turns: Arc<Turns<Self>>,
+        settings: Settings,
+        initial_rate: Option<f64>,
+        shadow: bool,
+    ) -> Self {
+        let (defaults, stamp) = (shared.defaults(), shared.growth().load().stamp());
+        let rate = initial_rate.unwrap_or(defaults.initial_rate);
+        shared.shards().clear_class(identity.slot);
+        Self(Counted::new(Parts {
+            epoch: AtomicU32::new(1),
+            identity,
+            own_limit: OwnLimit::new(settings.max_in_flight),
+            controls: Controls::new(settings, shadow),
+            queue: WaitQueue::default(),
+            turns,
+            counters: SharedCounters::default(),
+            rate: RateLimiter::new(&settings, defaults, rate, stamp, shared.time().now()),
+            shared,
+        }))
+    }
+
+    // The pipeline.
+
+    /// Takes the tokens and the places for `ask`, or neither.
+    #[inline]
+    fn acquire(
+        &self,
+        ask: Ask,
+        turn: Turn,
+        local: Option<Local<'_>>,
+        now: Timestamp,
+    ) -> Result<Grant, Refusal> {
+        let mut allowance = self.allowance(now, ask.cost())?;
+        match turn {
+            Turn::New => self.yield_to_waiters(ask, now)?,
+            Turn::First(grace) => allowance = allowance.with_grace(grace),
+        }
+
+        // A look at the concurrency limit comes first, so that a hopeless request writes nothing.
+        let (concurrency, tier) = (self.concurrency(), self.tier(&allowance));
+        let room = match concurrency.room(tier, ask.places()) {
+            Err(full) if !self.floor_passes(full) => return Err(self.refusal(full)),
+            room => room,
+        };
+        let tokens =
+            self.rate.take(&allowance, ask.cost(), ask.tokens(room.unwrap_or(1)), self.shared.time());
+        let tokens = tokens.map_err(|passes_in| match room {
+            Ok(_) => Refusal::by_rate(passes_in),
+            Err(full) => Refusal { passes_in, ..self.refusal(full) },
+        })?;
+
+        let wanted = if let Ask::UpTo(_) = ask { tokens } else { 1 };
+        let take_places = |tier: Tier| match ask {
+            Ask::Permit(_) => concurrency.try_acquire(tier, local).map(Places::from),
+            _ => concurrency.try_reserve(wanted, tier),
+        };
+        let places = take_places(tier).or_else(|full| {
+            self.pay_from_floor(full, tokens, now)?;
+            take_places(Tier::EXEMPT).map_err(|full| self.refusal(full))
+        });
+
+        let paid = if allowance.is_free() { 0 } else { tokens };
+        let unused = places.as_ref().map_or(paid, |places| paid.min(wanted - places.len()));
+        if unused > 0 {
+            self.rate.give_back(unused, now);
+        }
+        Ok(Grant { places: places?, paid: paid - unused, shadow_admitted: 0 })
+    }
+
+    /// Applies the tick's increase, and says what the controls and the rate allow now.
+    #[inline]
+    fn allowance(&self, now: Timestamp, cost: u32) -> Result<Allowance, Rejected> {
+        self.refill(now);
+        self.controls.check_open()?;
+        let allowance = self.rate.allowance(now, cost)?;
+        match self.controls.pause_left(now) {
+            Some(pause) if !allowance.is_overridden() => Err(Rejected::after(Reason::Paused, pause)),
+            _ => Ok(allowance),
+        }
+    }
+
+    /// Also wakes the class for the next tick.
+    #[inline]
+    pub(super) fn refill(&self, now: Timestamp) {
+        if self.rate.refill(self.shared.growth(), self.controls.priority(), now) {
+            self.shared.activity().raise(self.identity.slot);
+            if self.queue.len() == 0 {
+                self.rate.relax_burst(now);
+            }
+        }
+    }
+
+    #[inline]
+    fn yield_to_waiters(&self, ask: Ask, now: Timestamp) -> Result<(), Refusal> {
+        if self.queue.len() == 0 {
+            return Ok(());
+        }
+        let wait = self.rate.time_until(self.queue.owed() + u64::from(ask.cost()), now);
+        Err(match self.queue.held_by() {
+            Some(full) => Refusal::by_limit(full, wait.max(self.concurrency().retry_after())),
+            None => Refusal::by_rate(wait),
+        })
+    }
+
+    #[inline]
+    fn tier(&self, allowance: &Allowance) -> Tier {
+        if allowance.is_users() { Tier::EXEMPT } else { self.laws_tier() }
+    }
+
+    #[inline]
+    fn laws_tier(&self) -> Tier {
+        Tier::new(self.controls.priority(), self.rate.is_backlogged())
+    }
+
+    fn refusal(&self, full: Full) -> Refusal {
+        Refusal::by_limit(full, self.concurrency().retry_after())
+    }
+
+    #[inline]
+    fn floor_passes(&self, full: Full) -> bool {
+        full != Full::MaxInFlight && self.rate.has_floor()
+    }
+
+    #[cold]
+    fn pay_from_floor(&self, full: Full, tokens: u32, now: Timestamp) -> Result<(), Refusal> {
+        let paid = if self.floor_passes(full) {
+            self.rate.take_from_floor(tokens.max(1), now)
+        } else {
+            Err(Nanos::FOREVER)
+        };
+        paid.map_err(|passes_in| Refusal { passes_in, ..self.refusal(full) })
+    }
+
+    /// Counts a refusal, which shadow mode turns into a grant.
+    pub(super) fn refuse(&self, ask: Ask, refusal: Refusal) -> Answer {
+        let (local, reason) = (self.local_or_new(), refusal.rejected.reason());
+        if reason != Reason::Closed && self.in_shadow() {
+            // A reservation counts its own as it starts them.
+            if !ask.is_reservation() {
+                self.count(local, Count::WouldReject, 1);
+            }
+            return Ok(self.fill_in_shadow(ask, Grant::default()));
+        }
+        self.count(local, Count::Rejected(reason), 1);
+        match refusal.full {
+            Some(Full::Shared) => self.count(local, Count::BySharedLimit, 1),
+            Some(Full::Alone) => self.count(local, Count::ByAloneLimit, 1),
+            Some(Full::MaxInFlight) => self.count(local, Count::ByMaxInFlight, 1),
+            Some(Full::Shut) | None => {}
+        }
+        Err(refusal.rejected)
+    }
+
+    /// In shadow mode, makes a grant up to all that was asked.
+    fn fill_in_shadow(&self, ask: Ask, mut grant: Grant) -> Grant {
+        let missing = ask.places() - grant.places.len();
+        if missing > 0 && self.in_shadow() {
+            self.concurrency().force(&mut grant.places, missing, ask.is_reservation());
+            grant.shadow_admitted = if ask.is_reservation() { missing } else { 0 };
+        }
+        grant
+    }
+
+    /// The pipeline for a caller who is not in the queue. A refusal is not counted yet.
+    pub(super) fn try_acquire(&self, ask: Ask) -> Result<Grant, Refusal> {
+        let grant = self.acquire(ask, Turn::New, self.local_or_new(), self.shared.time().now())?;
+        Ok(self.unless_closed(self.fill_in_shadow(ask, grant))?)
+    }
+
+    /// A close may have come while the places were taken. Then its drain may not have seen them.
+    #[inline]
+    pub(super) fn unless_closed(&self, grant: Grant) -> Answer {
+        let Err(closed) = self.controls.check_open() else { return Ok(grant) };
+        self.release(grant);
+        Err(closed)
+    }
+
+    /// Starts the clock of one granted request, so that the time it waited is no latency.
+    pub(super) fn start(&self, grant: &mut Grant, cost: u32) -> Option<Work> {
+        let (local, reading) = (self.local_or_new(), self.shared.time().read());
+        if (1..=grant.shadow_admitted).contains(&grant.places.len()) {
+            grant.shadow_admitted -= 1;
+            self.count(local, Count::WouldReject, 1);
+        } else {
+            grant.paid = grant.paid.saturating_sub(cost);
+        }
+        // The congestion thread may have stopped watching a class whose grant lay unused.
+        self.refill(self.shared.time().at(reading));
+        Some(self.start_timed(self.concurrency().start(&mut grant.places)?, cost, local, reading))
+    }
+
+    #[inline]
+    fn start_timed(&self, place: Place, cost: u32, local: Option<Local<'_>>, reading: Reading) -> Work {
+        self.count_admission(local, cost);
+        let is_among_first = local.is_some_and(|local| local.lease().timed() < ALWAYS_TIMED);
+        if let Some(local) = local {
+            local.lease().note_timed();
+            local.sampler().observe(1, reading);
+        }
+        Work::new(place, Timing::new(reading, 1, is_among_first))
+    }
+
+    /// Takes back what was granted and never started.
+    pub(super) fn release(&self, grant: Grant) {
+        let awaited = self.concurrency().release_unused(grant.places);
+        if grant.paid > 0 {
+            self.rate.give_back(grant.paid, self.shared.time().now());
+            self.announce_change();
+        }
+        self.pass_room_on(awaited);
+    }
+
+    /// Ends started work. Only the case of a busy thread's untimed request is compiled into the caller.
+    #[inline(always)]
+    pub(super) fn complete(&self, work: Work, outcome: Outcome) {
+        let (mut place, timing) = work.into_parts();
+        if !timing.is_timed()
+            && let Some(local) = self.local()
+        {
+            match self.concurrency().keep_lent(place, local) {
+                Ok(()) => return self.count(Some(local), Count::Ended(outcome), 1),
+                Err(not_kept) => place = not_kept,
+            }
+        }
+        self.complete_in_full(place, timing, outcome);
+    }
+
+    #[inline(never)]
+    fn complete_in_full(&self, place: Place, timing: Timing, outcome: Outcome) {
+        let local = self.local_or_new();
+        // A clock that stepped back measured nothing.
+        if timing.is_timed()
+            && let Some(latency) = self.shared.time().read().since(timing.started())
+        {
+            let nanos = latency.get().min(i64::MAX as u64) as i64 as f32;
+            let sample = Sample { nanos, slot: self.identity.slot, weight: timing.weight(), outcome };
+            self.shared.shards().record(local, sample, timing.is_among_first());
+        }
+        self.count(local, Count::Ended(outcome), 1);
+        self.pass_room_on(self.concurrency().release(place, local));
+    }
+
+    // The way in for one request, and the leases that shorten it.
+
+    /// Admits one request, and hands it to `permit`.
+    ///
+    /// Only the case of a leased token, a lent place and no timing is compiled into the caller. It makes a
+    /// permit of its own, which keeps that one in registers.
+    #[inline(always)]
+    pub(super) fn admit_one<P>(&self, permit: impl FnOnce(Work) -> P) -> Result<P, Rejected> {
+        let Some(local) = self.local() else { return self.admit(1).map(permit) };
+        let lease = local.lease();
+        if !lease.has_token() {
+            return self.admit_unleased(local).map(permit);
+        }
+        if !local.sampler().is_due()
+            && let Some(place) = ConcurrencyLimit::take_lent(local)
+        {
+            // The place is filled first, so a close that this misses comes early enough to count it.
+            compiler_fence(SeqCst);
+            if lease.is_current(self.epoch.load(Relaxed)) {
+                lease.spend();
+                local.sampler().skip();
+                self.count(Some(local), Count::Admitted, 1);
+                return Ok(permit(Work::new(place, Timing::NONE)));
+            }
+            self.release_place(place, local);
+        }
+        self.admit(1).map(permit)
+    }
+
+    /// Repeats a refusal that still holds, or goes to the pipeline.
+    #[inline(never)]
+    fn admit_unleased(&self, local: Local<'_>) -> Result<Work, Rejected> {
+        let reading = self.shared.time().read();
+        if let Some(wait) = local.lease().refusal_left(reading)
+            && local.lease().is_current(self.epoch.load(Relaxed))
+        {
+            self.count(Some(local), Count::Rejected(Reason::Rate), 1);
+            return Err(Rejected::after(Reason::Rate, wait));
+        }
+        self.admit_at(reading, Some(local), 1)
+    }
+
+    #[inline(never)]
+    pub(super) fn admit(&self, cost: u32) -> Result<Work, Rejected> {
+        let local = self.local_or_new();
+        match local.and_then(|local| self.start_on_lease(local, cost)) {
+            Some(work) => Ok(work),
+            None => self.admit_at(self.shared.time().read(), local, cost),
+        }
+    }
+
+    #[inline(never)]
+    fn admit_at(&self, reading: Reading, local: Option<Local<'_>>, cost: u32) -> Result<Work, Rejected> {
+        let granted = self.acquire_and_lease(cost, local, reading);
+        let mut grant =
+            self.unless_closed(granted.or_else(|refusal| self.refuse(Ask::Permit(cost), refusal))?)?;
+        let place = self.concurrency().start(&mut grant.places).expect("a permit's grant has its place");
+        Ok(self.start_timed(place, cost, local, reading))
+    }
+
+    /// Admits a request that the thread's lease covers, if there is a place for it.
+    #[inline]
+    fn start_on_lease(&self, local: Local<'_>, cost: u32) -> Option<Work> {
+        let (lease, sampler, concurrency) = (local.lease(), local.sampler(), self.concurrency());
+        let epoch = self.epoch.load(Relaxed);
+        if !(lease.is_current(epoch) && lease.has_token() && (cost == 1 || lease.is_free())) {
+            return None;
+        }
+        let place = concurrency.try_acquire(Tier::from_index(lease.tier()), Some(local)).ok()?;
+        if self.controls.check_open().is_err() {
+            self.release_place(place, local);
+            return None;
+        }
+        concurrency.lend(local);
+        lease.spend();
+        self.count_admission(Some(local), cost);
+        if !sampler.is_due() {
+            sampler.skip();
+            return Some(Work::new(place, Timing::NONE));
+        }
+        let reading = self.shared.time().read();
+        Some(Work::new(place, Timing::new(reading, sampler.sample(reading), false)))
+    }
+
+    #[cold]
+    fn release_place(&self, place: Place, local: Local<'_>) {
+        self.pass_room_on(self.concurrency().release(place, Some(local)));
+    }
+
+    /// The pipeline for one request, in place of the thread's last lease.
+    #[inline]
+    fn acquire_and_lease(
+        &self,
+        cost: u32,
+        local: Option<Local<'_>>,
+        reading: Reading,
+    ) -> Result<Grant, Refusal> {
+        let (ask, now) = (Ask::Permit(cost), self.shared.time().at(reading));
+        let Some(local) = local else { return self.acquire(ask, Turn::New, None, now) };
+        // The epoch is read before the rules, so a lease is never newer than what it was granted on.
+        let unspent = local.lease().surrender(self.epoch.load(Acquire));
+        if unspent > 0 {
+            self.rate.give_back_lease(unspent, now);
+        }
+        match self.acquire(ask, Turn::New, Some(local), now) {
+            Ok(grant) => {
+                self.renew_lease(local, grant.paid, now);
+                Ok(grant)
+            }
+            Err(refusal) if cost == 1 && refusal.rejected.reason() == Reason::Rate => {
+                Err(self.remember(refusal, local, reading, now))
+            }
+            refused => refused,
+        }
+    }
+
+    #[inline]
+    fn may_lease(&self) -> bool {
+        self.controls.allows_leases() && !self.own_limit.is_set()
+    }
+
+    #[inline]
+    fn renew_lease(&self, local: Local<'_>, paid: u32, now: Timestamp) {
+        let lease = local.lease();
+        let is_due = match paid {
+            0 => local.sampler().gap() == 1 || lease.timed() + 1 >= ALWAYS_TIMED,
+            paid => paid == 1 && lease.earned_size() > 1,
+        };
+        if !is_due || !self.may_lease() {
+            return;
+        }
+        let Ok(allowance) = self.allowance(now, 1) else { return };
+        let tier = self.tier(&allowance).index();
+        if allowance.is_free() {
+            lease.grant(None, tier);
+        } else if let more @ 1.. = allowance.largest_lease().min(lease.earned_size()).saturating_sub(1) {
+            lease.grant(Some(self.rate.take(&allowance, 1, more, self.shared.time()).unwrap_or(0)), tier);
+        }
+    }
+
+    /// Keeps the thread off an empty bucket until a whole lease has accrued.
+    fn remember(&self, refusal: Refusal, local: Local<'_>, reading: Reading, now: Timestamp) -> Refusal {
+        let Ok(allowance) = self.rate.allowance(now, 1) else { return refusal };
+        if self.in_shadow() || allowance.is_overridden() || self.queue.len() > 0 {
+            return refusal;
+        }
+        let size =
+            if self.may_lease() { allowance.largest_lease().min(local.lease().earned_size()) } else { 1 };
+        let wait = refusal.rejected.wait() + allowance.time_for(size.saturating_sub(1));
+        local.lease().refuse(reading, wait);
+        Refusal::by_rate(wait)
+    }
+
+    /// Sends every thread back to the pipeline, where it also sees whatever was changed before this call.
+    pub(crate) fn revoke_leases(&self) {
+        self.epoch.fetch_add(1, Release);
+    }
+
+    // Waiters.
+
+    /// Makes a change take hold at once, for callers and waiters alike.
+    pub(crate) fn announce_change(&self) -> Wakeups {
+        self.revoke_leases();
+        self.serve_waiters()
+    }
+
+    pub(crate) fn serve_waiters(&self) -> Wakeups {
+        self.with_waiters(|_| None, |_, _| ()).1
+    }
+
+    /// Under the queue's lock, runs `before`, serves the waiters, and runs `after`. The ticket that `before`
+    /// gives is of a caller who needs no waking.
+    pub(super) fn with_waiters<T>(
+        &self,
+        before: impl FnOnce(&mut Line) -> Option<u64>,
+        after: impl FnOnce(&mut Line, Option<u64>) -> T,
+    ) -> (T, Wakeups) {
+        let mut wakeups = Wakeups::default();
+        let (result, changed_tier) = self.queue.with(|line| {
+            let waited_in = line.waits_in();
+            let awake = before(line);
+            let served = self.serve(line, awake, &mut wakeups);
+            (after(line, awake), served.waits_in != waited_in)
+        });
+        if changed_tier {
+            self.turns.update(self.identity.slot, || {
+                Some((self.queue.with(|line| line.waits_in())?, self.clone()))
+            });
+            self.serve_by_turns(&mut wakeups);
+        }
+        (result, wakeups)
+    }
+
+    fn serve(&self, line: &mut Line, awake: Option<u64>, wakeups: &mut Wakeups) -> Served {
+        let now = self.shared.time().now();
+        self.own_limit.set_awaited(false);
+        line.serve(now, awake, wakeups, |ask, grace| {
+            let acquire = || self.acquire(ask, Turn::First(grace), None, now);
+            let answer = acquire().or_else(|refusal| {
+                // Ending permits look for waiters from here on. One may have ended just before.
+                let is_own = matches!(refusal.full, Some(Full::Alone | Full::MaxInFlight));
+                if is_own && self.own_limit.set_awaited(true) { acquire() } else { Err(refusal) }
+            });
+            match answer {
+                Ok(grant) => Attempt::Answered(Ok(self.fill_in_shadow(ask, grant))),
+                Err(refusal) if refusal.is_worth_waiting() && !self.in_shadow() => {
+                    let override_ends =
+                        self.rate.overriding(now).map_or(Timestamp::NEVER, |(_, until)| until);
+                    let passes_in = refusal.passes_in.min(override_ends.wait_from(now));
+                    Attempt::Held(Refusal { passes_in, ..refusal }, self.laws_tier())
+                }
+                Err(refusal) => Attempt::Answered(self.refuse(ask, refusal)),
+            }
+        })
+    }
+
+    fn serve_by_turns(&self, wakeups: &mut Wakeups) {
+        self.turns
+            .serve(self.shared.limit(), |class| class.queue.with(|line| class.serve(line, None, wakeups)));
+    }
+
+    #[inline]
+    fn pass_room_on(&self, awaited: Awaited) {
+        if awaited.shared || awaited.own {
+            self.serve_awaiting(awaited);
+        }
+    }
+
+    /// The engine's turns come first, as they may hold more important waiters than this class's.
+    #[cold]
+    fn serve_awaiting(&self, awaited: Awaited) {
+        let mut wakeups = Wakeups::default();
+        if awaited.shared {
+            self.serve_by_turns(&mut wakeups);
+        }
+        if awaited.own {
+            wakeups.append(self.serve_waiters());
+        }
+    }
+
+    // Counts, and the owners.
+
+    #[inline]
+    fn count_admission(&self, local: Option<Local<'_>>, cost: u32) {
+        self.count(local, Count::Admitted, 1);
+        if cost > 1 {
+            self.count(local, Count::ExtraTokens, u64::from(cost - 1));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count(&self, local: Option<Local<'_>>, count: Count, amount: u64) {
+        if !local.is_some_and(|local| local.class().counters().add(count, amount)) {
+            self.counters.add(count, amount);
+        }
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        self.counters.sum(|| self.shared.shards().of_class(self.identity.slot).map(ClassShard::counters))
+    }
+
+    #[inline(always)]
+    fn local(&self) -> Option<Local<'_>> {
+        self.shared.shards().find(self.identity.slot)
+    }
+
+    #[inline]
+    pub(super) fn local_or_new(&self) -> Option<Local<'_>> {
+        self.shared.shards().find_or_make(self.identity.slot)
+    }
+
+    #[inline]
+    pub(super) fn in_shadow(&self) -> bool {
+        self.controls.in_shadow() || self.shared.in_shadow()
+    }
+
+    /// Whether this is the class's only reference: no handle or permit of it is left.
+    pub(crate) fn is_only_reference(&self) -> bool {
+        let is_only = Counted::strong_count(&self.0) == 1;
+        // Pairs with the release in the last handle's drop, so that its final counts are seen.
+        fence(Acquire);
+        is_only
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub(super) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub(super) fn controls(&self) -> &Controls {
+        &self.controls
+    }
+
+    pub(super) fn rate(&self) -> &RateLimiter {
+        &self.rate
+    }
+
+    pub(super) fn queue(&self) -> &WaitQueue {
+        &self.queue
+    }
+
+    #[inline]
+    pub(super) fn concurrency(&self) -> ConcurrencyLimit<'_> {
+        ConcurrencyLimit::new(self.shared.limit(), &self.own_limit, self.shared.shards())
+    }
+}

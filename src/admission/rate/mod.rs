@@ -1,0 +1,390 @@
+//! A class's rate, the bucket that enforces it, and the ways it moves: growth, cuts, overrides and settings.
+//!
+//! Each move converts the bucket, so that it keeps its tokens and gains none. The rate and the bucket are
+//! two words: a request that falls between the two writes may see too many tokens or too few, never more
+//! than the burst.
+
+mod bounds;
+mod bucket;
+mod burst;
+mod growth;
+mod overrides;
+mod word;
+
+use crossbeam_utils::CachePadded;
+
+use self::bounds::Bounds;
+use self::bucket::{Bucket, Pace};
+use self::burst::{Stretch, usual_burst};
+pub(super) use self::growth::GrowthWord;
+pub(crate) use self::growth::{Growth, Stamp};
+use self::overrides::Override;
+use self::word::{RateWord, Step};
+use super::settings::{Defaults, MAX_RATE, Settings};
+use super::shard::BATCH_TIME;
+use crate::clock::Timeline;
+use crate::sync::{AtomicBool, Relaxed, RelaxedCell};
+use crate::time::{Nanos, Timestamp};
+use crate::{Priority, Reason, Rejected};
+
+/// The floor's bucket holds two tokens at least, so that a caller who is a little late for one does not
+/// lose the next.
+const LEAST_FLOOR_BURST: u32 = 2;
+
+/// A lease holds at most this fraction of the burst, so that one thread cannot leave the others without.
+const LEASE_DIVISOR: u32 = 8;
+
+/// What changes once a tick at most. It shares no cache line with another class, or with the buckets.
+#[derive(Debug)]
+struct Rate {
+    word: RateWord,
+    bounds: Bounds,
+    overriding: Override,
+    /// From the law: tokens a second for one unit of increase, and whether the class asks past its rate.
+    increase_unit: RelaxedCell<f64>,
+    backlogged: AtomicBool,
+}
+
+#[derive(Debug)]
+struct Buckets {
+    main: Bucket,
+    /// Fills at the user's floor, and pays for requests that go past the law's concurrency limit.
+    floor: Bucket,
+    /// Holds cheap requests to the usual burst while the main bucket saves up for a costly one.
+    cheap: Bucket,
+    stretch: Stretch,
+}
+
+#[derive(Debug)]
+pub(super) struct RateLimiter {
+    rate: CachePadded<Rate>,
+    buckets: CachePadded<Buckets>,
+}
+
+/// What the rate allows one request, at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allowance {
+    now: Timestamp,
+    rate: f64,
+    burst: u32,
+    /// The burst of the `cheap` bucket, if this request must pass it.
+    cheap_burst: Option<u32>,
+    /// How late the caller's timer was. The tokens of that time are its own, also beyond the burst.
+    grace: Nanos,
+    is_free: bool,
+    is_overridden: bool,
+    is_fixed: bool,
+}
+
+impl Allowance {
+    /// Whether nothing throttles the class, so that it takes no token.
+    #[inline]
+    pub(super) fn is_free(&self) -> bool {
+        self.is_free
+    }
+
+    #[inline]
+    pub(super) fn is_overridden(&self) -> bool {
+        self.is_overridden
+    }
+
+    /// Whether the user has set this very rate, which the law's concurrency limit may then not lower.
+    #[inline]
+    pub(super) fn is_users(&self) -> bool {
+        self.is_overridden || self.is_fixed
+    }
+
+    #[inline]
+    pub(super) fn largest_lease(&self) -> u32 {
+        ((self.rate * BATCH_TIME.as_secs_f64()) as u32).min(self.burst / LEASE_DIVISOR)
+    }
+
+    pub(super) fn with_grace(self, grace: Nanos) -> Self {
+        Self { grace, ..self }
+    }
+
+    pub(super) fn time_for(&self, tokens: u32) -> Nanos {
+        self.pace(self.burst).time_for(tokens.into())
+    }
+
+    #[inline]
+    fn pace(&self, burst: u32) -> Pace {
+        Pace::new(self.rate, burst).with_grace(self.grace)
+    }
+}
+
+impl RateLimiter {
+    /// `stamp` is the current one, as a verdict from before the class existed is not its to act on.
+    pub(super) fn new(
+        settings: &Settings,
+        defaults: &Defaults,
+        rate: f64,
+        stamp: Stamp,
+        now: Timestamp,
+    ) -> Self {
+        let bounds = Bounds::default();
+        bounds.set(settings, defaults);
+        let rate = bounds.clamp(rate);
+        let full = |rate: f64, burst: u32| Bucket::full(now, Pace::new(rate, burst));
+        let burst = settings.burst.unwrap_or_else(|| usual_burst(rate));
+        let buckets = Buckets {
+            main: full(rate, burst),
+            floor: full(settings.floor(), LEAST_FLOOR_BURST),
+            cheap: full(rate, burst),
+            stretch: Stretch::default(),
+        };
+        let rate = Rate {
+            word: RateWord::new(rate, stamp),
+            bounds,
+            overriding: Override::default(),
+            increase_unit: RelaxedCell::new(1.0),
+            backlogged: AtomicBool::new(false),
+        };
+        Self { rate: rate.into(), buckets: buckets.into() }
+    }
+
+    /// What holds now for a request of this cost, or why nothing of that cost can pass.
+    #[inline]
+    pub(super) fn allowance(&self, now: Timestamp, cost: u32) -> Result<Allowance, Rejected> {
+        if self.never_fits(cost) {
+            return Err(Rejected::indefinitely(Reason::CostTooLarge));
+        }
+        let (overriding, set_burst) = (self.overriding(now), self.rate.bounds.burst());
+        let rate = match overriding {
+            Some((0.0, Timestamp::NEVER)) => return Err(Rejected::indefinitely(Reason::Paused)),
+            Some((0.0, until)) => return Err(Rejected::after(Reason::Paused, until.since(now))),
+            Some((rate, _)) => rate,
+            None => self.learned(),
+        };
+        let is_free = rate >= MAX_RATE && set_burst.is_none() && overriding.is_none();
+        let (burst, cheap_burst) = match set_burst {
+            Some(burst) => (burst, None),
+            None if is_free => (u32::MAX, None),
+            None => self.bursts_for(cost, rate, now),
+        };
+        let (is_overridden, is_fixed) = (overriding.is_some(), self.rate.bounds.is_fixed());
+        Ok(Allowance { now, rate, burst, cheap_burst, grace: Nanos::ZERO, is_free, is_overridden, is_fixed })
+    }
+
+    #[inline]
+    fn bursts_for(&self, cost: u32, rate: f64, now: Timestamp) -> (u32, Option<u32>) {
+        let (usual, stretch) = (usual_burst(rate), self.buckets.stretch.tokens());
+        if cost > usual && cost >= stretch {
+            self.buckets.stretch.extend(cost, now);
+            return (usual.saturating_add(cost), None);
+        }
+        (usual.saturating_add(stretch), (cost < stretch).then(|| usual.max(cost)))
+    }
+
+    #[inline]
+    fn never_fits(&self, cost: u32) -> bool {
+        self.rate.bounds.burst().is_some_and(|burst| cost > burst)
+    }
+
+    /// Takes as many tokens as there are from `least` to `most`, or says how long `least` will take.
+    #[inline]
+    pub(super) fn take(
+        &self,
+        allowance: &Allowance,
+        least: u32,
+        most: u32,
+        time: &Timeline,
+    ) -> Result<u32, Nanos> {
+        if allowance.is_free {
+            return Ok(most);
+        }
+        let take = |bucket: &Bucket, burst: u32, most: u32| {
+            let (now, pace) = (allowance.now, allowance.pace(burst));
+            match bucket.take(now, pace, least, most) {
+                // The thread was paused after it read the clock, and others have spent past its time.
+                Err(_) if bucket.is_ahead_of(now) => bucket.take(time.now(), pace, least, most),
+                taken => taken,
+            }
+        };
+        let Buckets { main, cheap, stretch, .. } = &*self.buckets;
+        let Some(cheap_burst) = allowance.cheap_burst else {
+            return take(main, allowance.burst, most).inspect(|_| stretch.end_if_paid(least));
+        };
+        let allowed = take(cheap, cheap_burst, most)?;
+        let taken = take(main, allowance.burst, allowed);
+        cheap.give_back(allowance.now, allowance.pace(cheap_burst), allowed - taken.unwrap_or(0));
+        taken
+    }
+
+    /// Returns tokens that were taken and not used, as far as the burst has room.
+    pub(super) fn give_back(&self, tokens: u32, now: Timestamp) {
+        let rate = self.in_force(now);
+        if tokens > 0 && rate > 0.0 {
+            self.buckets.main.give_back(now, self.pace(rate), tokens);
+            if self.buckets.stretch.tokens() > 0 {
+                self.buckets.cheap.give_back(now, Pace::new(rate, usual_burst(rate)), tokens);
+            }
+        }
+    }
+
+    /// A lease from before a cut is worth no more than one at today's rate.
+    pub(super) fn give_back_lease(&self, tokens: u32, now: Timestamp) {
+        self.give_back(
+            tokens.min(self.allowance(now, 1).map_or(0, |allowance| allowance.largest_lease())),
+            now,
+        );
+    }
+
+    #[inline]
+    pub(super) fn has_floor(&self) -> bool {
+        self.rate.bounds.users_floor().is_some()
+    }
+
+    /// Pays for one request out of the user's floor, or says when it could.
+    #[cold]
+    pub(super) fn take_from_floor(&self, cost: u32, now: Timestamp) -> Result<(), Nanos> {
+        let floor = self.rate.bounds.users_floor().ok_or(Nanos::FOREVER)?;
+        let pace = Pace::new(floor, self.burst_at(floor).max(LEAST_FLOOR_BURST).max(cost));
+        self.buckets.floor.take(now, pace, cost, cost).map(drop)
+    }
+
+    /// How long it takes, at the rate in force, until the bucket has paid out `tokens`.
+    pub(super) fn time_until(&self, tokens: u64, now: Timestamp) -> Nanos {
+        match self.overriding(now) {
+            Some((0.0, until)) => until.wait_from(now),
+            overriding => {
+                let pace = self.pace(overriding.map_or_else(|| self.learned(), |(rate, _)| rate));
+                pace.time_for(tokens as f64 - self.buckets.main.tokens(now, pace))
+            }
+        }
+    }
+
+    /// The law's rate, whatever an override says.
+    #[inline]
+    pub(super) fn learned(&self) -> f64 {
+        self.rate.bounds.clamp(self.rate.word.load().0)
+    }
+
+    pub(super) fn in_force(&self, now: Timestamp) -> f64 {
+        self.overriding(now).map_or_else(|| self.learned(), |(rate, _)| rate)
+    }
+
+    /// Whether the law could give the class more. If not, its refusals are the user's wish.
+    pub(super) fn can_grow(&self) -> bool {
+        self.rate.overriding.get().is_none() && self.learned() < self.rate.bounds.ceiling()
+    }
+
+    #[inline]
+    pub(super) fn is_backlogged(&self) -> bool {
+        self.rate.backlogged.load(Relaxed)
+    }
+
+    /// The last tick in which the class was asked for a token.
+    pub(super) fn last_asked(&self) -> Stamp {
+        self.rate.word.load().1
+    }
+
+    pub(super) fn burst_at(&self, rate: f64) -> u32 {
+        self.rate
+            .bounds
+            .burst()
+            .unwrap_or_else(|| usual_burst(rate).saturating_add(self.buckets.stretch.tokens()))
+    }
+
+    fn pace(&self, rate: f64) -> Pace {
+        Pace::new(rate, self.burst_at(rate))
+    }
+
+    /// Applies this tick's increase if nobody has yet. Returns whether the tick was new to the class.
+    #[inline]
+    pub(super) fn refill(&self, growth: &GrowthWord, priority: Priority, now: Timestamp) -> bool {
+        // The stamp is read first, so the growth word is never older than the one that set it.
+        let seen = self.last_asked();
+        let growth = growth.load();
+        let is_new = seen != growth.stamp();
+        if is_new {
+            self.grow(seen, growth, priority, now);
+        }
+        is_new
+    }
+
+    fn grow(&self, seen: Stamp, growth: Growth, priority: Priority, now: Timestamp) {
+        let Rate { word, bounds, increase_unit, .. } = &*self.rate;
+        let increase = if growth.released(priority) && !self.is_backlogged() {
+            MAX_RATE
+        } else {
+            bounds.coefficients().increase * growth.scale(priority) * increase_unit.get()
+        };
+        self.follow(word.grow(seen, growth.stamp(), |rate| bounds.clamp(rate + increase)), now);
+    }
+
+    /// Ends a stretch of the burst whose costly request has not come back.
+    pub(super) fn relax_burst(&self, now: Timestamp) {
+        self.buckets.stretch.end_if_abandoned(now);
+    }
+
+    /// Multiplies the lower of the rate and `from` by the class's factor, but stops at `at_least`.
+    pub(super) fn cut(&self, from: f64, at_least: f64, now: Timestamp) {
+        let Rate { word, bounds, .. } = &*self.rate;
+        let factor = bounds.coefficients().decrease;
+        self.follow(word.change(|rate| bounds.clamp((rate.min(from) * factor).max(at_least.min(rate)))), now);
+    }
+
+    /// What the law leaves for the class's next increase.
+    pub(super) fn prepare_increase(&self, unit: f64, backlogged: bool) {
+        self.rate.increase_unit.set(unit);
+        self.rate.backlogged.store(backlogged, Relaxed);
+    }
+
+    fn follow(&self, step: Option<Step>, now: Timestamp) {
+        if let Some((before, after)) = step
+            && before != after
+            && self.overriding(now).is_none()
+        {
+            self.buckets.main.convert(now, self.pace(before), self.pace(after));
+        }
+    }
+
+    /// The overriding rate and its expiry. The first caller to find it expired ends the override.
+    #[inline]
+    pub(super) fn overriding(&self, now: Timestamp) -> Option<(f64, Timestamp)> {
+        let (rate, until) = self.rate.overriding.get()?;
+        if now < until || until == Timestamp::NEVER {
+            return Some((rate, until));
+        }
+        self.expire(rate, until);
+        None
+    }
+
+    #[cold]
+    fn expire(&self, rate: f64, until: Timestamp) {
+        if self.rate.overriding.expire(until) {
+            self.carry_tokens(self.running_pace(rate), until);
+        }
+    }
+
+    /// `None` lifts the override. One caller at a time, as for [`configure`](Self::configure).
+    pub(super) fn set_override(&self, rate: Option<(f64, Nanos)>, now: Timestamp) {
+        let before = self.running_pace(self.in_force(now));
+        match rate {
+            Some((rate, lasting)) => self.rate.overriding.set(rate.min(MAX_RATE), now + lasting),
+            None => self.rate.overriding.clear(),
+        }
+        self.carry_tokens(before, now);
+    }
+
+    /// One caller at a time.
+    pub(super) fn configure(&self, settings: &Settings, defaults: &Defaults, now: Timestamp) {
+        let before = self.running_pace(self.in_force(now));
+        self.rate.bounds.set(settings, defaults);
+        self.rate.word.change(|rate| self.rate.bounds.clamp(rate));
+        self.carry_tokens(before, now);
+    }
+
+    fn running_pace(&self, rate: f64) -> Option<Pace> {
+        (rate > 0.0).then(|| self.pace(rate))
+    }
+
+    /// Carries the tokens from the pace that held until `now` to the one in force. A pause leaves none.
+    fn carry_tokens(&self, from: Option<Pace>, now: Timestamp) {
+        match from.zip(self.running_pace(self.in_force(now))) {
+            Some((from, to)) => self.buckets.main.convert(now, from, to),
+            None => self.buckets.main.empty(now),
+        }
+    }
+}

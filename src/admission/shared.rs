@@ -1,0 +1,98 @@
+//! What all the classes of an engine share. The congestion thread writes it, and classes read it.
+
+use super::activity::Activity;
+use super::concurrency::{Limits, SharedLimit};
+use super::rate::{Growth, GrowthWord};
+use super::settings::Defaults;
+use super::shard::{SLOTS, Sample, Shards};
+use crate::clock::{Clock, Timeline};
+use crate::sync::{AtomicBool, Relaxed};
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    time: Timeline,
+    shards: Shards,
+    limit: SharedLimit,
+    growth: GrowthWord,
+    activity: Activity,
+    defaults: Defaults,
+    shadow: AtomicBool,
+}
+
+impl Shared {
+    pub(crate) fn new(clock: Clock, defaults: Defaults, limits: Limits, shadow: bool) -> Self {
+        let shards = Shards::new();
+        Self {
+            time: Timeline::new(clock),
+            limit: SharedLimit::new(limits, &shards),
+            shards,
+            growth: GrowthWord::new(),
+            activity: Activity::new(SLOTS),
+            defaults,
+            shadow: AtomicBool::new(shadow),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn time(&self) -> &Timeline {
+        &self.time
+    }
+
+    #[inline]
+    pub(super) fn shards(&self) -> &Shards {
+        &self.shards
+    }
+
+    #[inline]
+    pub(super) fn limit(&self) -> &SharedLimit {
+        &self.limit
+    }
+
+    #[inline]
+    pub(super) fn growth(&self) -> &GrowthWord {
+        &self.growth
+    }
+
+    pub(crate) fn activity(&self) -> &Activity {
+        &self.activity
+    }
+
+    pub(super) fn defaults(&self) -> &Defaults {
+        &self.defaults
+    }
+
+    #[inline]
+    pub(crate) fn in_shadow(&self) -> bool {
+        self.shadow.load(Relaxed)
+    }
+
+    pub(crate) fn set_shadow(&self, shadow: bool) {
+        self.shadow.store(shadow, Relaxed);
+    }
+
+    /// Permits that have not ended, in all classes.
+    pub(crate) fn in_flight(&self) -> u64 {
+        self.limit.in_flight(&self.shards)
+    }
+
+    /// The same, with reserved permits and untimed work.
+    pub(crate) fn unfinished(&self) -> u64 {
+        self.limit.unfinished(&self.shards)
+    }
+
+    /// Shuts out every priority after the first `open`. Returns whether that lets any back in.
+    pub(crate) fn keep_open(&self, open: u8) -> bool {
+        self.limit.keep_open(open, &self.shards)
+    }
+
+    /// Visits each new sample, with the number of requests it stands for. One caller at a time.
+    pub(crate) fn drain_samples(&self, visit: impl FnMut(Sample, f64)) {
+        self.shards.drain_samples(visit);
+    }
+
+    /// Puts a tick's decision in force. One caller at a time.
+    pub(crate) fn publish(&self, limits: Limits, growth: Growth) {
+        self.limit.set(limits, &self.shards);
+        self.growth.publish(growth);
+    }
+}

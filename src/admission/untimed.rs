@@ -1,0 +1,58 @@
+//! Work that goes on after its permit has ended.
+
+use super::class::{Class, Owner};
+use super::permit::OwnedPermit;
+use crate::Outcome;
+
+/// Work whose length a peer decides, such as an upload or a long poll, from [`OwnedPermit::into_untimed`].
+///
+/// It holds no place under a concurrency limit, and its latency is not measured. A drain waits until it is
+/// finished or dropped.
+#[derive(Debug)]
+#[must_use = "a drain waits for the work only while this lives"]
+pub struct UntimedWork {
+    owner: Owner,
+}
+
+impl OwnedPermit {
+    /// Ends the permit as ignored, for work that goes on at a peer's pace.
+    ///
+    /// ```
+    /// # let engine = tidegate::Engine::builder().build()?;
+    /// let upload = engine.class("upload", tidegate::Priority::Normal)?.try_admit_owned()?.into_untimed();
+    /// engine.close();
+    /// assert_eq!(engine.signal().in_flight, 1);
+    /// upload.finish(tidegate::Outcome::Success);
+    /// assert_eq!(engine.signal().in_flight, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn into_untimed(self) -> UntimedWork {
+        let owner = self.class().owner(false);
+        // Counted before the place is given up, so that a drain always sees one of the two.
+        owner.class().core().shared().limit().add_untimed(1);
+        self.ignore();
+        UntimedWork { owner }
+    }
+}
+
+impl UntimedWork {
+    /// The class that admitted the work.
+    pub fn class(&self) -> &Class {
+        self.owner.class()
+    }
+
+    /// Ends the work. The law hears of a success or an overload, with no latency.
+    pub fn finish(self, outcome: Outcome) {
+        match outcome {
+            Outcome::Success => self.class().report_success(),
+            Outcome::Overload => self.class().report_overload(),
+            Outcome::Ignored | Outcome::Cancelled => {}
+        }
+    }
+}
+
+impl Drop for UntimedWork {
+    fn drop(&mut self) {
+        self.class().core().shared().limit().add_untimed(-1);
+    }
+}
