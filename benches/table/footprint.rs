@@ -1,15 +1,17 @@
 //! What classes cost apart from their calls: memory, and the congestion thread's time.
 
-use std::thread::sleep;
+use std::sync::Barrier;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use cpu_time::{ProcessTime, ThreadTime};
-use tidegate::{Class, Engine, Priority};
+use tidegate::{Class, Engine, OwnedPermit, Permit, Priority};
 
 use crate::{Figure, Figures, HEAP};
 
 const IDLE_CLASSES: usize = 10_000;
 const BUSY_CLASSES: usize = 1_000;
+const BUSY_THREADS: usize = 64;
 
 /// Time for the threads of dropped engines to end, and for a new engine to settle.
 const SETTLE: Duration = Duration::from_millis(600);
@@ -37,24 +39,58 @@ fn call_each(classes: &[Class], calls: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// Heap bytes for each class after it has had `calls` in a row and gone quiet, with its name, its handle
-/// and its share of the engine's tables.
-fn bytes_per_class(calls: usize) -> Result<usize, String> {
+/// Heap bytes for each class after it has had a call and gone quiet, with its name, its handle and its
+/// share of the engine's tables.
+fn bytes_per_idle_class() -> Result<usize, String> {
     let engine = engine();
     let before = HEAP.allocated();
     let classes = add_classes(&engine, IDLE_CLASSES);
-    call_each(&classes, calls)?;
+    call_each(&classes, 1)?;
     sleep(SETTLE);
     Ok((HEAP.allocated() - before) / classes.len())
 }
 
+/// Heap bytes of an engine whose classes each thread has called flat out, with both kinds of permit.
+fn bytes_of_busy_engine() -> Result<usize, String> {
+    const CALLS: usize = 50;
+    sleep(SETTLE);
+    let before = HEAP.allocated();
+    let classes = add_classes(&engine(), BUSY_CLASSES);
+    // No thread may inherit another's shard.
+    let all_done = Barrier::new(BUSY_THREADS);
+    let work = || {
+        // With 32 threads to a core, the law may rightly see a queue and refuse some.
+        for class in &classes {
+            (0..CALLS).flat_map(|_| class.try_admit()).for_each(Permit::success);
+            (0..CALLS).flat_map(|_| class.try_admit_owned()).for_each(OwnedPermit::success);
+        }
+        all_done.wait();
+    };
+    thread::scope(|scope| (0..BUSY_THREADS).for_each(|_| _ = scope.spawn(work)));
+    let (bytes, asked) = (HEAP.allocated() - before, (2 * CALLS * BUSY_CLASSES * BUSY_THREADS) as u64);
+    let admitted: u64 = classes.iter().map(|class| class.snapshot().admitted).sum();
+    if 2 * admitted < asked {
+        Err(format!("only {admitted} of {asked} calls were admitted"))
+    } else {
+        Ok(bytes)
+    }
+}
+
 pub fn memory() -> Figures {
-    let (idle, once_busy) = (bytes_per_class(1)?, bytes_per_class(200)?);
-    let figure =
-        |what, bytes: usize, target, met| Figure { what, measured: format!("{bytes} bytes"), target, met };
+    let (idle, busy) = (bytes_per_idle_class()?, bytes_of_busy_engine()? as f64 / f64::from(1 << 20));
     Ok(vec![
-        figure("An idle class", idle, "at most 1536", idle <= 1536),
-        figure("A class that one thread has kept busy", once_busy, "", true),
+        Figure {
+            what: "An idle class",
+            measured: format!("{idle} bytes"),
+            target: "at most 1536",
+            met: idle <= 1536,
+        },
+        Figure {
+            what: "1,000 busy classes on 64 threads",
+            measured: format!("{busy:.1} MiB"),
+            target: "at most 16",
+            met: busy <= 16.0,
+        },
     ])
 }
 

@@ -48,28 +48,26 @@ fn main() -> ExitCode {
 
 /// Gives the number of targets missed.
 fn print_tables(named: &[String]) -> Result<usize, String> {
-    let known: Vec<&str> =
-        workloads::ROWS.iter().map(|row| row.id).chain(FIGURE_ROWS.map(|row| row.0)).collect();
+    let known: Vec<&str> = workloads::ROWS
+        .iter()
+        .chain([&workloads::PACED])
+        .map(|row| row.id)
+        .chain(FIGURE_ROWS.map(|row| row.0))
+        .collect();
     if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(format!("there is no row {unknown:?}; the rows are {}", known.join(", ")));
     }
     let is_wanted = |id: &str| named.is_empty() || named.iter().any(|name| name == id);
     let mut missed = 0;
 
-    println!("| Row      | Peer                 | Threads | Ours, ns | Peer, ns | Ratio | At most |");
-    println!("|----------|----------------------|--------:|---------:|---------:|------:|--------:|");
+    print_heading("Threads");
     for row in workloads::ROWS.iter().filter(|row| is_wanted(row.id)) {
-        for ratio in ratios::measure(row).map_err(|fault| format!("{}: {fault}", row.id))? {
-            let ratios::Ratio { threads, ours, peer, median, target, disturbed } = ratio;
-            let met = target.is_none_or(|most| median <= most);
-            let target = target.map_or(String::new(), |most| most.to_string());
-            let (id, name) = (row.id, row.peer_name);
-            let mark = [mark(met), if disturbed { " (the machine was busy)" } else { "" }].concat();
-            println!(
-                "| {id:8} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {target:>7} |{mark}"
-            );
-            missed += usize::from(!met);
-        }
+        missed += print_ratios(row, ratios::measure(row))?;
+    }
+    if is_wanted(workloads::PACED.id) {
+        println!();
+        print_heading("Calls/s");
+        missed += print_ratios(&workloads::PACED, ratios::measure_paced())?;
     }
 
     println!("\n| {:50} | {:>13} | {:>15} |", "Figure", "Measured", "Target");
@@ -79,6 +77,27 @@ fn print_tables(named: &[String]) -> Result<usize, String> {
             println!("| {what:50} | {measured:>13} | {target:>15} |{}", mark(met));
             missed += usize::from(!met);
         }
+    }
+    Ok(missed)
+}
+
+fn print_heading(load: &str) {
+    println!("| Row          | Peer                 | {load:>8} | Ours, ns | Peer, ns | Ratio | At most |");
+    println!("|--------------|----------------------|---------:|---------:|---------:|------:|--------:|");
+}
+
+/// Gives the number of targets missed.
+fn print_ratios(row: &workloads::Row, ratios: Result<Vec<ratios::Ratio>, String>) -> Result<usize, String> {
+    let (id, name, mut missed) = (row.id, row.peer_name, 0);
+    for ratio in ratios.map_err(|fault| format!("{id}: {fault}"))? {
+        let ratios::Ratio { load, ours, peer, median, target, disturbed } = ratio;
+        let met = target.is_none_or(|most| median <= most);
+        let target = target.map_or(String::new(), |most| most.to_string());
+        let mark = [mark(met), if disturbed { " (the machine was busy)" } else { "" }].concat();
+        println!(
+            "| {id:12} | {name:20} | {load:>8} | {ours:8.1} | {peer:8.1} | {median:5.2} | {target:>7} |{mark}"
+        );
+        missed += usize::from(!met);
     }
     Ok(missed)
 }

@@ -1,13 +1,12 @@
 //! Direct calls. Every class has an engine with no setting, and its congestion thread is running.
 
-use std::collections::HashMap;
 use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
 
 use governor::{Quota, RateLimiter};
 use hdrhistogram::Histogram;
-use tidegate::{Class, ClassBuilder, Engine, Permit, Priority};
+use tidegate::{Class, ClassBuilder, Engine, OwnedPermit, Permit, Priority};
 
 use super::timing::{Expect, Workload};
 
@@ -20,7 +19,8 @@ const LIMIT: u32 = 10_000_000;
 /// Both sides get what a class of that rate has by default: 50 ms of it.
 const LIMIT_BURST: u32 = LIMIT / 20;
 
-const KEYS: u32 = 1_000;
+/// How many classes or keys the rows with many have.
+const MANY: u32 = 1_000;
 
 pub(super) fn class(settings: impl FnOnce(ClassBuilder<'_>) -> ClassBuilder<'_>) -> Class {
     let engine = Engine::builder().build().expect("no setting");
@@ -97,11 +97,6 @@ pub(super) fn governor_limited() -> Workload {
     on_governor(Expect::Rate(LIMIT.into()), RateLimiter::direct(Quota::per_second(limit).allow_burst(burst)))
 }
 
-/// The path of ordinary rates: one token at a time, and every request timed.
-pub(super) fn timed() -> Workload {
-    on_class(Expect::AllAdmitted, class(|class| class.leases(false)))
-}
-
 /// The peer times its work on the same cheap clock as we do, and holds the lock only to record.
 pub(super) fn governor_timed() -> Workload {
     const HOUR_IN_NANOS: u64 = 3_600_000_000_000;
@@ -115,31 +110,31 @@ pub(super) fn governor_timed() -> Workload {
     })
 }
 
-/// As `admit`, with the permit turned into one that a task can own.
+/// As `admit`, with a permit that a task can own.
 pub(super) fn owned() -> Workload {
     shared(Expect::AllAdmitted, class(|class| class), |class, _| {
-        settle(class.try_admit().map(Permit::into_owned), |permit| permit.success())
+        settle(class.try_admit_owned(), OwnedPermit::success)
     })
 }
 
-/// Scatters calls over the keys, so that two threads do not walk them in step.
+/// Scatters calls over the classes or keys, so that two threads do not walk them in step.
 #[inline(always)]
 fn key_of(call: u64) -> u32 {
-    (((call.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * u64::from(KEYS)) >> 32) as u32
+    (((call.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * u64::from(MANY)) >> 32) as u32
 }
 
-/// 1,000 classes. The peer looks its key up in a map, so we pay for a look-up too.
-pub(super) fn keyed() -> Workload {
+/// Many classes, each by its handle.
+pub(super) fn classes() -> Workload {
     let engine = Engine::builder().build().expect("no setting");
-    let class = |key: u32| (key, engine.class(key.to_string(), Priority::Normal).expect("a new name"));
-    let classes: HashMap<u32, Class> = (0..KEYS).map(class).collect();
-    shared(Expect::AllAdmitted, classes, |classes, call| {
-        settle(classes[&key_of(call)].try_admit(), Permit::success)
+    let class = |key: u32| engine.class(key.to_string(), Priority::Normal).expect("a new name");
+    shared(Expect::AllAdmitted, (0..MANY).map(class).collect::<Vec<Class>>(), |classes, call| {
+        settle(classes[key_of(call) as usize].try_admit(), Permit::success)
     })
 }
 
-pub(super) fn governor_keyed() -> Workload {
-    shared(Expect::AllAdmitted, RateLimiter::keyed(NEVER_REACHED), |limiter, call| {
-        settle(limiter.check_key(&key_of(call)), drop)
+pub(super) fn governor_classes() -> Workload {
+    let limiters: Vec<_> = (0..MANY).map(|_| RateLimiter::direct(NEVER_REACHED)).collect();
+    shared(Expect::AllAdmitted, limiters, |limiters, call| {
+        settle(limiters[key_of(call) as usize].check(), drop)
     })
 }

@@ -24,14 +24,14 @@ pub const ROWS: &[Row] = &[
     Row { id: "admit", peer_name: "governor", ours: calls::admit, peer: calls::governor_admit },
     Row { id: "reject", peer_name: "governor", ours: calls::reject, peer: calls::governor_reject },
     Row { id: "limited", peer_name: "governor", ours: calls::limited, peer: calls::governor_limited },
-    Row {
-        id: "ordinary",
-        peer_name: "governor + histogram",
-        ours: calls::timed,
-        peer: calls::governor_timed,
-    },
     Row { id: "owned", peer_name: "governor", ours: calls::owned, peer: calls::governor_admit },
-    Row { id: "classes", peer_name: "governor, keyed", ours: calls::keyed, peer: calls::governor_keyed },
+    Row { id: "classes", peer_name: "1,000 governors", ours: calls::classes, peer: calls::governor_classes },
     #[cfg(feature = "tower")]
     Row { id: "layer", peer_name: "tower_governor", ours: layers::admission, peer: layers::governor },
 ];
+
+/// One class with no setting, asked at a steady rate. At ordinary rates every request is timed, so the peer
+/// times its own.
+#[allow(dead_code, reason = "criterion has no paced rows")]
+pub const PACED: Row =
+    Row { id: "paced", peer_name: "governor + histogram", ours: calls::admit, peer: calls::governor_timed };

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use core_affinity::CoreId;
 use cpu_time::ThreadTime;
 
 /// Calls between two looks at the flag that ends a run.
@@ -19,7 +20,7 @@ const SHORTEST_RATED_RUN: Duration = Duration::from_millis(20);
 /// A machine that cannot drain a burst in this time cannot offer more than the limit.
 const LONGEST_DRAIN: Duration = Duration::from_secs(2);
 
-/// A round is run again if a thread lost its core, which also spoils a rate. A faulty limiter fails them all.
+/// A round is timed again if a thread lost its core. A wrong answer in any attempt fails the benchmark.
 const ATTEMPTS: usize = 5;
 
 /// What a limiter must answer for its time to count.
@@ -32,13 +33,16 @@ pub enum Expect {
 }
 
 /// What all the threads of a run did together.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Tally {
     calls: u64,
     admitted: u64,
     /// Sums over the threads: the time that passed, and the part of it on a core.
     time: Duration,
     running: Duration,
+    /// When the first thread started, and the last one ended.
+    started: Instant,
+    ended: Instant,
 }
 
 impl Tally {
@@ -51,58 +55,98 @@ impl Tally {
     pub fn was_disturbed(&self) -> bool {
         self.running < self.time.mul_f64(0.9)
     }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            calls: self.calls + other.calls,
+            admitted: self.admitted + other.admitted,
+            time: self.time + other.time,
+            running: self.running + other.running,
+            started: self.started.min(other.started),
+            ended: self.ended.max(other.ended),
+        }
+    }
 }
 
 /// One thread's part in a race, given the number of its first call.
 type RunThread = dyn Fn(&Race, u64) -> Tally + Sync;
 
+/// Makes this many calls at this rate. Gives the nanoseconds of one, and how many were admitted.
+type RunPaced = dyn Fn(u64, f64) -> (f64, u64) + Sync;
+
 /// A limiter and the call to make on it.
 pub struct Workload {
     expect: Expect,
     run_thread: Box<RunThread>,
+    run_paced: Box<RunPaced>,
 }
 
 impl Workload {
     /// Each thread gets a caller from `new_caller`. It takes a call's number, and says if it was admitted.
-    pub fn new<C: FnMut(u64) -> bool>(expect: Expect, new_caller: impl Fn() -> C + Sync + 'static) -> Self {
+    pub fn new<C: FnMut(u64) -> bool>(
+        expect: Expect,
+        new_caller: impl Fn() -> C + Clone + Sync + 'static,
+    ) -> Self {
+        let new_paced_caller = new_caller.clone();
+        let run_paced = move |calls, rate| pace(new_paced_caller(), calls, rate);
         // The loop is compiled for each caller, so no dynamic call is timed.
         let run_thread = move |race: &Race, first_call| race.run(expect, first_call, new_caller());
-        Self { expect, run_thread: Box::new(run_thread) }
+        Self { expect, run_thread: Box::new(run_thread), run_paced: Box::new(run_paced) }
     }
 
-    /// The first attempt that had its cores to itself and answered as expected, or else the last.
+    /// The first attempt that had its cores to itself, or else the last.
     pub fn run(&self, threads: usize, calls: u64) -> Result<Tally, String> {
-        let clean =
-            (1..ATTEMPTS).flat_map(|_| self.attempt(threads, calls)).find(|tally| !tally.was_disturbed());
-        clean.map_or_else(|| self.attempt(threads, calls), Ok)
+        for _ in 1..ATTEMPTS {
+            let tally = self.attempt(threads, calls)?;
+            if !tally.was_disturbed() {
+                return Ok(tally);
+            }
+        }
+        self.attempt(threads, calls)
+    }
+
+    /// The nanoseconds of a call, when one thread makes `rate` of them a second. All must be admitted.
+    #[allow(dead_code, reason = "criterion has no paced rows")]
+    pub fn run_paced(&self, calls: u64, rate: f64) -> Result<f64, String> {
+        let (nanos, admitted) = (self.run_paced)(calls, rate);
+        if admitted == calls {
+            Ok(nanos)
+        } else {
+            Err(format!("only {admitted} of {calls} paced calls passed"))
+        }
     }
 
     /// Runs until the first thread has made `calls`, so that no thread ever has the limiter to itself.
     fn attempt(&self, threads: usize, calls: u64) -> Result<Tally, String> {
         let race = &Race { calls, absent: AtomicUsize::new(threads), over: AtomicBool::new(false) };
-        let mut total = Tally::default();
-        thread::scope(|scope| {
-            let spawn = |index: u64| scope.spawn(move || (self.run_thread)(race, index << 40));
-            let runners: Vec<_> = (0..threads as u64).map(spawn).collect();
-            for tally in runners.into_iter().map(|runner| runner.join().expect("no caller panics")) {
-                total.calls += tally.calls;
-                total.admitted += tally.admitted;
-                total.time += tally.time;
-                total.running += tally.running;
-            }
+        let cores = core_affinity::get_core_ids().filter(|cores| cores.len() >= threads);
+        let cores = cores.ok_or_else(|| format!("this machine has no {threads} cores to pin threads to"))?;
+        let run_on = |index: u64, core: CoreId| {
+            // Two threads that share a core do not contend. A lone one is left free to avoid the engine's.
+            let is_placed = threads == 1 || core_affinity::set_for_current(core);
+            let tally = (self.run_thread)(race, index << 40);
+            if is_placed { Ok(tally) } else { Err(format!("a thread cannot be pinned to core {}", core.id)) }
+        };
+        let tallies: Result<Vec<Tally>, String> = thread::scope(|scope| {
+            let spawn = |(index, core): (u64, CoreId)| scope.spawn(move || run_on(index, core));
+            let runners: Vec<_> = (0..).zip(cores).take(threads).map(spawn).collect();
+            runners.into_iter().map(|runner| runner.join().expect("no caller panics")).collect()
         });
-        self.verify(total, total.time / threads as u32).map(|()| total)
+        let total = tallies?.into_iter().reduce(Tally::plus).expect("one thread or more");
+        self.verify(total).map(|()| total)
     }
 
-    fn verify(&self, tally: Tally, length: Duration) -> Result<(), String> {
-        let Tally { calls, admitted, .. } = tally;
+    fn verify(&self, tally: Tally) -> Result<(), String> {
+        let (Tally { calls, admitted, .. }, length) = (tally, tally.ended - tally.started);
         let as_expected = match self.expect {
             Expect::AllAdmitted => admitted == calls,
             Expect::AllRejected => admitted == 0,
             Expect::Rate(_) if length < SHORTEST_RATED_RUN => true,
             Expect::Rate(rate) => {
-                let held = admitted as f64 / length.as_secs_f64();
-                admitted < calls && (held / rate - 1.0).abs() <= RATE_TOLERANCE
+                let share = admitted as f64 / length.as_secs_f64() / rate;
+                // A limiter cannot admit calls that a thread off its core never made.
+                let is_reached = admitted < calls && share >= 1.0 - RATE_TOLERANCE || tally.was_disturbed();
+                is_reached && share <= 1.0 + RATE_TOLERANCE
             }
         };
         let fault = || format!("expected {:?}, but {admitted} of {calls} passed in {length:?}", self.expect);
@@ -135,7 +179,8 @@ impl Race {
             calls += BATCH;
             if calls >= self.calls || self.over.load(Relaxed) {
                 self.over.store(true, Relaxed);
-                return Tally { calls, admitted, time: started.elapsed(), running: on_core.elapsed() };
+                let (ended, running) = (Instant::now(), on_core.elapsed());
+                return Tally { calls, admitted, time: ended - started, running, started, ended };
             }
         }
     }
@@ -145,4 +190,24 @@ impl Race {
 #[inline(never)]
 fn batch(caller: &mut impl FnMut(u64) -> bool, first_call: u64) -> u64 {
     (first_call..first_call + BATCH).map(|call| u64::from(caller(call))).sum()
+}
+
+/// Spins until each call is due, and times it alone, less the time of reading the clock.
+#[inline(never)]
+fn pace(mut caller: impl FnMut(u64) -> bool, calls: u64, rate: f64) -> (f64, u64) {
+    /// A longer call was interrupted, and would swamp thousands of others.
+    const LONGEST_CALL: Duration = Duration::from_micros(5);
+    let (start, mut admitted, mut timed, mut nanos) = (Instant::now(), 0, 0_u32, 0.0);
+    for call in 0..calls {
+        let due = start + Duration::from_secs_f64(call as f64 / rate);
+        while Instant::now() < due {}
+        let (first, before) = (Instant::now(), Instant::now());
+        admitted += u64::from(caller(call));
+        let after = Instant::now();
+        if after - first < LONGEST_CALL {
+            timed += 1;
+            nanos += (after - before).as_nanos() as f64 - (before - first).as_nanos() as f64;
+        }
+    }
+    (nanos / f64::from(timed), admitted)
 }
