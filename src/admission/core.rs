@@ -3,13 +3,9 @@
 //! [`acquire`](ClassCore::acquire) asks each rule's owner in turn: the controls, the waiters, the rate and
 //! the concurrency limit. [`refuse`](ClassCore::refuse) counts a refusal, or applies shadow mode to it. A
 //! grant is then started or released, and started work is completed.
-//!
-//! A thread keeps the pipeline's answer as a lease. Until the class's epoch moves, its next requests need
-//! only a place in flight, and a busy thread has borrowed those too.
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::compiler_fence;
 
 use super::ask::{Answer, Ask, Grant, Refusal};
 use super::concurrency::{Awaited, ConcurrencyLimit, Full, OwnLimit, Place, Places, Tier};
@@ -20,13 +16,13 @@ use super::shard::{ClassShard, Count, Counts, Local, Sample, SharedCounters};
 use super::shared::Shared;
 use super::wait::{Attempt, Line, Served, Turns, WaitQueue, Wakeups};
 use super::work::{Timing, Work};
-use crate::sync::{Acquire, AtomicU32, Counted, Relaxed, Release, SeqCst, fence};
+use crate::sync::{Acquire, AtomicU32, Counted, Release, fence};
 use crate::time::{Nanos, Reading, Timestamp};
 use crate::{Outcome, Reason, Rejected};
 
 /// In each tick, a busy thread times this many requests of a class before it samples them. So a rare class
 /// is timed in full.
-const ALWAYS_TIMED: u8 = 4;
+pub(super) const ALWAYS_TIMED: u8 = 4;
 
 /// Who a class is, within its engine.
 #[derive(Debug)]
@@ -69,7 +65,7 @@ impl Deref for ClassCore {
 
 /// Whose turn a request comes on.
 #[derive(Clone, Copy)]
-enum Turn {
+pub(super) enum Turn {
     /// It comes after any waiters.
     New,
     /// It is the first waiter, and its timer was this late.
@@ -105,7 +101,7 @@ impl ClassCore {
 
     /// Takes the tokens and the places for `ask`, or neither.
     #[inline]
-    fn acquire(
+    pub(super) fn acquire(
         &self,
         ask: Ask,
         turn: Turn,
@@ -151,7 +147,7 @@ impl ClassCore {
 
     /// Applies the tick's increase, and says what the controls and the rate allow now.
     #[inline]
-    fn allowance(&self, now: Timestamp, cost: u32) -> Result<Allowance, Rejected> {
+    pub(super) fn allowance(&self, now: Timestamp, cost: u32) -> Result<Allowance, Rejected> {
         self.refill(now);
         self.controls.check_open()?;
         let allowance = self.rate.allowance(now, cost)?;
@@ -185,7 +181,7 @@ impl ClassCore {
     }
 
     #[inline]
-    fn tier(&self, allowance: &Allowance) -> Tier {
+    pub(super) fn tier(&self, allowance: &Allowance) -> Tier {
         if allowance.is_users() { Tier::EXEMPT } else { self.laws_tier() }
     }
 
@@ -272,7 +268,13 @@ impl ClassCore {
     }
 
     #[inline]
-    fn start_timed(&self, place: Place, cost: u32, local: Option<Local<'_>>, reading: Reading) -> Work {
+    pub(super) fn start_timed(
+        &self,
+        place: Place,
+        cost: u32,
+        local: Option<Local<'_>>,
+        reading: Reading,
+    ) -> Work {
         self.count_admission(local, cost);
         let is_among_first = local.is_some_and(|local| local.lease().timed() < ALWAYS_TIMED);
         if let Some(local) = local {
@@ -319,160 +321,17 @@ impl ClassCore {
             self.shared.shards().record(local, sample, timing.is_among_first());
         }
         self.count(local, Count::Ended(outcome), 1);
+        self.release_place(place, local);
+    }
+
+    #[inline]
+    pub(super) fn release_place(&self, place: Place, local: Option<Local<'_>>) {
         self.pass_room_on(self.concurrency().release(place, local));
     }
 
-    // The way in for one request, and the leases that shorten it.
-
-    /// Admits one request, and hands it to `permit`.
-    ///
-    /// Only the case of a leased token, a lent place and no timing is compiled into the caller. It makes a
-    /// permit of its own, which keeps that one in registers.
-    #[inline(always)]
-    pub(super) fn admit_one<P>(&self, permit: impl FnOnce(Work) -> P) -> Result<P, Rejected> {
-        let Some(local) = self.local() else { return self.admit(1).map(permit) };
-        let lease = local.lease();
-        if !lease.has_token() {
-            return self.admit_unleased(local).map(permit);
-        }
-        if !local.sampler().is_due()
-            && let Some(place) = ConcurrencyLimit::take_lent(local)
-        {
-            // The place is filled first, so a close that this misses comes early enough to count it.
-            compiler_fence(SeqCst);
-            if lease.is_current(self.epoch.load(Relaxed)) {
-                lease.spend();
-                local.sampler().skip();
-                self.count(Some(local), Count::Admitted, 1);
-                return Ok(permit(Work::new(place, Timing::NONE)));
-            }
-            self.release_place(place, local);
-        }
-        self.admit(1).map(permit)
-    }
-
-    /// Repeats a refusal that still holds, or goes to the pipeline.
-    #[inline(never)]
-    fn admit_unleased(&self, local: Local<'_>) -> Result<Work, Rejected> {
-        let reading = self.shared.time().read();
-        if let Some(wait) = local.lease().refusal_left(reading)
-            && local.lease().is_current(self.epoch.load(Relaxed))
-        {
-            self.count(Some(local), Count::Rejected(Reason::Rate), 1);
-            return Err(Rejected::after(Reason::Rate, wait));
-        }
-        self.admit_at(reading, Some(local), 1)
-    }
-
-    #[inline(never)]
-    pub(super) fn admit(&self, cost: u32) -> Result<Work, Rejected> {
-        let local = self.local_or_new();
-        match local.and_then(|local| self.start_on_lease(local, cost)) {
-            Some(work) => Ok(work),
-            None => self.admit_at(self.shared.time().read(), local, cost),
-        }
-    }
-
-    #[inline(never)]
-    fn admit_at(&self, reading: Reading, local: Option<Local<'_>>, cost: u32) -> Result<Work, Rejected> {
-        let granted = self.acquire_and_lease(cost, local, reading);
-        let mut grant =
-            self.unless_closed(granted.or_else(|refusal| self.refuse(Ask::Permit(cost), refusal))?)?;
-        let place = self.concurrency().start(&mut grant.places).expect("a permit's grant has its place");
-        Ok(self.start_timed(place, cost, local, reading))
-    }
-
-    /// Admits a request that the thread's lease covers, if there is a place for it.
     #[inline]
-    fn start_on_lease(&self, local: Local<'_>, cost: u32) -> Option<Work> {
-        let (lease, sampler, concurrency) = (local.lease(), local.sampler(), self.concurrency());
-        let epoch = self.epoch.load(Relaxed);
-        if !(lease.is_current(epoch) && lease.has_token() && (cost == 1 || lease.is_free())) {
-            return None;
-        }
-        let place = concurrency.try_acquire(Tier::from_index(lease.tier()), Some(local)).ok()?;
-        if self.controls.check_open().is_err() {
-            self.release_place(place, local);
-            return None;
-        }
-        concurrency.lend(local);
-        lease.spend();
-        self.count_admission(Some(local), cost);
-        if !sampler.is_due() {
-            sampler.skip();
-            return Some(Work::new(place, Timing::NONE));
-        }
-        let reading = self.shared.time().read();
-        Some(Work::new(place, Timing::new(reading, sampler.sample(reading), false)))
-    }
-
-    #[cold]
-    fn release_place(&self, place: Place, local: Local<'_>) {
-        self.pass_room_on(self.concurrency().release(place, Some(local)));
-    }
-
-    /// The pipeline for one request, in place of the thread's last lease.
-    #[inline]
-    fn acquire_and_lease(
-        &self,
-        cost: u32,
-        local: Option<Local<'_>>,
-        reading: Reading,
-    ) -> Result<Grant, Refusal> {
-        let (ask, now) = (Ask::Permit(cost), self.shared.time().at(reading));
-        let Some(local) = local else { return self.acquire(ask, Turn::New, None, now) };
-        // The epoch is read before the rules, so a lease is never newer than what it was granted on.
-        let unspent = local.lease().surrender(self.epoch.load(Acquire));
-        if unspent > 0 {
-            self.rate.give_back_lease(unspent, now);
-        }
-        match self.acquire(ask, Turn::New, Some(local), now) {
-            Ok(grant) => {
-                self.renew_lease(local, grant.paid, now);
-                Ok(grant)
-            }
-            Err(refusal) if cost == 1 && refusal.rejected.reason() == Reason::Rate => {
-                Err(self.remember(refusal, local, reading, now))
-            }
-            refused => refused,
-        }
-    }
-
-    #[inline]
-    fn may_lease(&self) -> bool {
-        self.controls.allows_leases() && !self.own_limit.is_set()
-    }
-
-    #[inline]
-    fn renew_lease(&self, local: Local<'_>, paid: u32, now: Timestamp) {
-        let lease = local.lease();
-        let is_due = match paid {
-            0 => local.sampler().gap() == 1 || lease.timed() + 1 >= ALWAYS_TIMED,
-            paid => paid == 1 && lease.earned_size() > 1,
-        };
-        if !is_due || !self.may_lease() {
-            return;
-        }
-        let Ok(allowance) = self.allowance(now, 1) else { return };
-        let tier = self.tier(&allowance).index();
-        if allowance.is_free() {
-            lease.grant(None, tier);
-        } else if let more @ 1.. = allowance.largest_lease().min(lease.earned_size()).saturating_sub(1) {
-            lease.grant(Some(self.rate.take(&allowance, 1, more, self.shared.time()).unwrap_or(0)), tier);
-        }
-    }
-
-    /// Keeps the thread off an empty bucket until a whole lease has accrued.
-    fn remember(&self, refusal: Refusal, local: Local<'_>, reading: Reading, now: Timestamp) -> Refusal {
-        let Ok(allowance) = self.rate.allowance(now, 1) else { return refusal };
-        if self.in_shadow() || allowance.is_overridden() || self.queue.len() > 0 {
-            return refusal;
-        }
-        let size =
-            if self.may_lease() { allowance.largest_lease().min(local.lease().earned_size()) } else { 1 };
-        let wait = refusal.rejected.wait() + allowance.time_for(size.saturating_sub(1));
-        local.lease().refuse(reading, wait);
-        Refusal::by_rate(wait)
+    pub(super) fn epoch(&self) -> u32 {
+        self.epoch.load(Acquire)
     }
 
     /// Sends every thread back to the pipeline, where it also sees whatever was changed before this call.
@@ -565,7 +424,7 @@ impl ClassCore {
     // Counts, and the owners.
 
     #[inline]
-    fn count_admission(&self, local: Option<Local<'_>>, cost: u32) {
+    pub(super) fn count_admission(&self, local: Option<Local<'_>>, cost: u32) {
         self.count(local, Count::Admitted, 1);
         if cost > 1 {
             self.count(local, Count::ExtraTokens, u64::from(cost - 1));
@@ -584,7 +443,7 @@ impl ClassCore {
     }
 
     #[inline(always)]
-    fn local(&self) -> Option<Local<'_>> {
+    pub(super) fn local(&self) -> Option<Local<'_>> {
         self.shared.shards().find(self.identity.slot)
     }
 
@@ -610,18 +469,22 @@ impl ClassCore {
         &self.identity
     }
 
+    #[inline]
     pub(super) fn shared(&self) -> &Shared {
         &self.shared
     }
 
+    #[inline]
     pub(super) fn controls(&self) -> &Controls {
         &self.controls
     }
 
+    #[inline]
     pub(super) fn rate(&self) -> &RateLimiter {
         &self.rate
     }
 
+    #[inline]
     pub(super) fn queue(&self) -> &WaitQueue {
         &self.queue
     }

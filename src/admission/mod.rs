@@ -1,11 +1,13 @@
 //! The request path: everything that runs on a caller's thread.
 //!
-//! A [`Class`] and its [`Permit`] are thin handles on the one pipeline in [`core`]. Each rule has an owner
+//! A [`Class`] and its [`Permit`] are thin handles. A request comes in through [`admit`], to the one
+//! pipeline in [`core`]. Each rule has an owner
 //! that the pipeline asks in turn: [`controls`], the [`wait`] queue, the [`rate`] and the [`concurrency`]
 //! limit. A thread counts and times its requests in its own [`shard`]. The congestion thread reaches a class
 //! only through [`steering`].
 
 mod activity;
+mod admit;
 mod ask;
 mod change;
 mod class;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::admit::{admit, admit_one};
 use super::class::{Class, Owner};
 use super::work::Work;
 use crate::{Outcome, Rejected};
@@ -23,7 +24,7 @@ impl Class {
     /// [`Rejected`] has the reason. While callers wait on the class, the next tokens are theirs.
     #[inline(always)]
     pub fn try_admit(&self) -> Result<Permit<'_>, Rejected> {
-        self.core().admit_one(|work| Permit::new(self, work))
+        admit_one(self.core(), |work| Permit::new(self, work))
     }
 
     /// Admits one request that costs `cost` tokens. A cost of zero takes none, but still counts as in flight.
@@ -33,7 +34,11 @@ impl Class {
     /// the request is admitted once the rate has paid for it.
     #[inline]
     pub fn try_admit_n(&self, cost: u32) -> Result<Permit<'_>, Rejected> {
-        if cost == 1 { self.try_admit() } else { self.core().admit(cost).map(|work| Permit::new(self, work)) }
+        if cost == 1 {
+            self.try_admit()
+        } else {
+            admit(self.core(), cost).map(|work| Permit::new(self, work))
+        }
     }
 
     /// Like [`try_admit`](Self::try_admit), with a permit that can move into a task.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use loom::thread;
 
-use crate::admission::counters::{Count, Outcome};
-use crate::admission::models::{explore, furnish, sit};
-use crate::{Controller, Engine, Law, ManualClock, Priority, Reason};
+use crate::admission::Count;
+use crate::admission::models::{become_thread, explore, is_admitted_after, make_busy, make_shards};
+use crate::{Controller, Engine, Law, ManualClock, Outcome, Priority, Reason};
 
 fn engine() -> (Engine, Controller) {
     let builder = Engine::builder().law(Law::classic()).latency_target(Duration::from_millis(50));
@@ -15,11 +15,11 @@ fn engine() -> (Engine, Controller) {
 
 #[test]
 fn an_outcome_that_races_a_tick_is_judged_exactly_once() {
-    for (seated, idle_ticks) in [(true, 0), (false, 0), (false, 3)] {
+    for (has_shard, idle_ticks) in [(true, 0), (false, 0), (false, 3)] {
         explore(move || {
             let (engine, mut controller) = engine();
             let class = engine.class("model", Priority::Normal).unwrap();
-            furnish(&class.state, usize::from(seated));
+            make_shards(&class, usize::from(has_shard));
             (0..idle_ticks).for_each(|_| _ = controller.tick());
             let ticker = thread::spawn(move || {
                 controller.tick();
@@ -38,13 +38,13 @@ fn a_class_dropped_during_a_tick_leaves_its_counts_and_nothing_in_flight() {
     explore(|| {
         let (engine, mut controller) = engine();
         let class = engine.class_builder("model", Priority::Normal).initial_rate(1e6).build().unwrap();
-        furnish(&class.state, 1);
-        (0..4).for_each(|_| class.try_admit().unwrap().success());
-        // On a lease, so the guard hears of it only from the tick.
-        let permit = class.try_admit().unwrap().into_owned();
+        make_shards(&class, 1);
+        make_busy(&class);
+        // On a lent place, which the tick recalls.
+        let permit = class.try_admit_owned().unwrap();
         drop(class);
         let user = thread::spawn(move || {
-            sit(0);
+            become_thread(0);
             permit.success();
         });
         controller.tick();
@@ -52,7 +52,7 @@ fn a_class_dropped_during_a_tick_leaves_its_counts_and_nothing_in_flight() {
         let snapshot = engine.snapshot();
         let retired = snapshot.retired[Priority::Normal.index()];
         assert_eq!((snapshot.classes.len(), snapshot.signal.in_flight), (0, 0));
-        assert_eq!([retired[Count::Admitted], retired[Count::Ended(Outcome::Success)]], [5, 5]);
+        assert_eq!([retired[Count::Admitted], retired[Count::Ended(Outcome::Success)]], [9, 9]);
     });
 }
 
@@ -77,5 +77,16 @@ fn a_class_added_while_the_engine_closes_is_closed() {
         let class = engine.class("model", Priority::Normal).unwrap();
         closer.join().unwrap();
         assert_eq!(class.try_admit().unwrap_err().reason(), Reason::Closed);
+    });
+}
+
+#[test]
+fn a_sensor_that_clears_reaches_a_waiter_that_is_joining() {
+    explore(|| {
+        let (engine, _controller) = Engine::builder().clock(ManualClock::new()).build_manual().unwrap();
+        let class = engine.class("model", Priority::Normal).unwrap();
+        let blocked = engine.sensor("blocked", Duration::from_secs(1)).unwrap();
+        blocked.flag(true);
+        assert!(is_admitted_after(&class, thread::spawn(move || blocked.flag(false))));
     });
 }

@@ -85,6 +85,11 @@ impl<'a> ConcurrencyLimit<'a> {
         self.shared.retry_after()
     }
 
+    #[inline]
+    pub(super) fn has_own_limit(self) -> bool {
+        self.own.is_set()
+    }
+
     /// The limit that the law has given the class alone, if it has.
     pub(super) fn alone(self) -> Option<u32> {
         self.own.alone()

@@ -6,6 +6,7 @@
 
 mod feedback;
 mod pacing;
+mod places;
 mod tokens;
 mod waiting;
 
@@ -13,15 +14,14 @@ use std::sync::Arc;
 
 use loom::thread::{self, JoinHandle};
 
-use super::counters::Outcome;
-use super::gate::{Defaults, Gate};
-use super::guard::Limits;
-use super::lease::Lane;
-use super::samples::{Sample, Timing};
-use super::seat::claims::SEAT;
-use super::settings::{Coefficients, Settings};
-use super::state::ClassState;
-use crate::{ManualClock, Priority};
+pub(crate) use self::waiting::is_admitted_after;
+use super::admit::admit_one;
+use super::settings::{Coefficients, Defaults, Settings};
+use super::shard::thread_index::claims::INDEX;
+use super::work::Work;
+use super::{ClassCore, Growth, Identity, Limits, Shared, Steering, Turns};
+use crate::time::{Nanos, Timestamp};
+use crate::{Class, ManualClock, Outcome, Priority};
 
 /// Explores `scenario`, switching away from a thread that could go on at most three times in a run.
 /// `LOOM_MAX_PREEMPTIONS` sets another bound.
@@ -32,56 +32,92 @@ pub(crate) fn explore(scenario: impl Fn() + Send + Sync + 'static) {
     builder.check(scenario);
 }
 
-/// A normal class with its own gate and manual clock.
-fn class(rate: f64, edit: impl FnOnce(Settings) -> Settings) -> Arc<ClassState> {
+/// Classes that share an engine's state and a manual clock.
+fn classes<const N: usize>(rate: f64, settings: [Settings; N]) -> [Arc<Class>; N] {
     let defaults = Defaults { coefficients: Coefficients::TABLE, initial_rate: rate };
-    let gate = Arc::new(Gate::new(ManualClock::new().into(), defaults, Limits::NONE, false));
-    let settings = edit(Settings::new(Priority::Normal));
-    Arc::new(ClassState::new("model".into(), gate, (0, 0), settings, None, false))
+    let shared = Arc::new(Shared::new(ManualClock::new().into(), defaults, Limits::NONE, false));
+    let turns = Arc::<Turns<ClassCore>>::default();
+    std::array::from_fn(|slot| {
+        let identity = Identity { name: "model".into(), id: 0, slot: slot as u32 };
+        let core =
+            ClassCore::new(identity, Arc::clone(&shared), Arc::clone(&turns), settings[slot], None, false);
+        Arc::new(Class::new(core))
+    })
 }
 
-fn class_with_burst(rate: f64, burst: u32) -> Arc<ClassState> {
+fn class(rate: f64, edit: impl FnOnce(Settings) -> Settings) -> Arc<Class> {
+    let [class] = classes(rate, [edit(Settings::new(Priority::Normal))]);
+    class
+}
+
+fn class_with_burst(rate: f64, burst: u32) -> Arc<Class> {
     class(rate, |settings| Settings { burst: Some(burst), ..settings })
 }
 
-fn advance(state: &ClassState, millis: u64) {
-    state.gate.clock.manual().unwrap().advance(std::time::Duration::from_millis(millis));
+fn unthrottled() -> Arc<Class> {
+    class(Class::MAX_RATE, |settings| settings)
 }
 
-fn limit_in_flight(state: &ClassState, limit: f64) {
-    state.gate.guard.set(Limits { modest: [limit; 3], greedy: [limit; 3], retry_after: 1_000_000 });
+fn steering(class: &Class) -> Steering {
+    Steering::new(class.core().clone())
 }
 
-fn spawn<T: 'static>(
-    state: &Arc<ClassState>,
-    work: impl FnOnce(&ClassState) -> T + 'static,
-) -> JoinHandle<T> {
-    let state = Arc::clone(state);
-    thread::spawn(move || work(&state))
+fn now(class: &Class) -> Timestamp {
+    class.core().shared().time().now()
+}
+
+fn advance(class: &Class, millis: u64) {
+    class.core().shared().time().manual().unwrap().advance(std::time::Duration::from_millis(millis));
+}
+
+fn limit_in_flight(class: &Class, limit: f64) {
+    let limits =
+        Limits { app_limited: [limit; 3], backlogged: [limit; 3], retry_after: Nanos::from_millis(1) };
+    class.core().shared().publish(limits, Growth::default());
+}
+
+fn in_flight(class: &Class) -> u64 {
+    class.core().shared().in_flight()
+}
+
+fn spawn<T: 'static>(class: &Arc<Class>, work: impl FnOnce(&Class) -> T + 'static) -> JoinHandle<T> {
+    let class = Arc::clone(class);
+    thread::spawn(move || work(&class))
+}
+
+/// Work that stays in flight unless it is ended.
+fn start(class: &Class) -> Option<Work> {
+    admit_one(class.core(), |work| work).ok()
+}
+
+fn end(class: &Class, work: Work) {
+    class.core().complete(work, Outcome::Success);
+}
+
+fn admits(class: &Class) -> usize {
+    usize::from(start(class).is_some())
 }
 
 /// Admits until the first refusal, ten times at most.
-fn drain(state: &ClassState) -> usize {
-    (0..10).take_while(|_| state.admit_one().is_ok()).count()
+fn drain(class: &Class) -> usize {
+    (0..10).take_while(|_| start(class).is_some()).count()
 }
 
-/// Puts the calling thread on a seat.
-pub(crate) fn sit(seat: usize) {
-    SEAT.with(|mine| mine.set(seat));
+/// Gives the calling thread an index.
+pub(crate) fn become_thread(index: usize) {
+    INDEX.with(|mine| mine.set(index));
 }
 
-/// Makes the lanes and rings of the first seats, and leaves the caller on seat 0. It must come before the
-/// threads start, as loom cannot see the `OnceLock` that publishes each.
-pub(crate) fn furnish(state: &ClassState, seats: usize) {
-    for seat in (0..seats).rev() {
-        sit(seat);
-        state.lanes.mine_or(Lane::new);
-        state.gate.samples.push(Sample { nanos: 0.0, slot: 0, weight: 1, outcome: Outcome::Ignored });
+/// Makes the shards of the first threads, and leaves the caller as thread 0. It must come before the threads
+/// start, as loom cannot see the `OnceLock` that publishes each.
+pub(crate) fn make_shards(class: &Class, threads: usize) {
+    for index in (0..threads).rev() {
+        become_thread(index);
+        class.core().local_or_new();
     }
-    state.gate.samples.drain(|_, _| {});
 }
 
-/// Admits four requests of a fast class. Leases double, so three tokens of the last are left.
-fn start_a_lease(state: &ClassState) -> [Timing; 4] {
-    [(); 4].map(|()| state.admit_one().unwrap())
+/// Makes the calling thread busy. Where there is room, it then has a lease and lent places.
+pub(crate) fn make_busy(class: &Class) {
+    (0..8).for_each(|_| end(class, start(class).unwrap()));
 }

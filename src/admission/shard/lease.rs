@@ -5,7 +5,7 @@ use crate::sync::{AtomicBool, AtomicU8, AtomicU32, Relaxed, RelaxedCell};
 use crate::time::{Nanos, Reading};
 
 /// A thread takes this many tokens of a class one by one in each epoch, so one that asks little holds none.
-const SINGLE_TOKENS: u8 = 16;
+const SINGLE_TOKENS: u8 = if cfg!(tidegate_loom) { 0 } else { 16 };
 
 /// Then its leases double this many times, to 256 tokens. Past that, the shared CAS is lost in the noise.
 const DOUBLINGS: u8 = 8;

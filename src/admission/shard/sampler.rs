@@ -13,7 +13,7 @@ pub(crate) const BATCH_TIME: Nanos = Nanos::from_micros(40);
 const MAX_GAP: u32 = 256;
 
 /// The gap at most doubles after this many timed requests, so that a short burst is timed well.
-const SAMPLES_PER_STEP: u32 = 32;
+const SAMPLES_PER_STEP: u32 = if cfg!(tidegate_loom) { 2 } else { 32 };
 
 /// Only its thread uses it.
 #[derive(Debug, Default)]

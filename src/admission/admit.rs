@@ -1,0 +1,172 @@
+//! The way in for one request, and the leases that shorten it.
+//!
+//! A thread keeps the pipeline's answer as a lease: some tokens, as many as it likes if nothing throttles the
+//! class, or that the bucket is empty. Until the class's epoch moves, its next requests need only a place in
+//! flight, and a busy thread has borrowed those too.
+
+use std::sync::atomic::compiler_fence;
+
+use super::ask::{Ask, Grant, Refusal};
+use super::concurrency::{ConcurrencyLimit, Tier};
+use super::core::{ALWAYS_TIMED, ClassCore, Turn};
+use super::shard::{Count, Local};
+use super::work::{Timing, Work};
+use crate::sync::SeqCst;
+use crate::time::{Reading, Timestamp};
+use crate::{Reason, Rejected};
+
+/// Admits one request, and hands it to `permit`.
+///
+/// Only the case of a leased token, a lent place and no timing is compiled into the caller. It makes a
+/// permit of its own, which keeps that one in registers.
+#[inline(always)]
+pub(super) fn admit_one<P>(core: &ClassCore, permit: impl FnOnce(Work) -> P) -> Result<P, Rejected> {
+    let Some(local) = core.local() else { return admit(core, 1).map(permit) };
+    let lease = local.lease();
+    if !lease.has_token() {
+        return admit_unleased(core, local).map(permit);
+    }
+    if !local.sampler().is_due()
+        && let Some(place) = ConcurrencyLimit::take_lent(local)
+    {
+        // The place is filled first, so a close that this misses comes early enough to count it.
+        compiler_fence(SeqCst);
+        if lease.is_current(core.epoch()) {
+            lease.spend();
+            local.sampler().skip();
+            core.count(Some(local), Count::Admitted, 1);
+            return Ok(permit(Work::new(place, Timing::NONE)));
+        }
+        core.release_place(place, Some(local));
+    }
+    admit(core, 1).map(permit)
+}
+
+/// Repeats a refusal that still holds, or goes to the pipeline.
+#[inline(never)]
+fn admit_unleased(core: &ClassCore, local: Local<'_>) -> Result<Work, Rejected> {
+    let reading = core.shared().time().read();
+    if let Some(wait) = local.lease().refusal_left(reading)
+        && local.lease().is_current(core.epoch())
+    {
+        core.count(Some(local), Count::Rejected(Reason::Rate), 1);
+        return Err(Rejected::after(Reason::Rate, wait));
+    }
+    admit_at(core, reading, Some(local), 1)
+}
+
+#[inline(never)]
+pub(super) fn admit(core: &ClassCore, cost: u32) -> Result<Work, Rejected> {
+    let local = core.local_or_new();
+    match local.and_then(|local| start_on_lease(core, local, cost)) {
+        Some(work) => Ok(work),
+        None => admit_at(core, core.shared().time().read(), local, cost),
+    }
+}
+
+#[inline(never)]
+fn admit_at(
+    core: &ClassCore,
+    reading: Reading,
+    local: Option<Local<'_>>,
+    cost: u32,
+) -> Result<Work, Rejected> {
+    let granted = acquire_and_lease(core, cost, local, reading);
+    let mut grant =
+        core.unless_closed(granted.or_else(|refusal| core.refuse(Ask::Permit(cost), refusal))?)?;
+    let place = core.concurrency().start(&mut grant.places).expect("a permit's grant has its place");
+    Ok(core.start_timed(place, cost, local, reading))
+}
+
+/// Admits a request that the thread's lease covers, if there is a place for it.
+#[inline]
+fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32) -> Option<Work> {
+    let (lease, sampler, concurrency) = (local.lease(), local.sampler(), core.concurrency());
+    let epoch = core.epoch();
+    if !(lease.is_current(epoch) && lease.has_token() && (cost == 1 || lease.is_free())) {
+        return None;
+    }
+    let place = concurrency.try_acquire(Tier::from_index(lease.tier()), Some(local)).ok()?;
+    if core.controls().check_open().is_err() {
+        core.release_place(place, Some(local));
+        return None;
+    }
+    concurrency.lend(local);
+    lease.spend();
+    core.count_admission(Some(local), cost);
+    if !sampler.is_due() {
+        sampler.skip();
+        return Some(Work::new(place, Timing::NONE));
+    }
+    let reading = core.shared().time().read();
+    Some(Work::new(place, Timing::new(reading, sampler.sample(reading), false)))
+}
+
+/// The pipeline for one request, in place of the thread's last lease.
+#[inline]
+fn acquire_and_lease(
+    core: &ClassCore,
+    cost: u32,
+    local: Option<Local<'_>>,
+    reading: Reading,
+) -> Result<Grant, Refusal> {
+    let (ask, now) = (Ask::Permit(cost), core.shared().time().at(reading));
+    let Some(local) = local else { return core.acquire(ask, Turn::New, None, now) };
+    // The epoch is read before the rules, so a lease is never newer than what it was granted on.
+    let unspent = local.lease().surrender(core.epoch());
+    if unspent > 0 {
+        core.rate().give_back_lease(unspent, now);
+    }
+    match core.acquire(ask, Turn::New, Some(local), now) {
+        Ok(grant) => {
+            renew_lease(core, local, grant.paid, now);
+            Ok(grant)
+        }
+        Err(refusal) if cost == 1 && refusal.rejected.reason() == Reason::Rate => {
+            Err(remember(core, refusal, local, reading, now))
+        }
+        refused => refused,
+    }
+}
+
+#[inline]
+fn may_lease(core: &ClassCore) -> bool {
+    core.controls().allows_leases() && !core.concurrency().has_own_limit()
+}
+
+#[inline]
+fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, now: Timestamp) {
+    let lease = local.lease();
+    let is_due = match paid {
+        0 => local.sampler().gap() == 1 || lease.timed() + 1 >= ALWAYS_TIMED,
+        paid => paid == 1 && lease.earned_size() > 1,
+    };
+    if !is_due || !may_lease(core) {
+        return;
+    }
+    let Ok(allowance) = core.allowance(now, 1) else { return };
+    let tier = core.tier(&allowance).index();
+    if allowance.is_free() {
+        lease.grant(None, tier);
+    } else if let more @ 1.. = allowance.largest_lease().min(lease.earned_size()).saturating_sub(1) {
+        lease.grant(Some(core.rate().take(&allowance, 1, more, core.shared().time()).unwrap_or(0)), tier);
+    }
+}
+
+/// Keeps the thread off an empty bucket until a whole lease has accrued.
+fn remember(
+    core: &ClassCore,
+    refusal: Refusal,
+    local: Local<'_>,
+    reading: Reading,
+    now: Timestamp,
+) -> Refusal {
+    let Ok(allowance) = core.rate().allowance(now, 1) else { return refusal };
+    if core.in_shadow() || allowance.is_overridden() || core.queue().len() > 0 {
+        return refusal;
+    }
+    let size = if may_lease(core) { allowance.largest_lease().min(local.lease().earned_size()) } else { 1 };
+    let wait = refusal.rejected.wait() + allowance.time_for(size.saturating_sub(1));
+    local.lease().refuse(reading, wait);
+    Refusal::by_rate(wait)
+}

@@ -1,0 +1,162 @@
+//! The counts of work in flight: the engine's, its loans, and a class's own.
+
+use std::sync::Arc;
+
+use super::{
+    admits, become_thread, class, class_with_burst, classes, drain, end, explore, in_flight, limit_in_flight,
+    make_busy, make_shards, now, spawn, start, steering, unthrottled,
+};
+use crate::admission::ClassDecision;
+use crate::admission::settings::Settings;
+use crate::{Class, Priority};
+
+/// Thread 0 is busy, and has places on loan under this limit.
+fn with_loan(limit: f64) -> Arc<Class> {
+    let class = unthrottled();
+    make_shards(&class, 2);
+    limit_in_flight(&class, limit);
+    make_busy(&class);
+    assert!(class.core().local().unwrap().places().spare() > 0);
+    class
+}
+
+#[test]
+fn racers_never_pass_the_limit_and_the_loser_keeps_its_token() {
+    explore(|| {
+        let class = class_with_burst(1.0, 3);
+        limit_in_flight(&class, 1.0);
+        let other = spawn(&class, admits);
+        assert_eq!(admits(&class) + other.join().unwrap(), 1);
+        assert_eq!(in_flight(&class), 1);
+        limit_in_flight(&class, 10.0);
+        assert_eq!(drain(&class), 2);
+    });
+}
+
+#[test]
+fn a_recall_that_races_the_borrower_loses_no_place() {
+    explore(|| {
+        let class = with_loan(100.0);
+        let work = start(&class).unwrap();
+        let tick = spawn(&class, in_flight);
+        end(&class, work);
+        let _ = start(&class);
+        tick.join().unwrap();
+        assert_eq!(in_flight(&class), 1);
+    });
+}
+
+#[test]
+fn two_recalls_take_each_empty_place_once() {
+    explore(|| {
+        let class = with_loan(100.0);
+        let _ = start(&class);
+        let other = spawn(&class, in_flight);
+        let seen = [in_flight(&class), other.join().unwrap()];
+        assert!(seen.iter().all(|&count| count >= 1) && in_flight(&class) == 1, "{seen:?}");
+    });
+}
+
+#[test]
+fn of_two_racers_one_finds_the_last_place_although_it_is_lent() {
+    explore(|| {
+        let class = with_loan(4.0);
+        become_thread(1);
+        (0..3).for_each(|_| _ = start(&class).unwrap());
+        let other = spawn(&class, admits);
+        assert_eq!(admits(&class) + other.join().unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_loan_that_races_a_lower_limit_is_recalled() {
+    explore(|| {
+        let class = with_loan(100.0);
+        let local = class.core().local().unwrap();
+        limit_in_flight(&class, 100.0);
+        let tick = spawn(&class, |class| limit_in_flight(class, 0.0));
+        class.core().concurrency().lend(local);
+        tick.join().unwrap();
+        assert_eq!(local.places().spare(), 0);
+    });
+}
+
+#[test]
+fn max_in_flight_holds_against_a_racing_reservation() {
+    explore(|| {
+        let class = class(Class::MAX_RATE, |settings| Settings { max_in_flight: Some(2), ..settings });
+        let other = spawn(&class, |class| class.try_reserve(5).unwrap());
+        let admitted = admits(&class) as u64;
+        let reservation = other.join().unwrap();
+        assert_eq!(admitted + u64::from(reservation.len()), 2);
+        assert_eq!((in_flight(&class), class.snapshot().reserved), (admitted, 2 - admitted));
+    });
+}
+
+#[test]
+fn a_limit_that_is_set_while_work_ends_is_exact_after_a_tick() {
+    explore(|| {
+        let class = unthrottled();
+        make_shards(&class, 1);
+        let [first, _second] = [(); 2].map(|()| start(&class).unwrap());
+        let operator = spawn(&class, |class| class.change().max_in_flight(Some(3)).apply().unwrap());
+        end(&class, first);
+        operator.join().unwrap();
+        steering(&class).end_tick();
+        assert_eq!(drain(&class), 2);
+    });
+}
+
+#[test]
+fn a_class_that_is_set_apart_while_its_work_ends_leaves_the_shared_count_exactly() {
+    explore(|| {
+        let [hung, healthy] = classes(Class::MAX_RATE, [Settings::new(Priority::Normal); 2]);
+        make_shards(&hung, 1);
+        limit_in_flight(&hung, 3.0);
+        let [first, _second] = [(); 2].map(|()| start(&hung).unwrap());
+        let decision = ClassDecision { cut: None, increase_unit: 1.0, backlogged: false, alone: Some(2) };
+        let tick = spawn(&hung, move |class| steering(class).apply(decision, now(class)));
+        end(&hung, first);
+        tick.join().unwrap();
+        steering(&hung).end_tick();
+        assert_eq!((drain(&healthy), drain(&hung)), (3, 1));
+    });
+}
+
+#[test]
+fn the_user_s_and_the_law_s_limit_do_not_overwrite_each_other() {
+    explore(|| {
+        let class = unthrottled();
+        let tick = spawn(&class, |class| class.core().concurrency().set_alone(Some(5), 0));
+        class.core().concurrency().set_max_in_flight(Some(1), 0);
+        tick.join().unwrap();
+        assert_eq!((class.core().concurrency().alone(), drain(&class)), (Some(5), 1));
+    });
+}
+
+#[test]
+fn a_drain_sees_every_request_that_a_close_did_not_refuse() {
+    for reserves in [false, true] {
+        explore(move || {
+            let class = unthrottled();
+            let closer = spawn(&class, |class| {
+                class.core().controls().close();
+                class.core().shared().unfinished()
+            });
+            let reservation = reserves.then(|| class.try_reserve(1).ok()).flatten();
+            let admitted = if reserves { usize::from(reservation.is_some()) } else { admits(&class) };
+            assert!(closer.join().unwrap() >= admitted as u64);
+        });
+    }
+}
+
+#[test]
+fn a_drain_sees_work_that_is_turning_untimed() {
+    explore(|| {
+        let class = unthrottled();
+        let permit = class.try_admit_owned().unwrap();
+        let drain = spawn(&class, |class| class.core().shared().unfinished());
+        let _work = permit.into_untimed();
+        assert!(drain.join().unwrap() >= 1);
+    });
+}
