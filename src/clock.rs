@@ -35,7 +35,7 @@ impl Clock {
         Self(Source::Standard(Instant::now()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&self) -> Reading {
         Reading::new(match &self.0 {
             Source::Counter(counter) => counter.delta_as_nanos(0, counter.raw()),

@@ -9,6 +9,8 @@ use crate::time::Nanos;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
+// A byte would share a word with the permit in a `Result`, which stalls every move of that permit.
+#[repr(u64)]
 pub enum Reason {
     /// The class has used up its rate, or its next tokens belong to waiters.
     Rate,

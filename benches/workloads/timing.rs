@@ -171,11 +171,11 @@ impl Race {
         if let Expect::Rate(_) = expect {
             // The burst that built up since the last run is no part of the rate.
             let since = Instant::now();
-            while batch(&mut caller, first_call) == BATCH && since.elapsed() < LONGEST_DRAIN {}
+            while batch(&mut caller, first_call, BATCH) == BATCH && since.elapsed() < LONGEST_DRAIN {}
         }
         let (started, on_core, mut calls, mut admitted) = (Instant::now(), ThreadTime::now(), 0, 0);
         loop {
-            admitted += batch(&mut caller, first_call + calls);
+            admitted += batch(&mut caller, first_call + calls, BATCH);
             calls += BATCH;
             if calls >= self.calls || self.over.load(Relaxed) {
                 self.over.store(true, Relaxed);
@@ -188,8 +188,8 @@ impl Race {
 
 /// Apart, so that each workload's loop is laid out alone, and shows in a profile.
 #[inline(never)]
-fn batch(caller: &mut impl FnMut(u64) -> bool, first_call: u64) -> u64 {
-    (first_call..first_call + BATCH).map(|call| u64::from(caller(call))).sum()
+fn batch(caller: &mut impl FnMut(u64) -> bool, first_call: u64, calls: u64) -> u64 {
+    (first_call..first_call + calls).map(|call| u64::from(caller(call))).sum()
 }
 
 /// Spins until each call is due, and times it alone, less the time of reading the clock.
@@ -202,7 +202,7 @@ fn pace(mut caller: impl FnMut(u64) -> bool, calls: u64, rate: f64) -> (f64, u64
         let due = start + Duration::from_secs_f64(call as f64 / rate);
         while Instant::now() < due {}
         let (first, before) = (Instant::now(), Instant::now());
-        admitted += u64::from(caller(call));
+        admitted += batch(&mut caller, call, 1);
         let after = Instant::now();
         if after - first < LONGEST_CALL {
             timed += 1;

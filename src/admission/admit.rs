@@ -7,7 +7,7 @@
 use std::sync::atomic::compiler_fence;
 
 use super::ask::{Ask, Grant, Refusal};
-use super::concurrency::{ConcurrencyLimit, Tier};
+use super::concurrency::{ConcurrencyLimit, Place, Tier};
 use super::core::{ALWAYS_TIMED, ClassCore, Turn};
 use super::shard::{Count, Local};
 use super::work::{Timing, Work};
@@ -15,13 +15,17 @@ use crate::sync::SeqCst;
 use crate::time::{Reading, Timestamp};
 use crate::{Reason, Rejected};
 
-/// Admits one request, and hands it to `permit`.
+/// Admits one request, and hands it to `permit`. `local` is the calling thread's, if it has one.
 ///
 /// Only the case of a leased token, a lent place and no timing is compiled into the caller. It makes a
 /// permit of its own, which keeps that one in registers.
 #[inline(always)]
-pub(super) fn admit_one<P>(core: &ClassCore, permit: impl FnOnce(Work) -> P) -> Result<P, Rejected> {
-    let Some(local) = core.local() else { return admit(core, 1).map(permit) };
+pub(super) fn admit_one<P>(
+    core: &ClassCore,
+    local: Option<Local<'_>>,
+    permit: impl FnOnce(Work) -> P,
+) -> Result<P, Rejected> {
+    let Some(local) = local else { return admit(core, 1).map(permit) };
     let lease = local.lease();
     if !lease.has_token() {
         return admit_unleased(core, local).map(permit);
@@ -37,9 +41,16 @@ pub(super) fn admit_one<P>(core: &ClassCore, permit: impl FnOnce(Work) -> P) -> 
             core.count(Some(local), Count::Admitted, 1);
             return Ok(permit(Work::new(place, Timing::NONE)));
         }
-        core.release_place(place, Some(local));
+        return admit_afresh(core, place).map(permit);
     }
     admit(core, 1).map(permit)
+}
+
+/// For a lease that turned out to be revoked.
+#[cold]
+fn admit_afresh(core: &ClassCore, place: Place) -> Result<Work, Rejected> {
+    core.release_place(place, core.local());
+    admit(core, 1)
 }
 
 /// Repeats a refusal that still holds, or goes to the pipeline.

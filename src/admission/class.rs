@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::core::ClassCore;
 use super::settings::{self, MIN_RATE, is_valid_rate};
-use super::shard::{ByThread, Count};
+use super::shard::{ByThread, Count, Local, OwnedLocal};
 use super::steering::Steering;
 use crate::time::Nanos;
 use crate::{Error, Priority};
@@ -26,24 +26,31 @@ pub struct Class {
 #[derive(Debug)]
 pub(super) struct Anchor {
     class: Class,
-    /// Keeps two threads' counts a cache line apart.
-    _padding: [u8; 24],
+    local: OwnedLocal,
 }
 
 /// Keeps a class alive.
 #[derive(Debug)]
+#[repr(usize)]
 pub(super) enum Owner {
-    Shared(Class),
     Anchored(Arc<Anchor>),
+    Shared(Class),
 }
 
 impl Owner {
-    #[inline]
+    #[inline(always)]
     pub(super) fn class(&self) -> &Class {
         match self {
-            Owner::Shared(class) => class,
             Owner::Anchored(anchor) => &anchor.class,
+            Owner::Shared(class) => class,
         }
+    }
+}
+
+impl Anchor {
+    #[inline(always)]
+    pub(super) fn parts(&self) -> (&ClassCore, Local<'_>) {
+        (&self.class.core, self.local.borrow())
     }
 }
 
@@ -64,22 +71,21 @@ impl Class {
         &self.core
     }
 
-    /// A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
-    #[inline]
-    pub(super) fn owner(&self, is_busy: bool) -> Owner {
-        match self.anchors.as_ref().and_then(|anchors| anchors.get()?.mine()) {
-            Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
-            None => self.new_owner(is_busy),
-        }
+    /// The calling thread's anchor, if it has one.
+    #[inline(always)]
+    pub(super) fn anchor(&self) -> Option<&Arc<Anchor>> {
+        self.anchors.as_ref()?.get()?.mine()
     }
 
-    fn new_owner(&self, is_busy: bool) -> Owner {
+    /// A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
+    pub(super) fn owner(&self, is_busy: bool) -> Owner {
         let class = || Self { core: self.core.clone(), anchors: None };
-        let anchors =
-            self.anchors.as_ref().filter(|_| is_busy).map(|anchors| anchors.get_or_init(Box::default));
-        match anchors
-            .and_then(|anchors| anchors.mine_or(|| Arc::new(Anchor { class: class(), _padding: [0; 24] })))
-        {
+        let new_anchor = || {
+            let anchors = self.anchors.as_ref().filter(|_| is_busy)?;
+            let local = self.core.shared().shards().find_owned(self.core.identity().slot)?;
+            anchors.get_or_init(Box::default).mine_or(|| Arc::new(Anchor { class: class(), local }))
+        };
+        match self.anchor().or_else(new_anchor) {
             Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
             None => Owner::Shared(class()),
         }
@@ -91,6 +97,7 @@ impl Class {
     }
 
     /// The priority in force.
+    #[inline]
     pub fn priority(&self) -> Priority {
         self.core.controls().priority()
     }

@@ -294,12 +294,13 @@ impl ClassCore {
         self.pass_room_on(awaited);
     }
 
-    /// Ends started work. Only the case of a busy thread's untimed request is compiled into the caller.
+    /// Ends started work. Only the case of an untimed request on the thread that it `began_on` is compiled into
+    /// the caller.
     #[inline(always)]
-    pub(super) fn complete(&self, work: Work, outcome: Outcome) {
+    pub(super) fn complete(&self, work: Work, outcome: Outcome, began_on: Option<Local<'_>>) {
         let (mut place, timing) = work.into_parts();
         if !timing.is_timed()
-            && let Some(local) = self.local()
+            && let Some(local) = began_on.and_then(Local::if_mine)
         {
             match self.concurrency().keep_lent(place, local) {
                 Ok(()) => return self.count(Some(local), Count::Ended(outcome), 1),
@@ -369,7 +370,7 @@ impl ClassCore {
             self.turns.update(self.identity.slot, || {
                 Some((self.queue.with(|line| line.waits_in())?, self.clone()))
             });
-            self.serve_by_turns(&mut wakeups);
+            wakeups.append(Self::serve_by_turns(&self.turns, &self.shared));
         }
         (result, wakeups)
     }
@@ -397,9 +398,11 @@ impl ClassCore {
         })
     }
 
-    fn serve_by_turns(&self, wakeups: &mut Wakeups) {
-        self.turns
-            .serve(self.shared.limit(), |class| class.queue.with(|line| class.serve(line, None, wakeups)));
+    /// Serves the waiters of all classes that need room under the engine's limit.
+    pub(crate) fn serve_by_turns(turns: &Turns<Self>, shared: &Shared) -> Wakeups {
+        let mut wakeups = Wakeups::default();
+        turns.serve(shared.limit(), |class| class.queue.with(|line| class.serve(line, None, &mut wakeups)));
+        wakeups
     }
 
     #[inline]
@@ -414,7 +417,7 @@ impl ClassCore {
     fn serve_awaiting(&self, awaited: Awaited) {
         let mut wakeups = Wakeups::default();
         if awaited.shared {
-            self.serve_by_turns(&mut wakeups);
+            wakeups.append(Self::serve_by_turns(&self.turns, &self.shared));
         }
         if awaited.own {
             wakeups.append(self.serve_waiters());

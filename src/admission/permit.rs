@@ -1,9 +1,12 @@
 //! Asking for the right to do one piece of work, and reporting how it went.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::admit::{admit, admit_one};
 use super::class::{Class, Owner};
+use super::shard::Local;
 use super::work::Work;
 use crate::{Outcome, Rejected};
 
@@ -24,7 +27,8 @@ impl Class {
     /// [`Rejected`] has the reason. While callers wait on the class, the next tokens are theirs.
     #[inline(always)]
     pub fn try_admit(&self) -> Result<Permit<'_>, Rejected> {
-        admit_one(self.core(), |work| Permit::new(self, work))
+        let local = self.core().local();
+        admit_one(self.core(), local, |work| Permit { class: self, work: Some(work), began_on: local })
     }
 
     /// Admits one request that costs `cost` tokens. A cost of zero takes none, but still counts as in flight.
@@ -54,14 +58,18 @@ impl Class {
     /// As [`try_admit`](Self::try_admit).
     #[inline(always)]
     pub fn try_admit_owned(&self) -> Result<OwnedPermit, Rejected> {
-        self.try_admit().map(Permit::into_owned)
+        let Some(anchor) = self.anchor() else { return self.try_admit_n_owned(1) };
+        let (core, local) = anchor.parts();
+        admit_one(core, Some(local), |work| OwnedPermit {
+            owner: Owner::Anchored(Arc::clone(anchor)),
+            work: Some(work),
+        })
     }
 
     /// Like [`try_admit_n`](Self::try_admit_n), with a permit that can move into a task.
     ///
     /// # Errors
     /// As [`try_admit_n`](Self::try_admit_n).
-    #[inline]
     pub fn try_admit_n_owned(&self, cost: u32) -> Result<OwnedPermit, Rejected> {
         self.try_admit_n(cost).map(Permit::into_owned)
     }
@@ -71,34 +79,34 @@ impl Class {
 ///
 /// A permit that is just dropped counts as cancelled. It says nothing about load, unless it had already
 /// lived longer than a healthy request would.
-#[derive(Debug)]
 #[must_use = "a permit that is dropped at once counts as cancelled"]
 pub struct Permit<'a> {
     class: &'a Class,
     /// `None` once it has ended.
     work: Option<Work>,
+    began_on: Option<Local<'a>>,
 }
 
 impl<'a> Permit<'a> {
     #[inline]
     pub(super) fn new(class: &'a Class, work: Work) -> Self {
-        Self { class, work: Some(work) }
+        Self { class, work: Some(work), began_on: None }
     }
 
     /// The work is done, and its latency counts.
-    #[inline]
+    #[inline(always)]
     pub fn success(self) {
         self.finish(Outcome::Success);
     }
 
     /// The work timed out, or was refused for lack of capacity.
-    #[inline]
+    #[inline(always)]
     pub fn overload(self) {
         self.finish(Outcome::Overload);
     }
 
     /// The work says nothing about load: a bad request, or a cache hit.
-    #[inline]
+    #[inline(always)]
     pub fn ignore(self) {
         self.finish(Outcome::Ignored);
     }
@@ -117,33 +125,39 @@ impl<'a> Permit<'a> {
     /// ```
     #[inline(always)]
     pub fn finish(mut self, outcome: Outcome) {
-        end(self.class, self.work.take(), outcome);
+        if let Some(work) = self.work.take() {
+            self.class.core().complete(work, outcome, self.began_on);
+        }
     }
 
     /// Lets the permit outlive the borrow of its class. On a busy thread that writes nothing shared.
     #[inline(always)]
     pub fn into_owned(mut self) -> OwnedPermit {
         let work = self.work.take();
-        OwnedPermit { owner: self.class.owner(work.as_ref().is_some_and(|work| !work.is_timed())), work }
+        let owner = match self.class.anchor() {
+            Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
+            None => self.class.owner(work.as_ref().is_some_and(|work| !work.is_timed())),
+        };
+        OwnedPermit { owner, work }
     }
 }
 
-#[inline(always)]
-fn end(class: &Class, work: Option<Work>, outcome: Outcome) {
-    if let Some(work) = work {
-        class.core().complete(work, outcome);
+impl fmt::Debug for Permit<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").field("class", self.class).finish_non_exhaustive()
     }
 }
 
 impl Drop for Permit<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
-        end(self.class, self.work.take(), Outcome::Cancelled);
+        if let Some(work) = self.work.take() {
+            cancel(self.class, work);
+        }
     }
 }
 
 /// A [`Permit`] that keeps its class alive, to move into a task or a future.
-#[derive(Debug)]
 #[must_use = "a permit that is dropped at once counts as cancelled"]
 pub struct OwnedPermit {
     owner: Owner,
@@ -158,19 +172,19 @@ impl OwnedPermit {
     }
 
     /// See [`Permit::success`].
-    #[inline]
+    #[inline(always)]
     pub fn success(self) {
         self.finish(Outcome::Success);
     }
 
     /// See [`Permit::overload`].
-    #[inline]
+    #[inline(always)]
     pub fn overload(self) {
         self.finish(Outcome::Overload);
     }
 
     /// See [`Permit::ignore`].
-    #[inline]
+    #[inline(always)]
     pub fn ignore(self) {
         self.finish(Outcome::Ignored);
     }
@@ -178,7 +192,14 @@ impl OwnedPermit {
     /// See [`Permit::finish`].
     #[inline(always)]
     pub fn finish(mut self, outcome: Outcome) {
-        end(self.owner.class(), self.work.take(), outcome);
+        let Some(work) = self.work.take() else { return };
+        match &self.owner {
+            Owner::Anchored(anchor) => {
+                let (core, local) = anchor.parts();
+                core.complete(work, outcome, Some(local));
+            }
+            Owner::Shared(class) => class.core().complete(work, outcome, None),
+        }
     }
 
     /// Leaves `time` out of the work's latency, as it was spent waiting for a slow peer.
@@ -189,16 +210,23 @@ impl OwnedPermit {
     }
 }
 
+impl fmt::Debug for OwnedPermit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OwnedPermit").field("class", self.class()).finish_non_exhaustive()
+    }
+}
+
 impl Drop for OwnedPermit {
     #[inline]
     fn drop(&mut self) {
-        if self.work.is_some() {
-            cancel(self.owner.class(), self.work.take());
+        if let Some(work) = self.work.take() {
+            cancel(self.owner.class(), work);
         }
     }
 }
 
 /// Apart, so that the drop of a permit that has ended stays small enough to vanish.
-fn cancel(class: &Class, work: Option<Work>) {
-    end(class, work, Outcome::Cancelled);
+#[inline(never)]
+fn cancel(class: &Class, work: Work) {
+    class.core().complete(work, Outcome::Cancelled, class.core().local());
 }

@@ -1,29 +1,39 @@
 //! A request that has started: its place in flight, and its clock.
 
+use std::num::NonZeroU64;
+
 use super::concurrency::Place;
 use crate::time::{Nanos, Reading};
 
-/// When work began, and how many requests its latency stands for.
+/// When work began, and how many requests its latency stands for. It is two words, so it travels in registers.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timing {
     started: Reading,
-    weight: u32,
-    /// Whether it is one of its class's first few in a tick, whose samples are kept apart.
-    is_among_first: bool,
+    /// From the low end: a bit that is always set, `AMONG_FIRST`, and the weight.
+    sampling: NonZeroU64,
 }
+
+/// The request is one of its class's first few in a tick, whose samples are kept apart.
+const AMONG_FIRST: u64 = 2;
+const WEIGHT_SHIFT: u32 = 2;
 
 impl Timing {
     /// For a request that sampling passed over.
-    pub(super) const NONE: Self = Self::new(Reading::new(0), 0, false);
+    pub(super) const NONE: Self = Self { started: Reading::new(0), sampling: NonZeroU64::MIN };
 
     #[inline]
-    pub(super) const fn new(started: Reading, weight: u32, is_among_first: bool) -> Self {
-        Self { started, weight, is_among_first }
+    pub(super) fn new(started: Reading, weight: u32, is_among_first: bool) -> Self {
+        Self {
+            started,
+            sampling: NonZeroU64::MIN
+                | (u64::from(weight) << WEIGHT_SHIFT)
+                | (AMONG_FIRST * u64::from(is_among_first)),
+        }
     }
 
     #[inline]
     pub(super) fn is_timed(self) -> bool {
-        self.weight > 0
+        self.sampling != Self::NONE.sampling
     }
 
     #[inline]
@@ -33,12 +43,12 @@ impl Timing {
 
     #[inline]
     pub(super) fn weight(self) -> u32 {
-        self.weight
+        (self.sampling.get() >> WEIGHT_SHIFT) as u32
     }
 
     #[inline]
     pub(super) fn is_among_first(self) -> bool {
-        self.is_among_first
+        self.sampling.get() & AMONG_FIRST != 0
     }
 }
 

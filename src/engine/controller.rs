@@ -100,7 +100,7 @@ impl Controller {
 
 /// Room under the concurrency limit goes to whoever is served first, so the most important go first, and
 /// those of one priority take turns.
-pub(super) fn serve_by_priority<'a>(classes: impl Iterator<Item = &'a Steering>, turn: u64) -> Wakeups {
+fn serve_by_priority<'a>(classes: impl Iterator<Item = &'a Steering>, turn: u64) -> Wakeups {
     let mut classes: Vec<&Steering> = classes.filter(|class| class.waiters() > 0).collect();
     let first = scatter(turn, classes.len() as u64);
     classes.rotate_left(first as usize);

@@ -5,10 +5,9 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::controller::serve_by_priority;
 use super::{Core, Engine};
 use crate::Error;
-use crate::admission::ALL_OPEN;
+use crate::admission::{ALL_OPEN, ClassCore};
 use crate::control::window::Outside;
 use crate::sync::lock;
 use crate::time::{Nanos, Timestamp};
@@ -170,9 +169,7 @@ impl Sensor {
         let opened = core.apply_sensors(&sensors, now);
         drop(sensors);
         if opened {
-            let registry = lock(&core.registry);
-            let _wakeups = serve_by_priority(registry.classes(), now.since(Timestamp::ORIGIN).get());
-            drop(registry);
+            ClassCore::serve_by_turns(&core.turns, &core.shared);
         }
     }
 }

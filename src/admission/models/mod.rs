@@ -87,11 +87,11 @@ fn spawn<T: 'static>(class: &Arc<Class>, work: impl FnOnce(&Class) -> T + 'stati
 
 /// Work that stays in flight unless it is ended.
 fn start(class: &Class) -> Option<Work> {
-    admit_one(class.core(), |work| work).ok()
+    admit_one(class.core(), class.core().local(), |work| work).ok()
 }
 
 fn end(class: &Class, work: Work) {
-    class.core().complete(work, Outcome::Success);
+    class.core().complete(work, Outcome::Success, class.core().local());
 }
 
 fn admits(class: &Class) -> usize {

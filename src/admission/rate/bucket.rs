@@ -47,6 +47,7 @@ impl Pace {
     }
 
     /// Lets the bucket hold `time` beyond its burst, for a waiter who was woken that late.
+    #[inline]
     pub(crate) fn with_grace(self, time: Nanos) -> Self {
         Self { capacity: self.capacity.saturating_add((time.get() * UNITS_PER_NANO) as i64), ..self }
     }

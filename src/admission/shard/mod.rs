@@ -11,7 +11,7 @@ mod sampler;
 mod samples;
 pub(super) mod thread_index;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub(super) use self::by_thread::ByThread;
 pub(super) use self::counters::SharedCounters;
@@ -63,6 +63,7 @@ impl ClassShard {
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
 pub(super) struct Shard {
+    thread: usize,
     places: LentPlaces,
     sampler: Sampler,
     samples: Ring<RING>,
@@ -79,6 +80,12 @@ pub(super) struct Local<'a> {
 }
 
 impl<'a> Local<'a> {
+    /// For one that was kept, and may have moved to another thread since.
+    #[inline(always)]
+    pub(super) fn if_mine(self) -> Option<Self> {
+        (self.shard.thread == thread_index::current()).then_some(self)
+    }
+
     #[inline]
     pub(super) fn class(self) -> &'a ClassShard {
         self.class
@@ -100,10 +107,25 @@ impl<'a> Local<'a> {
     }
 }
 
+/// A [`Local`] that borrows nothing.
+#[derive(Debug)]
+pub(super) struct OwnedLocal {
+    shard: Arc<Shard>,
+    page: Arc<[ClassShard; PAGE]>,
+    slot: usize,
+}
+
+impl OwnedLocal {
+    #[inline(always)]
+    pub(super) fn borrow(&self) -> Local<'_> {
+        Local { shard: &self.shard, class: &self.page[self.slot % PAGE] }
+    }
+}
+
 /// Every thread's shard of an engine.
 #[derive(Debug)]
 pub(crate) struct Shards {
-    by_thread: [OnceLock<Box<Shard>>; MAX_THREADS],
+    by_thread: [OnceLock<Arc<Shard>>; MAX_THREADS],
     /// For threads with no shard.
     shared_samples: Ring<RING>,
 }
@@ -120,6 +142,11 @@ impl Shards {
         Some(Local { shard, class: shard.classes.get(slot as usize)? })
     }
 
+    pub(super) fn find_owned(&self, slot: u32) -> Option<OwnedLocal> {
+        let (shard, slot) = (self.by_thread.get(thread_index::current())?.get()?, slot as usize);
+        Some(OwnedLocal { shard: Arc::clone(shard), page: Arc::clone(shard.classes.page_of(slot)?), slot })
+    }
+
     /// `None` if the thread can get no index.
     #[inline]
     pub(super) fn find_or_make(&self, slot: u32) -> Option<Local<'_>> {
@@ -128,7 +155,9 @@ impl Shards {
 
     #[cold]
     fn make(&self, slot: u32) -> Option<Local<'_>> {
-        let shard = self.by_thread.get(thread_index::claim())?.get_or_init(Box::default);
+        let thread = thread_index::claim();
+        let shard =
+            self.by_thread.get(thread)?.get_or_init(|| Arc::new(Shard { thread, ..Shard::default() }));
         Some(Local { shard, class: shard.classes.get_or_make(slot as usize)? })
     }
 

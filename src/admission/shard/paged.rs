@@ -1,9 +1,9 @@
 //! A table of fixed length whose memory is allocated a page at a time, on first use.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Debug)]
-pub(crate) struct Paged<T, const PAGE: usize, const PAGES: usize>([OnceLock<Box<[T; PAGE]>>; PAGES]);
+pub(crate) struct Paged<T, const PAGE: usize, const PAGES: usize>([OnceLock<Arc<[T; PAGE]>>; PAGES]);
 
 impl<T: Default, const PAGE: usize, const PAGES: usize> Paged<T, PAGE, PAGES> {
     /// `None` if the entry's page has not been made.
@@ -12,9 +12,14 @@ impl<T: Default, const PAGE: usize, const PAGES: usize> Paged<T, PAGE, PAGES> {
         self.0.get(index / PAGE)?.get().map(|page| &page[index % PAGE])
     }
 
+    /// The page that holds the entry, if it has been made.
+    pub(crate) fn page_of(&self, index: usize) -> Option<&Arc<[T; PAGE]>> {
+        self.0.get(index / PAGE)?.get()
+    }
+
     /// `None` past the table's end.
     pub(crate) fn get_or_make(&self, index: usize) -> Option<&T> {
-        let page = self.0.get(index / PAGE)?.get_or_init(|| Box::new(std::array::from_fn(|_| T::default())));
+        let page = self.0.get(index / PAGE)?.get_or_init(|| Arc::new(std::array::from_fn(|_| T::default())));
         Some(&page[index % PAGE])
     }
 }

@@ -115,7 +115,9 @@ impl Line {
     }
 
     pub(in crate::admission) fn waits_in(&self) -> Option<Tier> {
-        self.hold.filter(|hold| hold.refusal.full == Some(Full::Shared)).map(|hold| hold.tier)
+        self.hold
+            .filter(|hold| matches!(hold.refusal.full, Some(Full::Shared | Full::Shut)))
+            .map(|hold| hold.tier)
     }
 
     /// Gives the watcher's ticket, and the waker that was replaced.
