@@ -28,6 +28,8 @@ pub enum Reason {
     QueueFull,
     /// The wait outlasted its timeout, or would have at the current rate.
     Timeout,
+    /// The class is limited, and the request's key has had more of it lately than other keys have.
+    Fairness,
 }
 
 impl Reason {
@@ -41,6 +43,7 @@ impl Reason {
         Reason::CostTooLarge,
         Reason::QueueFull,
         Reason::Timeout,
+        Reason::Fairness,
     ];
 
     /// The name in snake case, fit for a metric label.
@@ -54,6 +57,7 @@ impl Reason {
             Reason::CostTooLarge => "cost_too_large",
             Reason::QueueFull => "queue_full",
             Reason::Timeout => "timeout",
+            Reason::Fairness => "fairness",
         }
     }
 }
@@ -127,6 +131,7 @@ impl fmt::Display for Rejected {
             Reason::Paused => "the class is paused",
             Reason::QueueFull => "too many callers are waiting",
             Reason::Timeout => "no permit within the timeout",
+            Reason::Fairness => "the key is over its fair share",
             Reason::Closed => return f.write_str("rejected: the class is closed"),
             Reason::CostTooLarge => return f.write_str("rejected: the cost is above the class's burst"),
         };

@@ -9,6 +9,8 @@ use std::sync::atomic::compiler_fence;
 use super::ask::{Ask, Grant, Refusal};
 use super::concurrency::{ConcurrencyLimit, Place, Tier};
 use super::core::{ALWAYS_TIMED, ClassCore, Turn};
+use super::fairness::{Claim, Fairness, Standing};
+use super::rate::Allowance;
 use super::shard::{Count, Local};
 use super::work::{Timing, Work};
 use crate::sync::SeqCst;
@@ -83,10 +85,41 @@ fn admit_at(
     cost: u32,
 ) -> Result<Work, Rejected> {
     let granted = acquire_and_lease(core, cost, local, reading);
-    let mut grant =
-        core.unless_closed(granted.or_else(|refusal| core.refuse(Ask::Permit(cost), refusal))?)?;
+    start_or_refuse(core, granted, cost, local, reading)
+}
+
+#[inline]
+fn start_or_refuse(core: &ClassCore, granted: Result<Grant, Refusal>, cost: u32, local: Option<Local<'_>>, reading: Reading) -> Result<Work, Rejected> {
+    let mut grant = core.unless_closed(granted.or_else(|refusal| core.refuse(Ask::Permit(cost), refusal))?)?;
     let place = core.concurrency().start(&mut grant.places).expect("a permit's grant has its place");
     Ok(core.start_timed(place, cost, local, reading))
+}
+
+/// Admits one request of a key while its class is limited. A lease would hide the key, so there is none.
+#[inline(never)]
+pub(super) fn admit_keyed(core: &ClassCore, fairness: &Fairness, hash: u64, cost: u32) -> Result<Work, Rejected> {
+    let (local, reading) = (core.local_or_new(), core.shared().time().read());
+    let granted = acquire_keyed(core, fairness, Some(fairness.claim(hash)), cost, local, core.shared().time().at(reading));
+    start_or_refuse(core, granted, cost, local, reading)
+}
+
+/// The pipeline for one request of a key, which has a `claim` if the class is limited. A refusal is not
+/// counted yet.
+#[inline]
+pub(super) fn acquire_keyed(core: &ClassCore, fairness: &Fairness, claim: Option<Claim>, cost: u32, local: Option<Local<'_>>, now: Timestamp) -> Result<Grant, Refusal> {
+    let standing = claim.map_or(Standing::NEUTRAL, |claim| claim.standing);
+    match core.acquire(Ask::Permit(cost), Turn::Keyed(standing), local, now) {
+        Ok(grant) => {
+            claim.inspect(|&claim| fairness.charge(claim, cost));
+            Ok(grant)
+        }
+        Err(refusal) if matches!(refusal.rejected.reason(), Reason::Rate | Reason::InFlight) => {
+            fairness.note_refusal(claim);
+            let reason = if standing.is_heavy() { Reason::Fairness } else { refusal.rejected.reason() };
+            Err(Refusal { rejected: Rejected::after(reason, refusal.rejected.wait()), ..refusal })
+        }
+        refused => refused,
+    }
 }
 
 /// Admits a request that the thread's lease covers, if there is a place for it.
@@ -130,7 +163,7 @@ fn acquire_and_lease(
     }
     match core.acquire(ask, Turn::New, Some(local), now) {
         Ok(grant) => {
-            renew_lease(core, local, grant.paid, now);
+            renew_lease(core, local, grant.paid, reading, now);
             Ok(grant)
         }
         Err(refusal) if cost == 1 && refusal.rejected.reason() == Reason::Rate => {
@@ -146,11 +179,11 @@ fn may_lease(core: &ClassCore) -> bool {
 }
 
 #[inline]
-fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, now: Timestamp) {
+fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, reading: Reading, now: Timestamp) {
     let lease = local.lease();
     let is_due = match paid {
         0 => local.sampler().gap() == 1 || lease.timed() + 1 >= ALWAYS_TIMED,
-        paid => paid == 1 && lease.earned_size() > 1,
+        paid => paid == 1 && lease.earned_size() > 1 && core.rate().is_fast(),
     };
     if !is_due || !may_lease(core) {
         return;
@@ -160,8 +193,17 @@ fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, now: Timestamp) {
     if allowance.is_free() {
         lease.grant(None, tier);
     } else if let more @ 1.. = allowance.largest_lease().min(lease.earned_size()).saturating_sub(1) {
-        lease.grant(Some(core.rate().take(&allowance, 1, more, core.shared().time()).unwrap_or(0)), tier);
+        let taken = core.rate().take(&allowance, 1, more, core.shared().time()).unwrap_or(0);
+        lease.grant(Some(taken), tier);
+        // The bucket is empty. Coming back for each new token would keep the thread on its slowest path.
+        if taken < more && remembers(core, &allowance) {
+            lease.refuse(reading, allowance.time_for(more));
+        }
     }
+}
+
+fn remembers(core: &ClassCore, allowance: &Allowance) -> bool {
+    !core.in_shadow() && !allowance.is_overridden() && core.queue().len() == 0
 }
 
 /// Keeps the thread off an empty bucket until a whole lease has accrued.
@@ -173,7 +215,7 @@ fn remember(
     now: Timestamp,
 ) -> Refusal {
     let Ok(allowance) = core.rate().allowance(now, 1) else { return refusal };
-    if core.in_shadow() || allowance.is_overridden() || core.queue().len() > 0 {
+    if !remembers(core, &allowance) {
         return refusal;
     }
     let size = if may_lease(core) { allowance.largest_lease().min(local.lease().earned_size()) } else { 1 };

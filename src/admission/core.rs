@@ -5,11 +5,12 @@
 //! grant is then started or released, and started work is completed.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::ask::{Answer, Ask, Grant, Refusal};
 use super::concurrency::{Awaited, ConcurrencyLimit, Full, OwnLimit, Place, Places, Tier};
 use super::controls::Controls;
+use super::fairness::{Fairness, Standing};
 use super::rate::{Allowance, RateLimiter};
 use super::settings::Settings;
 use super::shard::{ClassShard, Count, Counts, Local, Sample, SharedCounters};
@@ -43,6 +44,8 @@ pub(crate) struct Parts {
     epoch: AtomicU32,
     identity: Identity,
     own_limit: OwnLimit,
+    /// Made for the first keyed request.
+    fairness: OnceLock<Box<Fairness>>,
     controls: Controls,
     queue: WaitQueue,
     turns: Arc<Turns<ClassCore>>,
@@ -68,6 +71,8 @@ impl Deref for ClassCore {
 pub(super) enum Turn {
     /// It comes after any waiters.
     New,
+    /// The same, on behalf of a key.
+    Keyed(Standing),
     /// It is the first waiter, and its timer was this late.
     First(Nanos),
 }
@@ -88,6 +93,7 @@ impl ClassCore {
             epoch: AtomicU32::new(1),
             identity,
             own_limit: OwnLimit::new(settings.max_in_flight),
+            fairness: OnceLock::new(),
             controls: Controls::new(settings, shadow),
             queue: WaitQueue::default(),
             turns,
@@ -108,14 +114,18 @@ impl ClassCore {
         local: Option<Local<'_>>,
         now: Timestamp,
     ) -> Result<Grant, Refusal> {
-        let mut allowance = self.allowance(now, ask.cost())?;
+        let (mut allowance, mut concurrency) = (self.allowance(now, ask.cost())?, self.concurrency());
         match turn {
             Turn::New => self.yield_to_waiters(ask, now)?,
+            Turn::Keyed(standing) => {
+ self.yield_to_waiters(ask, now)?;
+ (allowance, concurrency) = (allowance.for_key(standing, ask.cost()), concurrency.for_key(standing));
+ }
             Turn::First(grace) => allowance = allowance.with_grace(grace),
         }
 
         // A look at the concurrency limit comes first, so that a hopeless request writes nothing.
-        let (concurrency, tier) = (self.concurrency(), self.tier(&allowance));
+        let tier = self.tier(&allowance);
         let room = match concurrency.room(tier, ask.places()) {
             Err(full) if !self.floor_passes(full) => return Err(self.refusal(full)),
             room => room,
@@ -466,6 +476,16 @@ impl ClassCore {
         // Pairs with the release in the last handle's drop, so that its final counts are seen.
         fence(Acquire);
         is_only
+    }
+
+    pub(super) fn fairness(&self) -> Option<&Fairness> {
+        self.fairness.get().map(|fairness| &**fairness)
+    }
+
+    #[inline]
+    pub(super) fn fairness_or_new(&self) -> &Fairness {
+        let time = self.shared.time();
+        self.fairness.get_or_init(|| Box::new(Fairness::new(time.now(), time.manual().is_some())))
     }
 
     pub(crate) fn identity(&self) -> &Identity {

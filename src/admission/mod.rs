@@ -3,7 +3,7 @@
 //! A [`Class`] and its [`Permit`] are thin handles. A request comes in through [`admit`], to the one
 //! pipeline in [`core`]. Each rule has an owner
 //! that the pipeline asks in turn: [`controls`], the [`wait`] queue, the [`rate`] and the [`concurrency`]
-//! limit. A thread counts and times its requests in its own [`shard`]. The congestion thread reaches a class
+//! limit. [`fairness`] says how much of their room a key may use. A thread counts and times its requests in its own [`shard`]. The congestion thread reaches a class
 //! only through [`steering`].
 
 mod activity;
@@ -14,6 +14,8 @@ mod class;
 mod concurrency;
 mod controls;
 mod core;
+mod fairness;
+mod keyed;
 #[cfg(all(test, tidegate_loom))]
 pub(crate) mod models;
 mod permit;

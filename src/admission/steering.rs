@@ -95,6 +95,9 @@ impl Steering {
     pub(crate) fn end_tick(&self) {
         self.0.revoke_leases();
         self.0.concurrency().fold_if_limited(self.0.identity().slot);
+        if let Some(fairness) = self.0.fairness() {
+            fairness.age(self.0.shared().time().now());
+        }
     }
 
     pub(crate) fn priority(&self) -> Priority {

@@ -14,6 +14,7 @@ pub(super) use self::own::OwnLimit;
 pub(crate) use self::shared::ALL_OPEN;
 pub(super) use self::shared::SharedLimit;
 use self::shared::UNLIMITED;
+use super::fairness::Standing;
 use super::shard::{Local, Shards};
 use crate::time::Nanos;
 
@@ -73,12 +74,19 @@ pub(super) struct ConcurrencyLimit<'a> {
     shared: &'a SharedLimit,
     own: &'a OwnLimit,
     shards: &'a Shards,
+    standing: Standing,
 }
 
 impl<'a> ConcurrencyLimit<'a> {
     #[inline]
     pub(super) fn new(shared: &'a SharedLimit, own: &'a OwnLimit, shards: &'a Shards) -> Self {
-        Self { shared, own, shards }
+        Self { shared, own, shards, standing: Standing::NEUTRAL }
+    }
+
+    /// The limits as they are for a key.
+    #[inline]
+    pub(super) fn for_key(self, standing: Standing) -> Self {
+        Self { standing, ..self }
     }
 
     pub(super) fn retry_after(self) -> Nanos {
@@ -131,30 +139,30 @@ impl<'a> ConcurrencyLimit<'a> {
     #[inline]
     pub(super) fn room(self, tier: Tier, wanted: u32) -> Result<u32, Full> {
         let own_room = if self.own.is_set() { self.own_room(tier)? } else { UNLIMITED };
-        match self.shared.room(self.shared_tier(tier)?, wanted.max(1).into(), self.shards) {
+        match self.shared.room(self.shared_ceiling(tier)?, wanted.max(1).into(), self.shards) {
             ..=0 => Err(Full::Shared),
             room => Ok(room.min(own_room).min(u32::MAX.into()) as u32),
         }
     }
 
     fn own_room(self, tier: Tier) -> Result<i64, Full> {
-        Some(self.own.limit(tier == Tier::EXEMPT) - self.own.places())
+        Some(self.own.limit(tier == Tier::EXEMPT, self.standing) - self.own.places())
             .filter(|&room| room > 0)
             .ok_or_else(|| self.own_full())
     }
 
     fn own_full(self) -> Full {
-        let is_users = self.own.alone().is_none() || self.own.places() >= self.own.limit(true);
+        let is_users = self.own.alone().is_none() || self.own.places() >= self.own.limit(true, self.standing);
         if is_users { Full::MaxInFlight } else { Full::Alone }
     }
 
-    /// The tier that the class has under the shared limit.
+    /// What the engine's count must stay under.
     #[inline]
-    fn shared_tier(self, tier: Tier) -> Result<Tier, Full> {
+    fn shared_ceiling(self, tier: Tier) -> Result<i64, Full> {
         if !self.shared.is_open(tier) {
             return Err(Full::Shut);
         }
-        Ok(if self.own.is_set() && self.own.alone().is_some() { Tier::EXEMPT } else { tier })
+        Ok(if self.own.is_set() && self.own.alone().is_some() { UNLIMITED } else { self.shared.ceiling(tier, self.standing) })
     }
 
     /// Takes a place for one request. Racing callers never pass a limit.
@@ -163,11 +171,11 @@ impl<'a> ConcurrencyLimit<'a> {
         let Some(local) = local.filter(|_| !self.own.is_set()) else {
             return self.take_from_both(1, tier).map(|_| Place(()));
         };
-        let tier = self.shared_tier(tier)?;
+        let ceiling = self.shared_ceiling(tier)?;
         if let Some(place) = Self::take_lent(local) {
             return Ok(place);
         }
-        self.shared.take(1, tier, self.shards).ok_or(Full::Shared)?;
+        self.shared.take(1, ceiling, self.shards).ok_or(Full::Shared)?;
         local.class().add_unshared(1);
         Ok(Place(()))
     }
@@ -181,8 +189,8 @@ impl<'a> ConcurrencyLimit<'a> {
 
     fn take_from_both(self, most: u32, tier: Tier) -> Result<u32, Full> {
         let shared =
-            self.shared.take(most.into(), self.shared_tier(tier)?, self.shards).ok_or(Full::Shared)?;
-        let own = self.own.take(shared, self.own.limit(tier == Tier::EXEMPT), self.shared);
+            self.shared.take(most.into(), self.shared_ceiling(tier)?, self.shards).ok_or(Full::Shared)?;
+        let own = self.own.take(shared, self.own.limit(tier == Tier::EXEMPT, self.standing), self.shared);
         let surplus = shared - own.unwrap_or(0);
         if surplus > 0 {
             // The caller may hold a queue's lock. A waiter that missed these places gets them at the next
@@ -194,7 +202,7 @@ impl<'a> ConcurrencyLimit<'a> {
 
     /// Adds `count` places past every limit, for shadow mode.
     pub(super) fn force(self, places: &mut Places, count: u32, reserved: bool) {
-        self.shared.take(count.into(), Tier::EXEMPT, self.shards);
+        self.shared.take(count.into(), UNLIMITED, self.shards);
         self.own.add(count.into(), self.shared);
         if reserved {
             self.add_reserved(count.into());

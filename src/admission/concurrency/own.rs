@@ -5,6 +5,7 @@
 
 use super::count::{ALONE, AWAITED, PlaceCount, Seen};
 use super::shared::{SharedLimit, UNLIMITED};
+use crate::admission::fairness::Standing;
 use crate::sync::{AtomicI64, AtomicU64, Relaxed};
 
 /// A limit in half a word: zero for none, and otherwise one more than the limit.
@@ -77,9 +78,10 @@ impl OwnLimit {
     }
 
     /// The lower of the limits, or the user's alone for work that the law may not refuse.
-    pub(super) fn limit(&self, is_exempt: bool) -> i64 {
-        let laws = self.alone().filter(|_| !is_exempt);
-        self.max_in_flight().into_iter().chain(laws).min().map_or(UNLIMITED, i64::from)
+    pub(super) fn limit(&self, is_exempt: bool, standing: Standing) -> i64 {
+        let laws = self.alone().filter(|_| !is_exempt).map(|limit| standing.around(limit.into(), || UNLIMITED));
+        let users = self.max_in_flight().map(|limit| standing.under(limit.into()));
+        users.into_iter().chain(laws).min().unwrap_or(UNLIMITED)
     }
 
     pub(super) fn places(&self) -> i64 {

@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::count::{AWAITED, PlaceCount};
 use super::limits::{Limits, Tier};
 use crate::Priority;
+use crate::admission::fairness::Standing;
 use crate::admission::shard::{LentPlaces, Shards};
 use crate::sync::{Acquire, AtomicI64, AtomicU8, Relaxed, RelaxedCell, Release, SeqCst, fence};
 use crate::time::Nanos;
@@ -105,11 +106,14 @@ impl SharedLimit {
         tier.is_within(self.open_priorities.load(Relaxed))
     }
 
-    /// What the total must stay under for a request of this tier.
+    /// What the total must stay under for a request of this tier and standing.
     #[inline]
-    fn ceiling(&self, tier: Tier) -> i64 {
-        let limit = self.by_tier.get(usize::from(tier.index()));
-        limit.map_or(UNLIMITED, |limit| limit.load(Relaxed) + self.work.alone.load(Relaxed))
+    pub(super) fn ceiling(&self, tier: Tier, standing: Standing) -> i64 {
+        let Some(limit) = self.by_tier.get(usize::from(tier.index())) else { return UNLIMITED };
+        let limit = limit.load(Relaxed);
+        // Light keys leave half of the room that only critical work has.
+        let most = || if tier.is_within(1) { UNLIMITED } else { (self.by_tier[0].load(Relaxed) - limit) / 2 };
+        standing.around(limit, most) + self.work.alone.load(Relaxed)
     }
 
     #[inline]
@@ -118,20 +122,20 @@ impl SharedLimit {
         if is_shut { 0 } else { self.lowest.load(Relaxed) + self.work.alone.load(Relaxed) }
     }
 
-    /// How many more places the tier could have. Lent places never keep it below `wanted`.
+    /// How many more places fit under `ceiling`. Lent places never keep it below `wanted`.
     #[inline]
-    pub(super) fn room(&self, tier: Tier, wanted: i64, shards: &Shards) -> i64 {
-        let room = || self.ceiling(tier) - self.work.total.load().places();
+    pub(super) fn room(&self, ceiling: i64, wanted: i64, shards: &Shards) -> i64 {
+        let room = || ceiling - self.work.total.load().places();
         match room() {
             less if less < wanted && self.recall_if_lent(shards) => room(),
             room => room,
         }
     }
 
-    /// Takes up to `most` places. `None` if the tier has no room.
+    /// Takes up to `most` places. `None` if none fits under `ceiling`.
     #[inline]
-    pub(super) fn take(&self, most: i64, tier: Tier, shards: &Shards) -> Option<i64> {
-        let attempt = || self.work.total.add_up_to(most, self.ceiling(tier));
+    pub(super) fn take(&self, most: i64, ceiling: i64, shards: &Shards) -> Option<i64> {
+        let attempt = || self.work.total.add_up_to(most, ceiling);
         let (taken, before) = attempt().or_else(|| {
             self.recall_if_lent(shards);
             attempt()

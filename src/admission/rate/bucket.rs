@@ -26,13 +26,15 @@ fn units(now: Timestamp) -> u64 {
 pub(crate) struct Pace {
     per_token: f64,
     capacity: i64,
+    /// What a take must leave in the bucket.
+    reserve: i64,
 }
 
 impl Pace {
     #[inline]
     pub(crate) fn new(rate: f64, burst: u32) -> Self {
         let per_token = NANOS_PER_SECOND * UNITS_PER_NANO as f64 / rate;
-        Self { per_token, capacity: Self::span(per_token, burst) }
+        Self { per_token, capacity: Self::span(per_token, burst), reserve: 0 }
     }
 
     /// Rounds down, so that a full bucket pays for its burst however it is split.
@@ -52,6 +54,11 @@ impl Pace {
         Self { capacity: self.capacity.saturating_add((time.get() * UNITS_PER_NANO) as i64), ..self }
     }
 
+    #[inline]
+    pub(crate) fn leaving(self, tokens: u32) -> Self {
+        if tokens == 0 { self } else { Self { reserve: self.price(tokens), ..self } }
+    }
+
     pub(crate) fn time_for(self, tokens: f64) -> Nanos {
         Nanos::new((self.per_token * tokens / UNITS_PER_NANO as f64) as u64)
     }
@@ -66,7 +73,7 @@ impl Pace {
     #[inline]
     fn take(self, empty_at: u64, now: u64, least: u32, most: u32) -> Result<(u32, u64), Nanos> {
         let credit = self.credit(empty_at, now);
-        let missing = self.price(least) - credit;
+        let missing = self.price(least).saturating_add(self.reserve).min(self.capacity.max(self.price(least))) - credit;
         if missing > 0 {
             return Err(Nanos::new((missing as u64).div_ceil(UNITS_PER_NANO)));
         }
@@ -151,7 +158,7 @@ impl Bucket {
     }
 
     pub(crate) fn empty(&self, now: Timestamp) {
-        const HOLDS_NOTHING: Pace = Pace { per_token: 1.0, capacity: 0 };
+        const HOLDS_NOTHING: Pace = Pace { per_token: 1.0, capacity: 0, reserve: 0 };
         self.convert(now, HOLDS_NOTHING, HOLDS_NOTHING);
     }
 

@@ -20,6 +20,7 @@ pub(super) use self::growth::GrowthWord;
 pub(crate) use self::growth::{Growth, Stamp};
 use self::overrides::Override;
 use self::word::{RateWord, Step};
+use super::fairness::Standing;
 use super::settings::{Defaults, MAX_RATE, Settings};
 use super::shard::BATCH_TIME;
 use crate::clock::Timeline;
@@ -71,6 +72,8 @@ pub(super) struct Allowance {
     cheap_burst: Option<u32>,
     /// How late the caller's timer was. The tokens of that time are its own, also beyond the burst.
     grace: Nanos,
+    /// The tokens that the request must leave for lighter keys.
+    reserve: u32,
     is_free: bool,
     is_overridden: bool,
     is_fixed: bool,
@@ -103,13 +106,19 @@ impl Allowance {
         Self { grace, ..self }
     }
 
+    #[inline]
+    pub(super) fn for_key(self, standing: Standing, cost: u32) -> Self {
+        let burst = self.cheap_burst.unwrap_or(self.burst);
+        Self { reserve: standing.tokens_to_leave(burst, cost), ..self }
+    }
+
     pub(super) fn time_for(&self, tokens: u32) -> Nanos {
         self.pace(self.burst).time_for(tokens.into())
     }
 
     #[inline]
     fn pace(&self, burst: u32) -> Pace {
-        Pace::new(self.rate, burst).with_grace(self.grace)
+        Pace::new(self.rate, burst).with_grace(self.grace).leaving(self.reserve)
     }
 }
 
@@ -163,7 +172,7 @@ impl RateLimiter {
             None => self.bursts_for(cost, rate, now),
         };
         let (is_overridden, is_fixed) = (overriding.is_some(), self.rate.bounds.is_fixed());
-        Ok(Allowance { now, rate, burst, cheap_burst, grace: Nanos::ZERO, is_free, is_overridden, is_fixed })
+        Ok(Allowance { now, rate, burst, cheap_burst, grace: Nanos::ZERO, reserve: 0, is_free, is_overridden, is_fixed })
     }
 
     #[inline]
@@ -258,6 +267,12 @@ impl RateLimiter {
     #[inline]
     pub(super) fn learned(&self) -> f64 {
         self.rate.bounds.clamp(self.rate.word.load().0)
+    }
+
+    /// Whether the rate could be high enough for leases. It is cheaper to ask than an allowance.
+    #[inline]
+    pub(super) fn is_fast(&self) -> bool {
+        self.rate.word.load().0 * BATCH_TIME.as_secs_f64() >= 2.0 || self.rate.overriding.get().is_some()
     }
 
     pub(super) fn in_force(&self, now: Timestamp) -> f64 {

@@ -27,7 +27,7 @@ pub(crate) enum Count {
 
 /// The counts that can move with every request come first. Each thread has its own of these.
 const FREQUENT: usize = 11;
-const RARE: usize = 10;
+const RARE: usize = 11;
 const ENDS: Range<usize> = 1..5;
 
 impl Count {
@@ -41,7 +41,7 @@ impl Count {
             Count::Rejected(Reason::Rate) => 7,
             Count::Rejected(Reason::InFlight) => 8,
             Count::BySharedLimit => 9,
-            Count::Rejected(Reason::Sensor) => 10,
+            Count::Rejected(Reason::Fairness) => 10,
             Count::Rejected(Reason::Paused) => 11,
             Count::Rejected(Reason::Closed) => 12,
             Count::Rejected(Reason::CostTooLarge) => 13,
@@ -52,6 +52,7 @@ impl Count {
             Count::LateSuccesses => 18,
             Count::RetractedSuccesses => 19,
             Count::ByMaxInFlight => 20,
+            Count::Rejected(Reason::Sensor) => 21,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Waiting in a task, on tokio's timer.
 
 use std::future::poll_fn;
+use std::hash::Hash;
 use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use tokio::time::{Sleep, sleep};
 
 use super::{Progress, Wait, permit};
 use crate::Rejected;
+use crate::admission::admit::acquire_keyed;
 use crate::admission::ask::{Answer, Ask};
 use crate::admission::class::Class;
 use crate::admission::permit::{OwnedPermit, Permit};
@@ -60,6 +62,27 @@ impl Class {
     /// As [`admit_n`](Self::admit_n).
     pub async fn admit_n_owned(&self, cost: u32, timeout: Option<Duration>) -> Result<OwnedPermit, Rejected> {
         self.admit_n(cost, timeout).await.map(Permit::into_owned)
+    }
+
+    /// Like [`admit_n_owned`](Self::admit_n_owned), for one request on behalf of `key`. See
+    /// [`try_admit_for`](Self::try_admit_for).
+    ///
+    /// # Errors
+    /// Also at once, if the key is over its fair share: it would otherwise fill the queue.
+    pub async fn admit_owned_for<K: Hash + ?Sized>(&self, key: &K, timeout: Option<Duration>) -> Result<OwnedPermit, Rejected> {
+        let (core, ask) = (self.core(), Ask::Permit(1));
+        let fairness = core.fairness_or_new();
+        let claim = if fairness.is_limited() { Some(fairness.claim(fairness.hash(key))) } else { None };
+        let grant = match acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().now()) {
+            Ok(grant) => core.unless_closed(grant),
+            Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => {
+                // Charged now, or a key's waiters would all count as light until the first is served.
+                claim.inspect(|&claim| fairness.charge(claim, 1));
+                self.wait_for(ask, timeout).await
+            }
+            Err(refusal) => core.refuse(ask, refusal).and_then(|grant| core.unless_closed(grant)),
+        };
+        grant.map(|grant| permit(self, grant, 1).into_owned())
     }
 
     /// Waits until there is room for one permit, then reserves up to `most`. See [`Reservation`].
