@@ -86,3 +86,22 @@ fn classes_that_come_and_go_leave_nothing_behind() {
     churn(0..1000);
     assert!(measure(|| churn(1000..3000)).bytes_current < 1000);
 }
+
+#[test]
+fn a_keyed_class_takes_64_kib_at_most_and_no_more_for_more_keys() {
+    let (engine, mut controller, clock) = engine(Law::default());
+    let class = engine.class_builder("tenants", Priority::Normal).max_rate(1e4).build().unwrap();
+    class.try_admit().unwrap().success();
+    let offer = |keys: std::ops::Range<u32>| {
+        for key in keys {
+            clock.advance(Duration::from_micros(50));
+            let _ = class.try_admit_for(&key).map(|permit| permit.ignore());
+        }
+    };
+    assert!((1..=64 * 1024 - 1536).contains(&measure(|| offer(0..10_000)).bytes_current));
+    for round in 1..10 {
+        controller.tick();
+        assert_eq!(measure(|| offer(round * 30_000..(round + 1) * 30_000)).count_total, 0);
+    }
+    assert!(class.snapshot().rejected.total() > 100_000);
+}

@@ -43,15 +43,15 @@ pub(super) fn admit_one<P>(
             core.count(Some(local), Count::Admitted, 1);
             return Ok(permit(Work::new(place, Timing::NONE)));
         }
-        return admit_afresh(core, place).map(permit);
+        return admit_afresh(core, place, local).map(permit);
     }
     admit(core, 1).map(permit)
 }
 
 /// For a lease that turned out to be revoked.
 #[cold]
-fn admit_afresh(core: &ClassCore, place: Place) -> Result<Work, Rejected> {
-    core.release_place(place, core.local());
+fn admit_afresh(core: &ClassCore, place: Place, local: Local<'_>) -> Result<Work, Rejected> {
+    core.pass_room_on(core.concurrency().release_unshared(place, local));
     admit(core, 1)
 }
 
@@ -89,24 +89,50 @@ fn admit_at(
 }
 
 #[inline]
-fn start_or_refuse(core: &ClassCore, granted: Result<Grant, Refusal>, cost: u32, local: Option<Local<'_>>, reading: Reading) -> Result<Work, Rejected> {
-    let mut grant = core.unless_closed(granted.or_else(|refusal| core.refuse(Ask::Permit(cost), refusal))?)?;
+fn start_or_refuse(
+    core: &ClassCore,
+    granted: Result<Grant, Refusal>,
+    cost: u32,
+    local: Option<Local<'_>>,
+    reading: Reading,
+) -> Result<Work, Rejected> {
+    let mut grant =
+        core.unless_closed(granted.or_else(|refusal| core.refuse(Ask::Permit(cost), refusal))?)?;
     let place = core.concurrency().start(&mut grant.places).expect("a permit's grant has its place");
     Ok(core.start_timed(place, cost, local, reading))
 }
 
 /// Admits one request of a key while its class is limited. A lease would hide the key, so there is none.
 #[inline(never)]
-pub(super) fn admit_keyed(core: &ClassCore, fairness: &Fairness, hash: u64, cost: u32) -> Result<Work, Rejected> {
+pub(super) fn admit_keyed(
+    core: &ClassCore,
+    fairness: &Fairness,
+    hash: u64,
+    cost: u32,
+) -> Result<Work, Rejected> {
     let (local, reading) = (core.local_or_new(), core.shared().time().read());
-    let granted = acquire_keyed(core, fairness, Some(fairness.claim(hash)), cost, local, core.shared().time().at(reading));
+    let granted = acquire_keyed(
+        core,
+        fairness,
+        Some(fairness.claim(hash)),
+        cost,
+        local,
+        core.shared().time().at(reading),
+    );
     start_or_refuse(core, granted, cost, local, reading)
 }
 
 /// The pipeline for one request of a key, which has a `claim` if the class is limited. A refusal is not
 /// counted yet.
 #[inline]
-pub(super) fn acquire_keyed(core: &ClassCore, fairness: &Fairness, claim: Option<Claim>, cost: u32, local: Option<Local<'_>>, now: Timestamp) -> Result<Grant, Refusal> {
+pub(super) fn acquire_keyed(
+    core: &ClassCore,
+    fairness: &Fairness,
+    claim: Option<Claim>,
+    cost: u32,
+    local: Option<Local<'_>>,
+    now: Timestamp,
+) -> Result<Grant, Refusal> {
     let standing = claim.map_or(Standing::NEUTRAL, |claim| claim.standing);
     match core.acquire(Ask::Permit(cost), Turn::Keyed(standing), local, now) {
         Ok(grant) => {

@@ -118,9 +118,10 @@ impl ClassCore {
         match turn {
             Turn::New => self.yield_to_waiters(ask, now)?,
             Turn::Keyed(standing) => {
- self.yield_to_waiters(ask, now)?;
- (allowance, concurrency) = (allowance.for_key(standing, ask.cost()), concurrency.for_key(standing));
- }
+                self.yield_to_waiters(ask, now)?;
+                (allowance, concurrency) =
+                    (allowance.for_key(standing, ask.cost()), concurrency.for_key(standing));
+            }
             Turn::First(grace) => allowance = allowance.with_grace(grace),
         }
 
@@ -416,7 +417,7 @@ impl ClassCore {
     }
 
     #[inline]
-    fn pass_room_on(&self, awaited: Awaited) {
+    pub(super) fn pass_room_on(&self, awaited: Awaited) {
         if awaited.shared || awaited.own {
             self.serve_awaiting(awaited);
         }

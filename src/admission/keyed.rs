@@ -38,7 +38,8 @@ impl Class {
     pub fn try_admit_n_for<K: Hash + ?Sized>(&self, key: &K, cost: u32) -> Result<Permit<'_>, Rejected> {
         let fairness = self.core().fairness_or_new();
         if fairness.is_limited() {
-            return admit_keyed(self.core(), fairness, fairness.hash(key), cost).map(|work| Permit::new(self, work));
+            return admit_keyed(self.core(), fairness, fairness.hash(key), cost)
+                .map(|work| Permit::new(self, work));
         }
         self.try_admit_n(cost).inspect_err(|rejected| start_counting(fairness, rejected))
     }

@@ -82,7 +82,14 @@ struct Totals {
 
 impl Totals {
     fn of(counts: &Counts) -> Self {
-        let by_law = [Reason::Rate, Reason::InFlight, Reason::Sensor, Reason::QueueFull, Reason::Timeout];
+        let by_law = [
+            Reason::Rate,
+            Reason::InFlight,
+            Reason::Sensor,
+            Reason::QueueFull,
+            Reason::Timeout,
+            Reason::Fairness,
+        ];
         let rejected: u64 = by_law.into_iter().map(|reason| counts[Count::Rejected(reason)]).sum();
         let succeeded = counts[Count::Ended(Outcome::Success)] + counts[Count::LateSuccesses];
         Self {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use tidegate::Priority::{Bulk, Critical};
-use tidegate::{Class, Clock, Engine, OwnedPermit, Permit, Reason, Rejected, Reservation, Sensor};
+use tidegate::{Class, Clock, Engine, ErrorKind, OwnedPermit, Permit, Reason, Rejected, Reservation, Sensor};
 
 use crate::support::{Rig, drain, eventually, ms, reason, secs};
 
@@ -126,4 +126,47 @@ fn the_congestion_thread_cuts_on_either_real_clock() {
         permit.success();
         eventually(|| class.rate() == 40.0 && engine.signal().latency_p50 >= Some(ms(4)));
     }
+}
+
+#[test]
+fn a_class_learns_nothing_from_the_one_that_had_its_slot() {
+    let baseline_after = |predecessor_latency| {
+        let mut rig = Rig::adaptive();
+        let old = rig.class(Bulk);
+        let permits: Vec<_> = (0..30).map(|_| old.try_admit_owned().unwrap()).collect();
+        rig.clock.advance(predecessor_latency);
+        permits.into_iter().for_each(OwnedPermit::success);
+        rig.clock.advance(ms(15) - predecessor_latency);
+        drop(old);
+        let new = rig.class(Bulk);
+        assert_eq!(new.snapshot().admitted, 0);
+        let held = new.try_admit().unwrap();
+        rig.finish_tick();
+        held.ignore();
+        let first = rig.engine.signal().baseline;
+        rig.warm_up(&new);
+        (first, rig.engine.signal().baseline)
+    };
+    let (after_quick, after_slow) = (baseline_after(ms(1)), baseline_after(ms(15)));
+    assert_eq!((after_quick.0, after_quick), (None, after_slow));
+}
+
+#[test]
+fn no_rate_limit_reads_as_none() {
+    let rig = Rig::adaptive();
+    let (free, fixed) = (rig.class(Bulk), rig.fixed(5.0, None));
+    assert_eq!([free.rate_limit(), free.snapshot().rate_limit], [None; 2]);
+    assert_eq!([fixed.rate_limit(), fixed.snapshot().rate_limit], [Some(5.0); 2]);
+}
+
+#[test]
+fn an_error_s_kind_tells_a_taken_name_from_a_bad_value_and_a_full_engine() {
+    let rig = Rig::adaptive();
+    let _class = rig.class(Bulk);
+    let sensor = |name: usize| rig.engine.sensor(name.to_string(), secs(1));
+    let _sensors: Vec<Sensor> = (0..Engine::MAX_SENSORS).flat_map(sensor).collect();
+    assert_eq!(rig.builder(Bulk).build().unwrap_err().kind(), ErrorKind::NameInUse);
+    assert_eq!(sensor(0).unwrap_err().kind(), ErrorKind::NameInUse);
+    assert_eq!(sensor(Engine::MAX_SENSORS).unwrap_err().kind(), ErrorKind::LimitReached);
+    assert_eq!(rig.builder(Critical).burst(0).build().unwrap_err().kind(), ErrorKind::InvalidSetting);
 }

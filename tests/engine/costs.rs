@@ -99,3 +99,20 @@ fn a_cost_that_never_fits_takes_no_token_from_a_lease() {
     }
     assert_eq!(admitted, 10_000);
 }
+
+#[test]
+fn a_refused_costly_request_leaves_cheaper_ones_their_usual_burst() {
+    for (rate, usual, refused) in [(10.0, 2, 100_000), (1000.0, 52, u32::MAX), (1.0, 2, 5000)] {
+        for rig in Rig::both_laws() {
+            let class = rig.fixed(rate, None);
+            rig.clock.advance(HOUR);
+            assert_eq!(reason(class.try_admit_n(refused)), Some(Reason::Rate));
+            assert_eq!(drain(&class), usual);
+            rig.clock.advance(secs(50));
+            assert_eq!(u64::from(class.try_reserve(u32::MAX).unwrap().len()), usual);
+            // Nor may requests of a middling cost spend the savings in one go.
+            rig.clock.advance(secs(59) + HOUR);
+            assert_eq!((0..100).filter(|_| class.try_admit_n(100).is_ok()).count(), 1);
+        }
+    }
+}

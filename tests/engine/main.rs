@@ -10,14 +10,21 @@ mod classic;
 mod clocks;
 mod costs;
 mod default_law;
+mod drain;
+mod fairness;
 mod feedback;
 mod fixed_rate;
 mod guard;
+#[cfg(feature = "tokio")]
+mod handoff;
+mod max_in_flight;
+mod pauses;
 mod properties;
 mod reservations;
 mod sensors;
 mod shadow;
 #[cfg(feature = "tokio")]
 mod streams;
+mod threads;
 #[cfg(feature = "tokio")]
 mod waiting;

@@ -162,7 +162,11 @@ impl<'a> ConcurrencyLimit<'a> {
         if !self.shared.is_open(tier) {
             return Err(Full::Shut);
         }
-        Ok(if self.own.is_set() && self.own.alone().is_some() { UNLIMITED } else { self.shared.ceiling(tier, self.standing) })
+        Ok(if self.own.is_set() && self.own.alone().is_some() {
+            UNLIMITED
+        } else {
+            self.shared.ceiling(tier, self.standing)
+        })
     }
 
     /// Takes a place for one request. Racing callers never pass a limit.
@@ -225,6 +229,12 @@ impl<'a> ConcurrencyLimit<'a> {
         let Some(local) = local.filter(|_| !self.own.is_set()) else {
             return self.release_unused(place.into());
         };
+        self.release_unshared(place, local)
+    }
+
+    /// For a place that the class's own count has not heard of.
+    #[inline]
+    pub(super) fn release_unshared(self, _: Place, local: Local<'_>) -> Awaited {
         local.class().add_unshared(-1);
         Awaited { own: false, shared: !local.places().keep() && self.shared.give_back(1) }
     }

@@ -79,7 +79,8 @@ impl OwnLimit {
 
     /// The lower of the limits, or the user's alone for work that the law may not refuse.
     pub(super) fn limit(&self, is_exempt: bool, standing: Standing) -> i64 {
-        let laws = self.alone().filter(|_| !is_exempt).map(|limit| standing.around(limit.into(), || UNLIMITED));
+        let laws =
+            self.alone().filter(|_| !is_exempt).map(|limit| standing.around(limit.into(), || UNLIMITED));
         let users = self.max_in_flight().map(|limit| standing.under(limit.into()));
         users.into_iter().chain(laws).min().unwrap_or(UNLIMITED)
     }

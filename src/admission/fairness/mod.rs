@@ -38,7 +38,12 @@ struct Period {
 
 impl Period {
     fn new() -> Self {
-        Self { admitted: Sketch::new(), had_refusal: AtomicBool::new(false), had_light_key: AtomicBool::new(false), light_refusals: AtomicU32::new(0) }
+        Self {
+            admitted: Sketch::new(),
+            had_refusal: AtomicBool::new(false),
+            had_light_key: AtomicBool::new(false),
+            light_refusals: AtomicU32::new(0),
+        }
     }
 
     fn clear(&self) {
@@ -210,7 +215,8 @@ mod tests {
         let (fairness, cells) = (limited(), |hash| placed(hash, 0) & ((1 << 33) - 1));
         // Among 400,000 keys, some two share every cell.
         let mut seen = std::collections::HashMap::new();
-        let (heavy, light) = (0..400_000).find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash))).unwrap();
+        let (heavy, light) =
+            (0..400_000).find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash))).unwrap();
         let mut now = Timestamp::ORIGIN;
         let is_light = [(); 3].map(|()| {
             fairness.charge(fairness.claim(heavy), 1000);

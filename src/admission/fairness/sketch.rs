@@ -47,7 +47,9 @@ impl Sketch {
 
     #[inline]
     pub(super) fn estimate(&self, hash: u64) -> f32 {
-        f32::from_bits(self.cells(hash).into_iter().fold(u32::MAX, |least, cell| least.min(cell.0.load(Relaxed))))
+        f32::from_bits(
+            self.cells(hash).into_iter().fold(u32::MAX, |least, cell| least.min(cell.0.load(Relaxed))),
+        )
     }
 
     /// Raises only the cells that would then be too low (conservative update), which spares a key's

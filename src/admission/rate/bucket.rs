@@ -73,7 +73,8 @@ impl Pace {
     #[inline]
     fn take(self, empty_at: u64, now: u64, least: u32, most: u32) -> Result<(u32, u64), Nanos> {
         let credit = self.credit(empty_at, now);
-        let missing = self.price(least).saturating_add(self.reserve).min(self.capacity.max(self.price(least))) - credit;
+        let missing =
+            self.price(least).saturating_add(self.reserve).min(self.capacity.max(self.price(least))) - credit;
         if missing > 0 {
             return Err(Nanos::new((missing as u64).div_ceil(UNITS_PER_NANO)));
         }

@@ -172,7 +172,17 @@ impl RateLimiter {
             None => self.bursts_for(cost, rate, now),
         };
         let (is_overridden, is_fixed) = (overriding.is_some(), self.rate.bounds.is_fixed());
-        Ok(Allowance { now, rate, burst, cheap_burst, grace: Nanos::ZERO, reserve: 0, is_free, is_overridden, is_fixed })
+        Ok(Allowance {
+            now,
+            rate,
+            burst,
+            cheap_burst,
+            grace: Nanos::ZERO,
+            reserve: 0,
+            is_free,
+            is_overridden,
+            is_fixed,
+        })
     }
 
     #[inline]

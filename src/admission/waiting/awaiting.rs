@@ -69,19 +69,24 @@ impl Class {
     ///
     /// # Errors
     /// Also at once, if the key is over its fair share: it would otherwise fill the queue.
-    pub async fn admit_owned_for<K: Hash + ?Sized>(&self, key: &K, timeout: Option<Duration>) -> Result<OwnedPermit, Rejected> {
+    pub async fn admit_owned_for<K: Hash + ?Sized>(
+        &self,
+        key: &K,
+        timeout: Option<Duration>,
+    ) -> Result<OwnedPermit, Rejected> {
         let (core, ask) = (self.core(), Ask::Permit(1));
         let fairness = core.fairness_or_new();
         let claim = if fairness.is_limited() { Some(fairness.claim(fairness.hash(key))) } else { None };
-        let grant = match acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().now()) {
-            Ok(grant) => core.unless_closed(grant),
-            Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => {
-                // Charged now, or a key's waiters would all count as light until the first is served.
-                claim.inspect(|&claim| fairness.charge(claim, 1));
-                self.wait_for(ask, timeout).await
-            }
-            Err(refusal) => core.refuse(ask, refusal).and_then(|grant| core.unless_closed(grant)),
-        };
+        let grant =
+            match acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().now()) {
+                Ok(grant) => core.unless_closed(grant),
+                Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => {
+                    // Charged now, or a key's waiters would all count as light until the first is served.
+                    claim.inspect(|&claim| fairness.charge(claim, 1));
+                    self.wait_for(ask, timeout).await
+                }
+                Err(refusal) => core.refuse(ask, refusal).and_then(|grant| core.unless_closed(grant)),
+            };
         grant.map(|grant| permit(self, grant, 1).into_owned())
     }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::{Class, OwnedPermit};
@@ -67,16 +68,27 @@ impl Backend {
 
     /// Offers each class its number of requests a second, for `time`.
     pub fn run<const N: usize>(&mut self, load: [(&Class, f64); N], time: Duration) -> [Tally; N] {
+        self.run_keyed(load.map(|(class, rate)| (class, rate, 0..0)), time)
+    }
+
+    /// The same, with each request on behalf of a random key of its range. An empty range means no key.
+    pub fn run_keyed<const N: usize>(
+        &mut self,
+        load: [(&Class, f64, Range<u64>); N],
+        time: Duration,
+    ) -> [Tally; N] {
         let mut tallies = [Tally::default(); N];
         let start = self.rig.clock.now();
-        let mut arrivals = load.map(|(_, rate)| start + self.gap(rate));
+        let mut arrivals = load.each_ref().map(|(_, rate, _)| start + self.gap(*rate));
         loop {
             let next = (0..N).min_by_key(|&index| arrivals[index]).unwrap();
             self.go_to(arrivals[next].min(start + time));
             if arrivals[next] >= start + time {
                 return tallies;
             }
-            self.offer(load[next].0, &mut tallies[next]);
+            let key =
+                Some(load[next].2.clone()).filter(|keys| !keys.is_empty()).map(|keys| self.random.u64(keys));
+            self.offer(load[next].0, key, &mut tallies[next]);
             arrivals[next] += self.gap(load[next].1);
         }
     }
@@ -96,9 +108,11 @@ impl Backend {
         self.rig.pass(time - self.rig.clock.now());
     }
 
-    fn offer(&mut self, class: &Class, tally: &mut Tally) {
+    fn offer(&mut self, class: &Class, key: Option<u64>, tally: &mut Tally) {
         tally.offered += 1;
-        let Ok(permit) = class.try_admit() else { return };
+        let Ok(permit) = key.map_or_else(|| class.try_admit(), |key| class.try_admit_for(&key)) else {
+            return;
+        };
         let now = self.rig.clock.now();
         let (latency, succeeds) = match self.health {
             Health::Failing(after) => (after, false),
