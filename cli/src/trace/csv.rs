@@ -24,8 +24,11 @@ const MAX_COLUMNS: usize = 16_384;
 pub fn read<'a>(head: &str, lines: Lines<'_>, options: &Options, router: Router<'a>) -> Result<Recorder<'a>> {
     let (separator, mut sample) = SEPARATORS
         .into_iter()
+        .filter(|&separator| separator == ONE_COLUMN || head.contains(char::from(separator)))
         .filter_map(|separator| Some((separator, sample(head, separator)?)))
-        .min_by_key(|(separator, sample)| Reverse((fits(sample, *separator), names_time(&sample.header))))
+        .min_by_key(|(separator, sample)| {
+            Reverse((fits(sample, *separator), hint(&sample.header) > Hint::None))
+        })
         .context("no arrivals: expected one row per request, with its time")?;
     let (header, preamble_end) = (sample.header.cells.clone(), sample.header.line.max(sample.units.line));
     sample.width = sample.width.max(header.len());
@@ -54,12 +57,9 @@ pub fn read<'a>(head: &str, lines: Lines<'_>, options: &Options, router: Router<
     Ok(recorder)
 }
 
-fn names_time(row: &Row) -> bool {
-    row.cells.iter().any(|cell| names::hint(cell) > Hint::None)
-}
-
-fn names_time_exactly(row: &Row) -> bool {
-    row.cells.iter().any(|cell| names::hint(cell) == Hint::Exact)
+/// How strongly the row, as a header, names a time.
+fn hint(row: &Row) -> Hint {
+    row.cells.iter().map(|cell| names::hint(cell)).max().unwrap_or(Hint::None)
 }
 
 /// The place and the shape of the row's first number or time.
@@ -72,7 +72,7 @@ fn first_value(row: &Row) -> Option<(usize, Shape)> {
 fn is_units_row(row: &Row) -> bool {
     let is_unit = |cell: &String| Unit::named(cell.trim_matches(['(', ')', '[', ']'])).is_some();
     let has_words = row.cells.iter().any(|cell| cell.contains(char::is_alphanumeric));
-    first_value(row).is_none() && !names_time_exactly(row) && (row.cells.iter().any(is_unit) || !has_words)
+    first_value(row).is_none() && hint(row) < Hint::Exact && (row.cells.iter().any(is_unit) || !has_words)
 }
 
 /// The first rows as `separator` splits them. `None` when it does not occur.
@@ -93,25 +93,18 @@ fn sample(head: &str, separator: u8) -> Option<Sample> {
         .take_while(|&index| like_body.is_none() || first_value(&rows[index]) != like_body)
         .filter(|&index| first_value(&rows[index]).is_none() && !is_under_header(index))
         .max_by_key(|&index| {
-            let row = &rows[index];
-            let names_data = names_time(row) || !widths.is_empty();
-            (
-                names_time_exactly(row),
-                row.cells.len().min(width),
-                names_time(row),
-                names_data.then_some(index),
-            )
+            let (hint, cells) = (hint(&rows[index]), rows[index].cells.len());
+            let names_data = hint > Hint::None || !widths.is_empty();
+            (hint == Hint::Exact, cells.min(width), hint, names_data.then_some(index))
         })
-        .filter(|_| !widths.is_empty() || rows.iter().any(names_time));
+        .filter(|_| !widths.is_empty() || rows.iter().any(|row| hint(row) > Hint::None));
 
     let has_units = header_at.is_some_and(|index| is_under_header(index + 1));
     let body = rows.split_off(header_at.map_or(0, |index| index + 1 + usize::from(has_units)));
     let units = rows.pop_if(|_| has_units).unwrap_or_default();
     let mut header = rows.pop().unwrap_or_default();
-    if header.cells.len() < width
-        && !names_time_exactly(&header)
-        && !(header.cells.len() > 1 && names_time(&header))
-    {
+    let least = if header.cells.len() > 1 { Hint::Partial } else { Hint::Exact };
+    if header.cells.len() < width && hint(&header) < least {
         header.cells.clear();
     }
     let splits = width > 1 || (header.cells.len() > 1 && separator != b' ');

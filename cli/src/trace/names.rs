@@ -38,7 +38,7 @@ fn words(name: &str) -> Vec<String> {
 }
 
 fn listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
+    list.contains(word) && list.split(' ').any(|known| known == word)
 }
 
 pub fn has_any(name: &str, list: &str) -> bool {
