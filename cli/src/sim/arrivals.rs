@@ -112,6 +112,7 @@ impl<'a> Arrivals<'a> {
             cost: group.cost * source.next_cost,
             group: source.group as u32,
             class: (group.classes.start + member) as u32,
+            key: group.traffic.keys.map_or(0, |keys| source.random.random_range(0..keys.0 as u32)),
             replica: self.setup.pick_replica(&mut source.random),
             retries_made: 0,
         };

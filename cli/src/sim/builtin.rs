@@ -20,6 +20,7 @@ pub const SCENARIOS: &[(&str, &str)] = &scenarios![
     "retries",
     "replicas",
     "small-class",
+    "noisy-tenant",
     "backlog",
     "origin",
 ];

@@ -86,7 +86,7 @@ fn requests(group: &Group<'_>) -> f64 {
 
 /// A trace counts with its mean rate.
 fn peak_rate(group: &Group<'_>) -> f64 {
-    let recorded = group.replay.as_ref().map_or(0.0, |replay| replay.rate().min(f64::MAX));
+    let recorded = group.replay.as_ref().map_or(0.0, |replay| replay.rate());
     recorded + group.curves.iter().map(|curve| curve.peak_rate()).sum::<f64>()
 }
 

@@ -27,6 +27,7 @@ holds! {
     retries_do_not_defeat_the_limit: "retries",
     replicas_need_no_protocol: "replicas",
     a_small_class_is_not_starved_by_a_flood: "small-class",
+    a_noisy_tenant_takes_only_what_the_others_leave: "noisy-tenant",
     a_backlog_drains_behind_critical_work: "backlog",
     the_table_protects_orders_where_equal_coefficients_do_not: "origin",
 }

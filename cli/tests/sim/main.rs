@@ -5,6 +5,7 @@ mod errors;
 mod forecast;
 mod model;
 mod output;
+mod tenants;
 mod traces;
 
 use std::process::Command;

@@ -103,6 +103,10 @@ impl<'a> Gate for EngineGate<'a> {
         let class = &self.classes[usize::from(request.replica)][request.class as usize];
         let tokens = if group.traffic.charge_cost { (request.cost.round() as u32).max(1) } else { 1 };
         let answer = match group.wait {
+            // The fixed rate is a plain token bucket, which knows no keys.
+            0 if group.traffic.keys.is_some() && self.tells_classes_apart => {
+                Some(class.try_admit_n_for(&(request.group, request.key), tokens))
+            }
             0 => Some(class.try_admit_n(tokens)),
             wait => self.waiters.start(request, class.admit_n(tokens, Some(Duration::from_nanos(wait)))),
         };

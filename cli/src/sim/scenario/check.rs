@@ -41,6 +41,12 @@ pub fn across_keys(scenario: &Scenario) -> Result<(), Fault> {
         let class = table.class.as_ref().unwrap_or(name);
         known(class, "class", scenario.classes.keys().map(|name| name.get_ref().as_str()))?;
         traffic(name.span(), table)?;
+        let waits = table.wait.unwrap_or(scenario.callers.wait).0 > 0;
+        require(
+            !(waits && table.keys.is_some()),
+            name.span(),
+            "callers with `keys` cannot wait: set `wait = \"0s\"`",
+        )?;
         match counts.insert(class, table.count.0) {
             None => classes += table.count.0 * scenario.replicas.0,
             Some(count) => require(

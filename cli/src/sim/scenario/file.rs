@@ -17,6 +17,7 @@ pub const RESERVED: [&str; 6] = ["none", "fixed", "counter", "classic", "default
 pub const MAX_CLASSES: usize = 100_000;
 const MAX_REPLICAS: usize = 100;
 pub const MAX_WORKERS: usize = 1_000_000;
+const MAX_KEYS: usize = 1_000_000_000;
 /// Each retry doubles the backoff.
 const MAX_RETRIES: usize = 10;
 
@@ -136,6 +137,7 @@ impl Default for Callers {
 pub struct Traffic {
     /// The table's own name when absent.
     pub class: Option<Spanned<String>>,
+    pub keys: Option<Count<1, MAX_KEYS>>,
     pub rate: Option<Demand>,
     #[serde(default)]
     pub changes: Vec<Spanned<RateChange>>,

@@ -20,6 +20,8 @@ pub struct Request {
     pub group: u32,
     /// Index among the classes of one replica.
     pub class: u32,
+    /// Index among the group's keys.
+    pub key: u32,
     pub replica: u16,
     pub retries_made: u8,
 }

@@ -57,7 +57,7 @@ impl Replay {
     pub fn rate(&self) -> f64 {
         let span = self.rows[self.rows.len() - 1].0 - self.rows[0].0;
         let speed = self.laps.iter().map(|lap| lap.speed).fold(0.0, f64::max);
-        self.rows.len() as f64 * speed / span
+        self.rows.len() as f64 / (span / speed).max(1e-9)
     }
 }
 
