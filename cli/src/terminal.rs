@@ -39,7 +39,7 @@ pub fn width() -> Option<usize> {
 
 /// Drawn on standard error if that is a terminal, and cleared when dropped. Without a length it counts bytes.
 pub fn progress_bar(task: &'static str, length: Option<u64>) -> ProgressBar {
-    let template = if length.is_some() { "{msg} {wide_bar} {percent}%, {eta} left" } else { "{msg} {bytes}" };
+    let template = if length.is_some() { "{msg} {wide_bar} {percent}%" } else { "{msg} {bytes}" };
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
     bar.with_style(style).with_message(task).with_finish(ProgressFinish::AndClear)
