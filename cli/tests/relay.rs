@@ -272,3 +272,37 @@ fn a_server_that_is_not_nats_is_named_and_no_credential_is() {
         assert!(error.contains(&cause) && !error.contains("hunter2"), "{error}");
     }
 }
+
+#[test]
+fn a_config_without_message_ids_keeps_its_ids_and_is_warned() {
+    assert_eq!(parsed(SMALLEST).nats.message_ids, None);
+    for (config, is_warned) in [
+        (SMALLEST.to_owned(), true),
+        (SMALLEST.replace("[rabbitmq]", "message_ids = 'sequence'\n[rabbitmq]"), false),
+        (include_str!("../relay.toml").to_owned(), false),
+    ] {
+        let output = relay(&config, &["--check"], &[]);
+        let has_warning = String::from_utf8_lossy(&output.stderr).contains("nats.message_ids is not set");
+        assert!(output.status.success() && has_warning == is_warned, "{output:?}");
+    }
+}
+
+#[test]
+fn a_pem_file_that_the_nats_client_cannot_read_fails_the_check() {
+    const PEM: &str = "-----BEGIN CERTIFICATE-----\r\nAAAA\r\n-----END CERTIFICATE-----\r\n";
+    let marked = format!("\u{feff}{PEM}");
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (bytes, cause) in [
+        (PEM.as_bytes(), None),
+        (&utf16, Some("is UTF-16")),
+        (marked.as_bytes(), Some("byte order mark")),
+        (b"0 not PEM", Some("not a PEM file")),
+    ] {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(bytes).unwrap();
+        let tls = format!("tls://log\"\ntls.ca_file = '{}'", file.path().display());
+        let output = relay(&SMALLEST.replace("nats://log\"", &tls), &["--check"], &[]);
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert!(cause.map_or(output.status.success(), |cause| error.contains(cause)), "{error}");
+    }
+}

@@ -3,7 +3,7 @@
 //! No error from here holds a credential's value.
 
 use std::env::{self, VarError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use async_nats::ConnectOptions;
@@ -11,7 +11,7 @@ use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::uri::AMQPUserInfo;
 use tidegate::config::read_text;
 
-use super::config::Tls;
+use super::config::{Config, Tls};
 
 pub const HELP: &str = "\
 Credentials come from the environment:
@@ -36,8 +36,7 @@ pub fn nats_options(tls: &Tls, folder: &Path) -> anyhow::Result<ConnectOptions> 
             .and_then(|creds| options.credentials(&creds).ok())
             .context("TIDEGATE_NATS_CREDS is not the path of a readable NATS .creds file")?;
     }
-    // The client reads these files on each connect, and its errors do not name them.
-    let readable = |file: &Path| read_pem(folder, file).map(|_| folder.join(file));
+    let readable = |file: &Path| nats_pem(folder, file);
     if let Some(file) = &tls.ca_file {
         options = options.add_root_certificates(readable(file)?);
     }
@@ -65,13 +64,37 @@ pub fn rabbitmq_tls(tls: &Tls, folder: &Path) -> anyhow::Result<OwnedTLSConfig> 
     Ok(OwnedTLSConfig { identity, cert_chain })
 }
 
+/// Checks the TLS files that are there. A config is often checked on a machine without its secrets.
+pub fn check_files(config: &Config, folder: &Path) -> anyhow::Result<()> {
+    let present = |tls: &'_ Tls| {
+        let identity = tls.identity.iter().flat_map(|(cert, key)| [cert, key]);
+        tls.ca_file
+            .iter()
+            .chain(identity)
+            .filter(|file| folder.join(file).exists())
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    present(&config.nats.tls).iter().try_for_each(|file| nats_pem(folder, file).map(drop))?;
+    present(&config.rabbitmq.tls).iter().try_for_each(|file| read_pem(folder, file).map(drop))
+}
+
+/// The client reads the file's bytes on each connect, and its errors do not name it.
+fn nats_pem(folder: &Path, file: &Path) -> anyhow::Result<PathBuf> {
+    let (text, path) = (read_pem(folder, file)?, folder.join(file));
+    if std::fs::read(&path).is_ok_and(|bytes| bytes != text.as_bytes()) {
+        bail!("{} is UTF-16 or starts with a byte order mark: save it as ASCII", path.display());
+    }
+    Ok(path)
+}
+
 fn read_pem(folder: &Path, file: &Path) -> anyhow::Result<String> {
     let path = folder.join(file);
     let text = read_text(&path)?;
     if !text.contains("-----BEGIN ") {
         bail!("{} is not a PEM file: it has no `-----BEGIN` line", path.display());
     }
-    Ok(text)
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 fn login(prefix: &str) -> anyhow::Result<Option<(String, String)>> {

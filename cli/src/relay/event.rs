@@ -1,14 +1,13 @@
 //! An event from the log, and the AMQP properties that carry it on.
 
-use std::time::Duration;
+use std::fmt::Display;
 
 use async_nats::header::NATS_MESSAGE_ID;
-use async_nats::{HeaderMap, Subject, jetstream};
+use async_nats::{HeaderMap, Subject};
 use bytes::Bytes;
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
-use super::retry;
 use super::subject::MAX_NAME_BYTES;
 
 /// AMQP's delivery mode for a message that must survive a restart of the broker.
@@ -17,11 +16,9 @@ const PERSISTENT: u8 = 2;
 const FRAME_OVERHEAD_BYTES: usize = 1024;
 /// The most that AMQP adds to a header's name and value, in lengths and type tags.
 const HEADER_OVERHEAD_BYTES: usize = 11;
-/// One redelivery is usually a restart. A second suggests that the event itself is the trouble.
-const SUSPECT_FROM_DELIVERY: u32 = 3;
 
 pub struct Event {
-    /// The publisher's `Nats-Msg-Id`, or else `STREAM:SEQUENCE`: the same on every delivery.
+    /// The publisher's `Nats-Msg-Id`, or else its place in the stream: the same on every delivery.
     pub id: ShortString,
     pub body: Bytes,
     pub headers: Option<HeaderMap>,
@@ -34,24 +31,6 @@ pub struct Event {
 }
 
 impl Event {
-    /// `None` for a message that is no JetStream delivery.
-    pub(super) fn from_delivery(message: jetstream::Message) -> Option<Self> {
-        let info = message.info().ok()?;
-        let id = message_id(message.headers.as_ref(), info.stream, info.stream_sequence);
-        let (delivery, backlog) = (u32::try_from(info.delivered).unwrap_or(u32::MAX), info.pending);
-        let async_nats::Message { payload, headers, reply, .. } = message.message;
-        Some(Self { id, body: payload, headers, reply: reply?, delivery, backlog })
-    }
-
-    pub(super) fn is_suspect(&self) -> bool {
-        self.delivery >= SUSPECT_FROM_DELIVERY
-    }
-
-    /// Grows with each delivery, so that later events of the type get past one that is always refused.
-    pub(super) fn redelivery_delay(&self) -> Duration {
-        retry::redelivery_delay(self.delivery)
-    }
-
     /// Fails for headers that AMQP cannot carry. They must all fit one frame of `frame_bytes`: over a
     /// larger one, RabbitMQ closes the connection that every event type shares.
     pub fn properties(&self, subject: &ShortString, frame_bytes: usize) -> Result<BasicProperties, String> {
@@ -86,11 +65,11 @@ impl Event {
     }
 }
 
-pub fn message_id(headers: Option<&HeaderMap>, stream: &str, sequence: u64) -> ShortString {
+pub fn message_id(headers: Option<&HeaderMap>, stream: &str, place: impl Display) -> ShortString {
     let given = headers.and_then(|headers| headers.get(NATS_MESSAGE_ID)).map(|id| id.as_str());
     (given.filter(|id| !id.is_empty()).and_then(short))
-        .or_else(|| short(&format!("{stream}:{sequence}")))
-        .unwrap_or_else(|| sequence.to_string().into())
+        .or_else(|| short(&format!("{stream}:{place}")))
+        .unwrap_or_else(|| place.to_string().into())
 }
 
 fn header_name(name: &str) -> Result<ShortString, String> {

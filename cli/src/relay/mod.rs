@@ -1,23 +1,18 @@
 //! `tidegate relay`: moves events from NATS JetStream to RabbitMQ.
 //!
-//! `discovery` finds the event types and starts a `pump` for each. A pump takes permits from the
-//! type's class, fetches that many events from its `feed`, and hands them to the `publisher`.
-//! `link` and `depth` tell the engine what confirm latency cannot.
+//! `nats` finds the event types, and `service` starts a pump for each. `flow` has the pump and all that it
+//! decides, and reaches the brokers through `nats` and `rabbitmq`.
 
 mod access;
 pub mod config;
-mod depth;
-mod discovery;
 pub mod event;
-mod feed;
-mod link;
-mod publisher;
-mod pump;
+mod flow;
+mod nats;
+mod rabbitmq;
 mod retry;
 pub mod routes;
 mod service;
 mod signals;
-mod source;
 pub mod subject;
 mod tally;
 
@@ -50,12 +45,16 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let text = tidegate::config::read_text(&args.config)?;
     let config = Config::parse(&text).with_context(|| args.config.display().to_string())?;
+    let folder = args.config.parent().unwrap_or(Path::new(""));
+    log_to_stderr();
+    for warning in config.warnings() {
+        tracing::warn!("{warning}");
+    }
     if args.check {
+        access::check_files(&config, folder)?;
         crate::terminal::to_stdout(|out| write!(out, "{config}"))?;
         return Ok(ExitCode::SUCCESS);
     }
-    log_to_stderr();
-    let folder = args.config.parent().unwrap_or(Path::new(""));
     // One thread outruns either broker, and more capacity means more replicas.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(service::run(config, folder, args.metrics));

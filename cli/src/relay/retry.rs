@@ -1,5 +1,6 @@
 //! How long the relay waits before it tries again.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -10,20 +11,29 @@ use crate::terminal::printable;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// Plus as much again in jitter: the longest that a repaired broker or binding goes unnoticed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// Far over the longest pause, or a refused event would always be next in line.
-const LONGEST_REDELIVERY_DELAY: Duration = Duration::from_secs(30);
 
 /// Pauses that double, with jitter so that replicas and event types do not retry in step.
-pub struct Backoff(backon::ExponentialBackoff);
+pub struct Backoff {
+    seed: u64,
+    pauses: backon::ExponentialBackoff,
+}
 
 impl Backoff {
     pub fn new() -> Self {
+        Self::seeded(random_seed())
+    }
+
+    pub fn seeded(seed: u64) -> Self {
         let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
-        Self(pauses.with_jitter().without_max_times().build())
+        Self { seed, pauses: pauses.with_jitter().with_jitter_seed(seed).without_max_times().build() }
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self::seeded(self.seed.wrapping_add(1));
     }
 
     pub fn next_pause(&mut self) -> Duration {
-        self.0.next().unwrap_or(LONGEST_PAUSE)
+        self.pauses.next().unwrap_or(LONGEST_PAUSE)
     }
 
     pub async fn pause(&mut self) {
@@ -31,8 +41,8 @@ impl Backoff {
     }
 }
 
-pub fn redelivery_delay(delivery: u32) -> Duration {
-    FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(delivery)).min(LONGEST_REDELIVERY_DELAY)
+pub fn random_seed() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 /// A fault that lasts: logged when it starts or changes and when it ends, not on each attempt.
@@ -46,10 +56,6 @@ impl Trouble {
         Self { cause: None, backoff: Backoff::new() }
     }
 
-    pub fn is_ongoing(&self) -> bool {
-        self.cause.is_some()
-    }
-
     pub fn note(&mut self, about: &str, cause: String) {
         if self.cause.as_ref() != Some(&cause) {
             // A broker's reply can quote a subject, and a subject can hold terminal escapes.
@@ -61,7 +67,7 @@ impl Trouble {
     pub fn end(&mut self, about: &str) {
         if self.cause.take().is_some() {
             tracing::info!("{about}: working again");
-            self.backoff = Backoff::new();
+            self.backoff.reset();
         }
     }
 }

@@ -53,6 +53,10 @@ impl Routes {
         self.0.iter().find(|(pattern, _)| pattern.matches(subject)).map(|(_, route)| route)
     }
 
+    pub fn has(&self, priority: Priority) -> bool {
+        self.0.values().any(|route| route.priority == priority)
+    }
+
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.0.keys()
     }

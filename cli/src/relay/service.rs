@@ -7,25 +7,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use futures_util::future::join_all;
+use metrics::{Counter, NoopRecorder};
+use serde_json::json;
 use tidegate::{Engine, Priority};
-use tokio::sync::Semaphore;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::config::Config;
-use super::depth;
-use super::discovery::Discovery;
 use super::event::short;
-use super::feed::Feed;
-use super::link::{self, Dialer, Link, UsableLink};
-use super::publisher::Destination;
-use super::pump::{Gate, Pump, SLOTS_PER_PRIORITY, Shutdown};
-use super::retry::Trouble;
-use super::routes::Routes;
+use super::flow::gate::{Gate, LinkState};
+use super::flow::ports::{Consumer, Destination};
+use super::flow::pump::{Pump, RefusalBudget, Shared, Shutdown};
+use super::flow::window::{Window, keep_refilled};
+use super::nats::consumer::NatsConsumer;
+use super::nats::discovery::Discovery;
+use super::nats::source::Source;
+use super::rabbitmq::depth;
+use super::rabbitmq::dialer::Dialer;
+use super::rabbitmq::link::{self, Link};
+use super::retry::{Trouble, random_seed};
+use super::routes::{Route, Routes};
 use super::signals::Signals;
-use super::source::Source;
 use super::subject::MAX_NAME_BYTES;
-use super::tally::Tally;
+use super::tally::Tallies;
 
 /// How long a drain waits for confirms. With the goodbyes it fits the 10 s that Docker allows.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,7 +45,8 @@ pub async fn run(config: Config, folder: &Path, metrics: Option<SocketAddr>) -> 
         Some(address) => Some(crate::prometheus::serve(&engine, address).await?),
         None => None,
     };
-    let tallies = Priority::ALL.map(|priority| (priority, Tally::new(server.as_ref(), priority))).into();
+    let tallies =
+        server.as_ref().map_or_else(|| Tallies::new(&NoopRecorder), |it| Tallies::new(it.recorder()));
     let relay = tokio::select! {
         relay = Relay::connect(engine, config, folder, tallies) => relay?,
         () = signals.next() => return Ok(()),
@@ -56,11 +63,13 @@ struct Relay {
     engine: Engine,
     routes: Routes,
     source: Arc<Source>,
-    link: UsableLink,
-    slots: HashMap<Priority, Arc<Semaphore>>,
-    tallies: HashMap<Priority, Tally>,
+    link: watch::Receiver<LinkState<Link>>,
+    /// By priority, so that critical events never queue behind bulk ones. Routes with a `min_rate` have
+    /// their own, as they pass while the others wait.
+    windows: HashMap<(Priority, bool), Arc<Window>>,
+    tallies: Tallies,
     pumps: TaskTracker,
-    shutdown: Shutdown,
+    shared: Shared,
 }
 
 impl Relay {
@@ -68,33 +77,42 @@ impl Relay {
         engine: Engine,
         config: Config,
         folder: &Path,
-        tallies: HashMap<Priority, Tally>,
+        tallies: Tallies,
     ) -> anyhow::Result<Self> {
-        let Config { nats, rabbitmq, queues, routes, .. } = config;
+        let Config { nats, rabbitmq, queues, routes, is_throttled, .. } = config;
         let dialer = Arc::new(Dialer::new(&rabbitmq, folder)?);
-        let source = Arc::new(Source::connect(nats, folder).await?);
-        source.check(&routes)?;
-        let link = Link::open(&dialer).await?;
-        for exchange in routes.exchanges().filter(|name| !name.is_empty()).collect::<BTreeSet<_>>() {
-            link.warn_if_missing(exchange).await.with_context(|| format!("RabbitMQ at {}", rabbitmq.url))?;
+        let source = Arc::new(Source::connect(nats, folder, &routes, tallies.nats_up.clone()).await?);
+        if source.traits().needs_interest {
+            declare_interest(&source, &routes).await;
         }
-        depth::watch(&engine, dialer.clone(), &queues).await?;
-        let link = link::keep_up(&engine, dialer, link)?;
-        let (stream, from) = (&source.settings.stream, &source.settings.url);
+        let publisher = Link::open(&dialer).await?;
+        for exchange in routes.exchanges().filter(|name| !name.is_empty()).collect::<BTreeSet<_>>() {
+            let checked = publisher.broker().warn_if_missing(exchange).await;
+            checked.with_context(|| format!("RabbitMQ at {}", rabbitmq.url))?;
+        }
+        let depths = depth::watch(&engine, dialer.clone(), &queues, &tallies.stalled_queues).await?;
+        let link = link::keep_up(&engine, dialer, publisher, tallies.rabbitmq_up.clone())?;
+        let max_depth = depths.lowest_limit().filter(|_| is_throttled);
+        let keys = Priority::ALL.into_iter().flat_map(|priority| [(priority, false), (priority, true)]);
+        let windows: HashMap<_, _> = keys.map(|key| (key, Window::new(key.0, max_depth))).collect();
+        tokio::spawn(keep_refilled(windows.values().cloned().collect(), depths.clone()));
+        let (stream, from) = (&source.settings().stream, &source.settings().url);
         tracing::info!("relaying stream {stream:?} from {from} to {}", rabbitmq.url);
-        let slots = Priority::ALL.map(|priority| (priority, Arc::new(Semaphore::new(SLOTS_PER_PRIORITY))));
-        let (pumps, shutdown) = (TaskTracker::new(), Shutdown::default());
-        Ok(Self { engine, routes, source, link, slots: slots.into(), tallies, pumps, shutdown })
+        let shared = Shared { depths, budget: RefusalBudget::default(), shutdown: Shutdown::default() };
+        Ok(Self { engine, routes, source, link, windows, tallies, pumps: TaskTracker::new(), shared })
     }
 
     async fn follow_event_types(&self) {
         const ABOUT: &str = "looking for new event types";
-        let mut discovery = Discovery::new(&self.source.stream, &self.routes);
+        let mut discovery = Discovery::new(&self.source, &self.routes, &self.tallies);
         let mut trouble = Trouble::none();
         let mut subjects = discovery.named();
         loop {
             for subject in subjects.drain(..) {
-                if let Err(error) = self.start_pump(&subject).await {
+                if let Some(route) = self.routes.find(&subject)
+                    && let Err(error) = self.start_pump(&subject, route).await
+                {
+                    self.tallies.of(route.priority).stuck_types.increment(1);
                     tracing::error!("event type {subject:?} stays in the log: {error}");
                 }
             }
@@ -111,11 +129,14 @@ impl Relay {
         }
     }
 
-    async fn start_pump(&self, subject: &str) -> anyhow::Result<()> {
-        let route = self.routes.find(subject).context("no route matches it")?;
+    async fn start_pump(&self, subject: &str, route: &Route) -> anyhow::Result<()> {
         // NATS stores what is published to such a subject, but a consumer of it would take other types too.
         if subject.split('.').any(|word| matches!(word, "*" | ">")) {
             bail!("a part of its subject is a wildcard");
+        }
+        // The server lists it with this character in place of the bytes, so no consumer can name it.
+        if subject.contains(char::REPLACEMENT_CHARACTER) {
+            bail!("its subject is not UTF-8");
         }
         let Some(amqp_subject) = short(subject) else {
             bail!("AMQP carries a subject of {MAX_NAME_BYTES} bytes at most, without NUL");
@@ -125,18 +146,20 @@ impl Relay {
             routing_key: route.routing_key.as_deref().unwrap_or(subject).into(),
             subject: amqp_subject,
         };
-        let class = route.class(&self.engine, subject)?;
-        let gate = Gate { class, slots: self.slots[&route.priority].clone(), link: self.link.clone() };
-        let feed = Feed::open(self.source.clone(), subject.to_owned()).await?;
-        let tally = self.tallies[&route.priority].clone();
-        self.pumps.spawn(Pump::new(feed, gate, destination, tally, self.shutdown.clone()).run());
+        let window = self.windows[&(route.priority, route.min_rate.is_some())].clone();
+        let gate = Gate { class: route.class(&self.engine, subject)?, window, link: self.link.clone() };
+        let tally = self.tallies.of(route.priority).clone();
+        let consumer =
+            NatsConsumer::open(self.source.clone(), subject, route.priority, tally.unreadable.clone());
+        self.pumps
+            .spawn(Pump::new(consumer.await?, gate, destination, tally, &self.shared, random_seed()).run());
         Ok(())
     }
 
     /// Lets the batches under way finish, unless that takes too long or a second signal comes.
     async fn drain(&self, signals: &mut Signals) {
         tracing::info!("draining");
-        self.shutdown.drain.cancel();
+        self.shared.shutdown.drain.cancel();
         self.pumps.close();
         let has_drained = tokio::select! {
             result = timeout(DRAIN_TIMEOUT, self.pumps.wait()) => result.is_ok(),
@@ -146,17 +169,29 @@ impl Relay {
             tracing::warn!(
                 "not waiting any longer: unconfirmed events go back to the log, and may arrive twice"
             );
-            self.shutdown.abandon.cancel();
+            self.shared.shutdown.abandon.cancel();
             _ = timeout(GOODBYE_TIMEOUT, self.pumps.wait()).await;
         }
         // An answer to this request shows that the server has read every ack before it.
-        if !matches!(timeout(GOODBYE_TIMEOUT, self.source.stream.get_info()).await, Ok(Ok(_))) {
+        if !matches!(timeout(GOODBYE_TIMEOUT, self.source.stream_info(&json!({}))).await, Ok(Ok(_))) {
             tracing::warn!("NATS may have missed the last acks: those events may arrive twice");
         }
-        let link = self.link.borrow().clone();
-        if let Some(link) = link {
-            _ = timeout(GOODBYE_TIMEOUT, link.close()).await;
+        let publisher = self.link.borrow().publisher();
+        if let Some(publisher) = publisher {
+            _ = timeout(GOODBYE_TIMEOUT, publisher.broker().close()).await;
         }
         tracing::info!("stopped");
     }
+}
+
+/// A stream with interest retention keeps only events that have a consumer, so these are made before
+/// anything else can fail or wait. The pump of a type whose consumer cannot be made reports that.
+async fn declare_interest(source: &Arc<Source>, routes: &Routes) {
+    let declare = async |subject: String| {
+        let priority = routes.find(&subject)?.priority;
+        let mut consumer =
+            NatsConsumer::open(source.clone(), &subject, priority, Counter::noop()).await.ok()?;
+        consumer.inspect().await.ok()
+    };
+    join_all(routes.patterns().map(ToString::to_string).map(declare)).await;
 }

@@ -8,7 +8,7 @@ use async_nats::ServerAddr;
 use lapin::uri::{AMQPScheme, AMQPUri};
 use toml::Spanned;
 
-use super::file::{NatsTable, RabbitMqTable, TlsTable};
+use super::file::{MessageIds, NatsTable, RabbitMqTable, TlsTable};
 use super::{Fault, fault};
 use crate::relay::subject::MAX_NAME_BYTES;
 
@@ -27,6 +27,8 @@ pub struct Nats {
     pub stream: String,
     pub consumer_prefix: String,
     pub ack_wait: Duration,
+    /// `None` means `Sequence`, with a warning: consumers have stored those ids.
+    pub message_ids: Option<MessageIds>,
     pub tls: Tls,
 }
 
@@ -45,7 +47,7 @@ pub struct Tls {
 }
 
 pub(super) fn nats(table: NatsTable) -> Result<Nats, Fault> {
-    let NatsTable { url, stream, consumer_prefix, ack_wait, tls: tls_table } = table;
+    let NatsTable { url, stream, consumer_prefix, ack_wait, message_ids, tls: tls_table } = table;
     refuse_credentials("nats.url", &url, "TIDEGATE_NATS_*")?;
     let server = |one: &str| {
         let address = one.trim().parse::<ServerAddr>().ok()?;
@@ -86,6 +88,7 @@ pub(super) fn nats(table: NatsTable) -> Result<Nats, Fault> {
         stream: stream.into_inner(),
         consumer_prefix: consumer_prefix.map_or(DEFAULT_CONSUMER_PREFIX.into(), Spanned::into_inner),
         ack_wait: ack_wait.map_or(DEFAULT_ACK_WAIT, |wait| wait.get_ref().get()),
+        message_ids,
     })
 }
 

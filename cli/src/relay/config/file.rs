@@ -30,7 +30,18 @@ pub struct NatsTable {
     pub stream: Spanned<String>,
     pub consumer_prefix: Option<Spanned<String>>,
     pub ack_wait: Option<Spanned<Interval>>,
+    pub message_ids: Option<MessageIds>,
     pub tls: Option<TlsTable>,
+}
+
+/// The id of an event that has no `Nats-Msg-Id`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MessageIds {
+    /// `STREAM:SEQUENCE`, which repeats when the stream is made anew.
+    Sequence,
+    /// With the time at which the stream stored the event.
+    Unique,
 }
 
 #[derive(Deserialize)]

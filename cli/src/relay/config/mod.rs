@@ -14,6 +14,7 @@ use tidegate::{Engine, ManualClock};
 use toml::Spanned;
 
 pub use self::brokers::{Nats, RabbitMq, Tls};
+pub use self::file::MessageIds;
 use self::file::{File, RouteTable};
 use super::event::short;
 use super::routes::{MAX_EVENT_TYPES, Route, Routes};
@@ -28,6 +29,7 @@ const MAX_QUEUES: usize = 100;
 
 pub struct Config {
     pub engine: EngineConfig,
+    pub is_throttled: bool,
     pub latency_target: Duration,
     pub nats: Nats,
     pub rabbitmq: RabbitMq,
@@ -50,6 +52,22 @@ impl Config {
         Self::check(from_toml(text)?).map_err(|Fault(span, message)| ConfigError::at(text, span, message))
     }
 
+    /// About what is valid, and may not be meant.
+    pub fn warnings(&self) -> Vec<&'static str> {
+        let mut warnings = Vec::new();
+        if self.queues.is_empty() {
+            warnings.push("the config has no [queues.NAME], so a slow consumer will not slow the relay");
+        }
+        if self.nats.message_ids.is_none() {
+            warnings.push(
+                "nats.message_ids is not set, so ids of the form STREAM:SEQUENCE repeat if the stream is made \
+                 anew, and consumers that deduplicate would drop new events: set it to \"unique\", or to \
+                 \"sequence\" to keep them",
+            );
+        }
+        warnings
+    }
+
     fn check(file: File) -> Result<Self, Fault> {
         let mut queues = BTreeMap::new();
         for (name, queue) in file.queues {
@@ -70,6 +88,7 @@ impl Config {
         let routes = routes(file.routes, &scratch)?;
         Ok(Self {
             engine: file.engine,
+            is_throttled: !scratch.snapshot().shadow,
             latency_target: scratch.signal().latency_target.unwrap_or(CONFIRM_TARGET),
             nats: brokers::nats(file.nats)?,
             rabbitmq: brokers::rabbitmq(file.rabbitmq)?,

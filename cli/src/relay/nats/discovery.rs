@@ -1,13 +1,15 @@
 //! Finds the event types: the subjects that the config names, and those in the log that match a pattern.
+//! Each look also shows whether the stream's settings have changed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use async_nats::jetstream::stream::Stream;
-use futures_util::TryStreamExt;
+use serde_json::json;
 use tokio::time::sleep;
 
-use super::routes::{MAX_EVENT_TYPES, Routes};
+use super::source::Source;
+use crate::relay::routes::{MAX_EVENT_TYPES, Routes};
+use crate::relay::tally::Tallies;
 
 /// How often the stream's counters are read: about how long the first event of a new type waits.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -19,13 +21,16 @@ const LISTING_REST_FACTOR: u32 = 10;
 const MAX_UNROUTED_WARNINGS: usize = 20;
 
 pub struct Discovery<'a> {
-    stream: &'a Stream,
+    source: &'a Source,
+    tallies: &'a Tallies,
     routes: &'a Routes,
     /// One filter that covers every wildcard route. `None` when all subjects are given by name.
     filter: Option<String>,
     known: HashSet<String>,
     unrouted: HashSet<String>,
     is_full: bool,
+    /// What is wrong with the stream's settings, if they were changed for the worse.
+    fault: Option<String>,
     last_listing: Option<Listing>,
 }
 
@@ -37,11 +42,21 @@ struct Listing {
 }
 
 impl<'a> Discovery<'a> {
-    pub fn new(stream: &'a Stream, routes: &'a Routes) -> Self {
+    pub fn new(source: &'a Source, routes: &'a Routes, tallies: &'a Tallies) -> Self {
         let wildcards = routes.patterns().filter(|pattern| !pattern.is_literal()).cloned();
         let filter = wildcards.reduce(|wide, pattern| wide.covering(&pattern)).map(|wide| wide.to_string());
         let (known, unrouted) = (HashSet::new(), HashSet::new());
-        Self { stream, routes, filter, known, unrouted, is_full: false, last_listing: None }
+        Self {
+            source,
+            routes,
+            tallies,
+            filter,
+            known,
+            unrouted,
+            is_full: false,
+            fault: None,
+            last_listing: None,
+        }
     }
 
     pub fn named(&mut self) -> Vec<String> {
@@ -51,13 +66,20 @@ impl<'a> Discovery<'a> {
 
     /// Looks at the log once, and returns the types that are new, the most important first.
     pub async fn look(&mut self) -> anyhow::Result<Vec<String>> {
-        let Some(filter) = &self.filter else { return std::future::pending().await };
-        if let Some(last) = &self.last_listing {
+        if self.filter.is_none() {
+            sleep(RELIST_INTERVAL).await;
+        } else if let Some(last) = &self.last_listing {
             sleep(POLL_INTERVAL.max((last.took * LISTING_REST_FACTOR).saturating_sub(last.at.elapsed())))
                 .await;
         }
-        let state = self.stream.get_info().await?.state;
-        let (subjects, last_sequence) = (state.subjects_count, state.last_sequence);
+        let info = self.source.stream_info(&json!({})).await?;
+        let fault = self.source.vet(&info.config, self.routes).err().map(|error| error.to_string());
+        if let Some(cause) = fault.as_ref().filter(|_| fault != self.fault) {
+            tracing::error!("{cause}");
+        }
+        self.fault = fault;
+        let Some(filter) = &self.filter else { return Ok(Vec::new()) };
+        let (subjects, last_sequence) = (info.state.num_subjects, info.state.last_seq);
         if let Some(last) = &self.last_listing
             && subjects == last.subjects
             && (last_sequence == last.last_sequence || last.at.elapsed() < RELIST_INTERVAL)
@@ -65,14 +87,29 @@ impl<'a> Discovery<'a> {
             return Ok(Vec::new());
         }
         let started = Instant::now();
-        let listed = self.stream.info_with_subjects(filter).await?;
-        let found = listed.map_ok(|(subject, _)| subject).try_collect().await?;
+        let found = self.list(filter).await?;
         let took = started.elapsed().min(RELIST_INTERVAL);
         self.last_listing = Some(Listing { at: Instant::now(), took, subjects, last_sequence });
         Ok(self.keep_new(found))
     }
 
-    fn keep_new(&mut self, subjects: Vec<String>) -> Vec<String> {
+    /// A subject that comes meanwhile shifts the pages, so they may overlap. The next look finds it.
+    async fn list(&self, filter: &str) -> anyhow::Result<BTreeSet<String>> {
+        let (mut found, mut offset) = (BTreeSet::new(), 0);
+        loop {
+            let page =
+                self.source.stream_info(&json!({ "subjects_filter": filter, "offset": offset })).await?;
+            let subjects = page.state.subjects.unwrap_or_default();
+            let is_last = subjects.is_empty() || offset + subjects.len() >= page.total;
+            offset += subjects.len();
+            found.extend(subjects.into_keys());
+            if is_last {
+                return Ok(found);
+            }
+        }
+    }
+
+    fn keep_new(&mut self, subjects: BTreeSet<String>) -> Vec<String> {
         let mut routed = Vec::new();
         for subject in subjects.into_iter().filter(|subject| !self.known.contains(subject)) {
             if let Some(route) = self.routes.find(&subject) {
@@ -83,9 +120,10 @@ impl<'a> Discovery<'a> {
         }
         routed.sort();
         let room = MAX_EVENT_TYPES - self.known.len();
-        if let Some((_, first_left_out)) = routed.get(room)
+        if let Some((priority, first_left_out)) = routed.get(room)
             && !std::mem::replace(&mut self.is_full, true)
         {
+            self.tallies.of(*priority).stuck_types.increment(1);
             tracing::error!(
                 "more than {MAX_EVENT_TYPES} event types: {first_left_out:?} and all further ones stay in the log"
             );
