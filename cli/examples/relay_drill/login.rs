@@ -16,6 +16,10 @@ pub enum Method {
     Token,
     Nkey,
     Creds,
+    /// A password, for a user with only the rights that the docs list.
+    Confined {
+        may_ack: bool,
+    },
 }
 
 pub type Variables = Vec<(&'static str, String)>;
@@ -40,6 +44,28 @@ impl Login {
                     ("TIDEGATE_NATS_PASSWORD", password.into()),
                 ],
             },
+            Method::Confined { may_ack } => {
+                let apis = [
+                    "STREAM.INFO.EVENTS",
+                    "STREAM.MSG.GET.EVENTS",
+                    "CONSUMER.INFO.EVENTS.*",
+                    "CONSUMER.DURABLE.CREATE.EVENTS.*",
+                    "CONSUMER.MSG.NEXT.EVENTS.*",
+                ];
+                let mut publish: Vec<String> = apis.iter().map(|api| format!("$JS.API.{api}")).collect();
+                if may_ack {
+                    publish.push("$JS.ACK.>".into());
+                }
+                let permissions = json!({ "publish": publish, "subscribe": "_INBOX.>" });
+                let users = json!([
+                    { "user": USER, "password": password },
+                    { "user": "relay", "password": password, "permissions": permissions },
+                ]);
+                let mut login = Self::new(Method::Password, password, file)?;
+                login.server_config = format!("authorization {{ users: {users:#} }}");
+                login.variables[0].1 = "relay".into();
+                login
+            }
             Method::Token => Self {
                 server_config: format!("authorization {{ token: {password:?} }}"),
                 client: ConnectOptions::with_token(password.into()),

@@ -6,6 +6,7 @@ mod login;
 mod nats;
 mod process;
 mod rabbitmq;
+mod replica;
 mod report;
 mod rig;
 mod site;
@@ -18,33 +19,34 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 
 use crate::report::Report;
-use crate::site::Site;
+use crate::site::{Site, SiteOptions};
 
 /// Runs the relay drill. Exits 0 if everything held, 1 if something did not, 2 if it could not run.
 #[derive(Parser)]
 struct Args {
-    /// The stages to run. All of them when none is named.
+    /// The stages to run. When none is named, all that the other flags allow.
     #[arg(value_enum)]
     stages: Vec<Stage>,
-    /// A smaller campaign, and no runs with the throttles off: for CI.
+    /// For CI: a smaller campaign, no bounds on real time, and no runs with the throttles off.
     #[arg(long)]
     short: bool,
+    /// Leave out the campaign with the throttles off.
+    #[arg(long)]
+    throttled_only: bool,
     /// What RabbitMQ's consumer takes, in events a second. The relay is never told.
     #[arg(long, value_name = "EVENTS", value_parser = clap::value_parser!(u32).range(10..=100_000))]
     capacity: Option<u32>,
-    /// How many of the 600 bulk event types the campaign goes round. Over hundreds, NATS 2.9 cannot
-    /// store it at once.
-    #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=600))]
+    /// How many of the 600 bulk event types the campaign goes round.
+    #[arg(long, value_name = "COUNT", default_value_t = 600, value_parser = clap::value_parser!(u16).range(1..=600))]
     campaign_types: u16,
-    /// Print the campaign second by second, and the relays' logs.
-    #[arg(long)]
-    trace: bool,
-    /// The `tidegate` binary.
+    /// Of the checks, run only those whose claim has this text.
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
+    /// The `tidegate` binary of an earlier release, for the upgrade stage.
     #[arg(long, value_name = "FILE")]
-    tidegate: PathBuf,
-    /// The folder of `rabbitmq-server` and `rabbitmqctl`.
-    #[arg(long, value_name = "FOLDER")]
-    rabbitmq_sbin: PathBuf,
+    previous: Option<PathBuf>,
+    #[command(flatten)]
+    site: SiteOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -55,10 +57,14 @@ enum Stage {
     Memory,
     /// Events a second with nothing congested, with the throttles on and off.
     Throughput,
-    /// Pass-through, refused events, shut classes, TLS, wrong settings and SIGTERM.
+    /// Pass-through, refused events, the brokers' settings, TLS, logins and SIGTERM.
     Checks,
     /// A killed replica, a restart of each broker, and a memory alarm.
     Faults,
+    /// A cluster of three NATS servers loses its leader.
+    Cluster,
+    /// The build given by --previous moves half of a stream, and this one the rest.
+    Upgrade,
 }
 
 /// The size of a drill.
@@ -70,8 +76,10 @@ pub struct Scale {
     pub campaign_seconds: u32,
     /// The bulk event types that share it.
     pub campaign_types: usize,
-    /// Whether to run without the throttles too, for comparison.
+    /// Whether to run the campaign without the throttles too.
     pub compares: bool,
+    /// Whether to hold it to bounds on real time.
+    pub is_timed: bool,
 }
 
 impl Scale {
@@ -81,7 +89,8 @@ impl Scale {
             capacity: args.capacity.unwrap_or(capacity),
             campaign_seconds,
             campaign_types: args.campaign_types.into(),
-            compares: !args.short,
+            compares: !args.short && !args.throttled_only,
+            is_timed: !args.short,
         }
     }
 
@@ -109,10 +118,14 @@ async fn drill(args: Args) -> anyhow::Result<ExitCode> {
     let mut stages = args.stages;
     if stages.is_empty() {
         stages = Stage::value_variants().to_vec();
-        stages.retain(|stage| scale.compares || *stage != Stage::Throughput);
+        stages.retain(|stage| match stage {
+            Stage::Throughput | Stage::Cluster => scale.is_timed,
+            Stage::Upgrade => args.previous.is_some(),
+            _ => true,
+        });
     }
     let report = Report::new();
-    let mut site = Site::start(args.tidegate, args.rabbitmq_sbin, args.trace).await?;
+    let mut site = Site::start(args.site).await?;
     report.line(site.versions()?);
     for stage in stages {
         report.heading(&format!("{stage:?}"));
@@ -120,8 +133,13 @@ async fn drill(args: Args) -> anyhow::Result<ExitCode> {
             Stage::Campaign => stages::campaign::run(&site, scale, &report).await,
             Stage::Memory => stages::memory::run(&site, scale, &report).await,
             Stage::Throughput => stages::throughput::run(&site, &report).await,
-            Stage::Checks => checks::run(&site, &report).await,
+            Stage::Checks => checks::run(&site, &args.only, &report).await,
             Stage::Faults => stages::faults::run(&mut site, scale, &report).await,
+            Stage::Cluster => stages::cluster::run(&site, scale, &report).await,
+            Stage::Upgrade => match &args.previous {
+                Some(previous) => stages::upgrade::run(&site, previous, scale, &report).await,
+                None => Err(anyhow::anyhow!("it needs --previous")),
+            },
         };
         if let Err(error) = result {
             report.verdict(false, format!("the stage did not finish: {error:#}"));

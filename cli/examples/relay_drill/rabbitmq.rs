@@ -68,9 +68,12 @@ impl RabbitMq {
 
     pub async fn set_memory_alarm(&self, is_raised: bool) -> anyhow::Result<()> {
         let watermark: &[&str] = if is_raised { &["absolute", "1MB"] } else { &["0.6"] };
+        self.control(&[&["set_vm_memory_high_watermark"], watermark].concat()).await
+    }
+
+    pub async fn control(&self, arguments: &[&str]) -> anyhow::Result<()> {
         let mut control = self.node.command(&self.node.sbin.join("rabbitmqctl"));
-        control.arg("set_vm_memory_high_watermark").args(watermark);
-        Process::run(&mut control, self.node.home.join("rabbitmqctl.log")).await
+        Process::run(control.args(arguments), self.node.home.join("rabbitmqctl.log")).await
     }
 }
 

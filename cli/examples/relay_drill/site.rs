@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::Context;
 use tempfile::TempDir;
 
 use crate::process::Process;
@@ -12,10 +13,32 @@ use crate::rabbitmq::RabbitMq;
 
 pub const USER: &str = "drill";
 
+#[derive(clap::Args)]
+pub struct SiteOptions {
+    /// Use quorum queues, and not classic ones.
+    #[arg(long)]
+    quorum: bool,
+    /// Print the campaign second by second, and the relays' logs.
+    #[arg(long)]
+    trace: bool,
+    /// The `tidegate` binary.
+    #[arg(long, value_name = "FILE")]
+    tidegate: PathBuf,
+    /// The NATS server's binary.
+    #[arg(long, value_name = "FILE", default_value = "nats-server")]
+    nats_server: PathBuf,
+    /// The folder of `rabbitmq-server` and `rabbitmqctl`.
+    #[arg(long, value_name = "FOLDER")]
+    rabbitmq_sbin: PathBuf,
+}
+
 pub struct Site {
     // Dropped before the folder that it writes to.
     pub rabbitmq: RabbitMq,
     pub tidegate: PathBuf,
+    pub nats_server: PathBuf,
+    nats_version: String,
+    pub has_quorum_queues: bool,
     /// For both brokers. It has characters that would break a URL.
     pub password: String,
     pub trace: bool,
@@ -24,12 +47,26 @@ pub struct Site {
 }
 
 impl Site {
-    pub async fn start(tidegate: PathBuf, rabbitmq_sbin: PathBuf, trace: bool) -> anyhow::Result<Self> {
+    pub async fn start(options: SiteOptions) -> anyhow::Result<Self> {
+        let SiteOptions { tidegate, nats_server, rabbitmq_sbin, quorum: has_quorum_queues, trace } = options;
+        let version = Command::new(&nats_server).arg("--version").output();
+        let version = version.with_context(|| format!("cannot run {}", nats_server.display()))?.stdout;
+        let nats_version = String::from_utf8_lossy(&version).trim().to_owned();
         let folder = tempfile::Builder::new().prefix("relay-drill-").tempdir()?;
         let password = format!("p@/:{:016x}", RandomState::new().hash_one(USER));
         make_certificates(folder.path()).await?;
         let rabbitmq = RabbitMq::start(rabbitmq_sbin, folder.path(), &password).await?;
-        Ok(Self { rabbitmq, tidegate, password, trace, names_given: Cell::new(0), folder })
+        Ok(Self {
+            rabbitmq,
+            tidegate,
+            nats_server,
+            nats_version,
+            has_quorum_queues,
+            password,
+            trace,
+            names_given: Cell::new(0),
+            folder,
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -42,12 +79,19 @@ impl Site {
         format!("{kind}-{}", self.names_given.get())
     }
 
+    /// Whether the server has this version, or a later one.
+    pub fn has_nats(&self, major: u32, minor: u32) -> bool {
+        let numbers =
+            self.nats_version.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse::<u32>().ok());
+        numbers.ge([major, minor])
+    }
+
     pub fn versions(&self) -> anyhow::Result<String> {
-        let nats = Command::new("nats-server").arg("--version").output()?.stdout;
         let cores = std::thread::available_parallelism()?;
         let build = if cfg!(debug_assertions) { "debug" } else { "release" };
-        let (nats, rabbitmq) = (String::from_utf8_lossy(&nats), self.rabbitmq.version());
-        Ok(format!("{}, RabbitMQ {rabbitmq}, a {build} build, {cores} cores", nats.trim()))
+        let queues = if self.has_quorum_queues { "quorum" } else { "classic" };
+        let (nats, rabbitmq) = (&self.nats_version, self.rabbitmq.version());
+        Ok(format!("{nats}, RabbitMQ {rabbitmq} with {queues} queues, a {build} build, {cores} cores"))
     }
 }
 

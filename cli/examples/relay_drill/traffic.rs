@@ -40,6 +40,8 @@ pub fn event_types(priority: Priority) -> usize {
 pub struct Producer {
     pub jetstream: jetstream::Context,
     pub ledger: Ledger,
+    /// How many event types a priority has.
+    pub types: fn(Priority) -> usize,
 }
 
 impl Producer {
@@ -69,7 +71,7 @@ impl Producer {
     /// One event of every type.
     pub async fn land_every_type(&self) {
         for priority in Priority::ALL {
-            self.land(priority, event_types(priority), event_types(priority)).await;
+            self.land(priority, (self.types)(priority), (self.types)(priority)).await;
         }
     }
 
@@ -84,7 +86,7 @@ impl Producer {
                 _ = beat.tick() => round += 1,
             }
             for priority in [Priority::Critical, Priority::Normal] {
-                tokio::spawn(self.send(priority, round % event_types(priority)));
+                tokio::spawn(self.send(priority, round % (self.types)(priority)));
             }
         }
     }

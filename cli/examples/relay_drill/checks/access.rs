@@ -1,13 +1,14 @@
-//! Getting in: TLS, logins, and the errors for settings that are wrong.
+//! Getting in: TLS, logins, rights, limits, and the errors for settings that are wrong.
 
 use anyhow::{Context, ensure};
-use async_nats::jetstream::stream::RetentionPolicy;
+use serde_json::json;
 use tidegate::Priority;
 
 use crate::login::{Login, Method};
 use crate::nats::NatsOptions;
 use crate::process::PATIENCE;
-use crate::rig::{Rig, Settings};
+use crate::replica::Settings;
+use crate::rig::Rig;
 use crate::site::Site;
 
 const WRONG_PASSWORD: &str = "not-the-password";
@@ -21,13 +22,15 @@ pub async fn tls_works(site: &Site) -> anyhow::Result<()> {
     (settings.more_for_nats, settings.more_for_rabbitmq) = (files("ca.pem"), files("ca.pem"));
 
     let distrusts_nats = Settings { more_for_nats: files("stranger.pem"), ..settings.clone() };
-    fails(site, distrusts_nats, &[&settings.nats_url, "certificate"]).await?;
+    distrusts_nats.fails(site, &[&settings.nats_url, "certificate"]).await?;
     let distrusts_rabbitmq = Settings { more_for_rabbitmq: files("stranger.pem"), ..settings.clone() };
-    fails(site, distrusts_rabbitmq, &[&settings.rabbitmq_url, "certificate"]).await?;
+    distrusts_rabbitmq.fails(site, &[&settings.rabbitmq_url, "certificate"]).await?;
     let anonymous = "tls.ca_file = 'ca.pem'".to_owned();
-    fails(site, Settings { more_for_nats: anonymous.clone(), ..settings.clone() }, &[&settings.nats_url])
+    Settings { more_for_nats: anonymous.clone(), ..settings.clone() }
+        .fails(site, &[&settings.nats_url])
         .await?;
-    fails(site, Settings { more_for_rabbitmq: anonymous, ..settings.clone() }, &[&settings.rabbitmq_url])
+    Settings { more_for_rabbitmq: anonymous, ..settings.clone() }
+        .fails(site, &[&settings.rabbitmq_url])
         .await?;
 
     let (_replica, _consumer) = (settings.replica(site).await?, rig.consume(None));
@@ -40,14 +43,13 @@ pub async fn logins_work(site: &Site) -> anyhow::Result<()> {
         let rig = Rig::with_nats(site, NatsOptions { login: method, ..NatsOptions::default() }).await?;
         let stranger = Login::new(method, WRONG_PASSWORD, &site.folder().join(site.unique("stranger")))?;
         for nats_login in [stranger.variables, Vec::new()] {
-            fails(site, Settings { nats_login, ..rig.settings(site) }, &["NATS", "refused the login"])
-                .await?;
+            Settings { nats_login, ..rig.settings(site) }.fails(site, &["NATS", "refused the login"]).await?;
         }
         let settings = rig.settings(site);
         let (replica, _consumer) = (settings.replica(site).await?, rig.consume(None));
         rig.producer.land(Priority::Normal, 10, 1).await;
         rig.ledger.all_arrive(PATIENCE).await.with_context(|| format!("with {method:?}"))?;
-        keeps_secrets(&settings, &replica.process.log())?;
+        settings.keeps_secrets(&replica.process.log())?;
     }
     Ok(())
 }
@@ -68,28 +70,44 @@ pub async fn wrong_settings_are_named(site: &Site) -> anyhow::Result<()> {
         (Settings { stream: "ELSEWHERE".into(), ..right() }, ["stream", "ELSEWHERE"]),
         (Settings { queue: "elsewhere".into(), ..right() }, ["queue", "elsewhere"]),
     ] {
-        fails(site, settings, &words).await?;
+        settings.fails(site, &words).await?;
     }
-    let lossy = NatsOptions { retention: RetentionPolicy::Interest, ..NatsOptions::default() };
+    let lossy = NatsOptions::stream(json!({ "retention": "interest" }));
     let lossy = Rig::with_nats(site, lossy).await?;
-    fails(site, lossy.settings(site), &["interest retention"]).await
+    lossy.settings(site).fails(site, &["interest retention"]).await
 }
 
-/// The relay must exit with status 2, and an error that has all of `words`.
-async fn fails(site: &Site, settings: Settings, words: &[&str]) -> anyhow::Result<()> {
-    let mut replica = settings.spawn(site)?;
-    let status = replica.process.exit().await?;
-    let log = replica.process.log();
-    let error = log.lines().find(|line| line.starts_with("error: ")).unwrap_or_default();
-    ensure!(status.code() == Some(2), "{status} where {words:?} was expected: {log}");
-    ensure!(words.iter().all(|word| error.contains(word)), "{words:?} is not in: {log}");
-    keeps_secrets(&settings, &log)
+pub async fn the_listed_rights_suffice(site: &Site) -> anyhow::Result<()> {
+    let login = Method::Confined { may_ack: true };
+    let rig = Rig::with_nats(site, NatsOptions { login, ..NatsOptions::default() }).await?;
+    let (user, only) = (site.unique("confined"), format!("^{}$", rig.name));
+    site.rabbitmq.control(&["add_user", &user, &site.password]).await?;
+    site.rabbitmq.control(&["set_permissions", &user, "^$", &only, &only]).await?;
+    let replica = Settings { rabbitmq_user: user, ..rig.settings(site) }.replica(site).await?;
+    let _consumer = rig.consume(None);
+    rig.producer.land(Priority::Normal, 20, 2).await;
+    rig.ledger.all_arrive(PATIENCE).await?;
+    rig.settled().await?;
+    ensure!(!replica.process.log().contains("ERROR"), "{}", replica.process.log());
+
+    let login = Method::Confined { may_ack: false };
+    let rig = Rig::with_nats(site, NatsOptions { login, ..NatsOptions::default() }).await?;
+    rig.settings(site).fails(site, &["$JS.ACK.>"]).await
 }
 
-fn keeps_secrets(settings: &Settings, log: &str) -> anyhow::Result<()> {
-    for (name, value) in settings.nats_login.iter().filter(|(name, _)| !name.ends_with("_USER")) {
-        ensure!(!log.contains(value), "{name} was logged");
+pub async fn the_brokers_limits_are_kept_to(site: &Site) -> anyhow::Result<()> {
+    let options = NatsOptions { jetstream: "limits { max_request_batch: 4 }", ..NatsOptions::default() };
+    let rig = Rig::with_nats(site, options).await?;
+    let with_channels = |count: u16| {
+        let settings = rig.settings(site);
+        Settings { rabbitmq_url: format!("{}?channel_max={count}", settings.rabbitmq_url), ..settings }
+    };
+    with_channels(2).fails(site, &["channel_max"]).await?;
+    for priority in Priority::ALL {
+        rig.producer.land(priority, 400, 40).await;
     }
-    ensure!(!log.contains(&settings.rabbitmq_password), "RabbitMQ's password was logged");
+    let (replica, _consumer) = (with_channels(16).replica(site).await?, rig.consume(None));
+    rig.ledger.all_arrive(PATIENCE).await?;
+    ensure!(!replica.process.log().contains("retrying"), "{}", replica.process.log());
     Ok(())
 }

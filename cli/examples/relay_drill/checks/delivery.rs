@@ -1,11 +1,10 @@
 //! What arrives, and what stays in the log.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use async_nats::HeaderMap;
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::stream::RetentionPolicy;
-use lapin::options::BasicGetOptions;
 use lapin::types::AMQPValue;
+use serde_json::json;
 use tidegate::Priority::{Bulk, Critical, Normal};
 
 use crate::nats::{NatsOptions, STREAM};
@@ -28,33 +27,32 @@ pub async fn events_pass_through(site: &Site) -> anyhow::Result<()> {
     for _ in 1..MAX_DEPTH {
         drop(jetstream.publish(SUBJECT, "".into()).await?);
     }
-    wait_until("the events", PATIENCE, async || rig.depth().await.is_ok_and(|depth| depth == MAX_DEPTH))
-        .await?;
+    rig.depth_reaches(MAX_DEPTH).await?;
 
-    let next = async || {
-        let message =
-            rig.channel.basic_get(rig.name.as_str().into(), BasicGetOptions { no_ack: true }).await?;
-        anyhow::Ok(message.context("the queue is empty")?.delivery)
-    };
-    let first = next().await?;
+    let arrived = rig.take_all().await?;
+    let first = &arrived[0];
     let headers = first.properties.headers().clone().unwrap_or_default();
     let has =
         |name: &str, value: &str| headers.inner().get(name) == Some(&AMQPValue::LongString(value.into()));
     ensure!(first.data == BODY && first.routing_key.as_str() == SUBJECT, "it arrived as {first:?}");
     ensure!(has("Trace", "abc") && has("Nats-CC", "someone"), "its headers arrived as {headers:?}");
     ensure!(*first.properties.message_id() == Some("order-7".into()), "it arrived as {first:?}");
-    for sequence in 2..=MAX_DEPTH {
-        let id = next().await?.properties.message_id().clone();
+    for (sequence, event) in (2..).zip(&arrived[1..]) {
+        let id = event.properties.message_id().clone();
         ensure!(id == Some(format!("{STREAM}:{sequence}").into()), "{id:?} came in place {sequence}");
     }
     for series in [
         r#"tidegate_admitted_total{priority="normal"}"#,
         r#"tidegate_relay_events_total{priority="normal",outcome="confirmed"}"#,
     ] {
-        let line = format!("{series} {MAX_DEPTH}\n");
-        let is_served = async || replica.get("/metrics").await.is_ok_and(|page| page.contains(&line));
-        wait_until(&format!("{line:?} in /metrics"), PATIENCE, is_served).await?;
+        replica.shows(&format!("{series} {MAX_DEPTH}")).await?;
     }
+    let rules = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../ops/alerts.yml"))?;
+    let page = replica.get("/metrics").await?;
+    let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    let alerted: Vec<&str> = words.filter(|word| word.starts_with("tidegate_relay_")).collect();
+    let is_served = |metric: &&str| page.contains(&format!("# TYPE {metric} "));
+    ensure!(!alerted.is_empty() && alerted.iter().all(is_served), "the alerts use {alerted:?}: {page}");
     Ok(())
 }
 
@@ -63,13 +61,12 @@ pub async fn refused_events_wait(site: &Site) -> anyhow::Result<()> {
     // The least that RabbitMQ 4 accepts. JetStream stores no headers as large as the default.
     const FRAME_BYTES: usize = 8192;
     // An ack deletes an event from a work queue, so what the stream holds is what was never acked.
-    let rig =
-        Rig::with_nats(site, NatsOptions { retention: RetentionPolicy::WorkQueue, ..NatsOptions::default() })
-            .await?;
+    let rig = Rig::with_nats(site, NatsOptions::stream(json!({ "retention": "workqueue" }))).await?;
     let [unbound, absent, full] = ["unbound", "absent", "full"].map(|kind| site.unique(kind));
     rig.declare_exchange(&unbound).await?;
     rig.declare_exchange(&full).await?;
     rig.declare_queue(&full, Some(1)).await?;
+    rig.fill(&full, 5).await?;
     rig.bind(&full, &full).await?;
     let mut settings = rig.settings(site);
     settings.rabbitmq_url += &format!("?frame_max={FRAME_BYTES}");
@@ -86,10 +83,7 @@ pub async fn refused_events_wait(site: &Site) -> anyhow::Result<()> {
     let (replica, _consumer) = (settings.replica(site).await?, rig.consume(None));
 
     for cause in ["unroutable", "NOT_FOUND", "nacked", "message size", "headers take"] {
-        wait_until(&format!("{cause:?} in the log"), PATIENCE, async || {
-            replica.process.log().contains(cause)
-        })
-        .await?;
+        replica.logs(cause).await?;
     }
     rig.producer.land(Normal, 200, 4).await;
     for _ in 0..20 {
@@ -97,8 +91,8 @@ pub async fn refused_events_wait(site: &Site) -> anyhow::Result<()> {
     }
     wait_until("the other events", PATIENCE, async || rig.ledger.arrived() == rig.ledger.sent() - REFUSED)
         .await?;
-    // All the refused but the one that the full queue has room for, and the two oversized ones.
-    log_comes_to_hold(&rig, REFUSED as u64 - 1 + 2).await?;
+    // With the two oversized ones.
+    log_comes_to_hold(&rig, REFUSED as u64 + 2).await?;
 
     rig.declare_exchange(&absent).await?;
     rig.bind(&rig.name, &absent).await?;
@@ -111,8 +105,7 @@ pub async fn refused_events_wait(site: &Site) -> anyhow::Result<()> {
 }
 
 async fn log_comes_to_hold(rig: &Rig, events: u64) -> anyhow::Result<()> {
-    let stream = rig.nats.jetstream.get_stream(STREAM).await?;
-    let holds = async || stream.get_info().await.is_ok_and(|info| info.state.messages == events);
+    let holds = async || rig.nats.stored_events().await.is_ok_and(|stored| stored == events);
     wait_until(&format!("the log to hold {events} events"), PATIENCE, holds).await
 }
 

@@ -7,7 +7,8 @@ use tidegate::Priority::{Bulk, Critical};
 use tokio::time::sleep;
 
 use crate::process::{PATIENCE, wait_until};
-use crate::rig::{Rig, Settings, route};
+use crate::replica::Settings;
+use crate::rig::{Rig, route};
 use crate::site::Site;
 
 const ACK_WAIT: Duration = Duration::from_secs(2);

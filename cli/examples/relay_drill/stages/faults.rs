@@ -10,6 +10,7 @@ use crate::Scale;
 use crate::ledger::Ledger;
 use crate::process::{PATIENCE, wait_until};
 use crate::rabbitmq;
+use crate::replica::Replica;
 use crate::report::Report;
 use crate::rig::Rig;
 use crate::site::Site;
@@ -70,23 +71,27 @@ pub async fn run(site: &mut Site, scale: Scale, report: &Report) -> anyhow::Resu
     };
     producer.live(scale.capacity, faults).await?;
 
-    // The outcome is in the count below.
-    _ = ledger.all_arrive(2 * PATIENCE).await;
     rig.channel = rabbitmq::connect(&site.rabbitmq.uri).await?.create_channel().await?;
+    count_arrivals(&rig, &mut replicas, report).await
+}
+
+pub async fn count_arrivals(rig: &Rig, replicas: &mut [Replica], report: &Report) -> anyhow::Result<()> {
+    // The outcome is in the count below.
+    _ = rig.ledger.all_arrive(2 * PATIENCE).await;
     let (settled, ledger) = (rig.settled().await, &rig.ledger);
     let (arrived, sent, duplicates) = (ledger.arrived(), ledger.sent(), ledger.duplicates());
     report.verdict(
         arrived == sent,
         format!("{arrived} of {sent} events arrived, with {duplicates} duplicates"),
     );
-    for replica in &mut replicas {
+    for replica in replicas {
         ensure!(replica.process.is_running(), "a replica died:\n{}", replica.process.log());
     }
     settled
 }
 
 /// Waits until an event that was sent after this call has arrived, and `events` in all.
-async fn flows(ledger: &Ledger, events: usize) -> anyhow::Result<()> {
+pub async fn flows(ledger: &Ledger, events: usize) -> anyhow::Result<()> {
     let (sent, arrived) = (ledger.sent(), ledger.arrived());
     let has_fresh_arrival = || ledger.entries()[sent..].iter().any(|entry| entry.arrived.is_some());
     wait_until("events to flow", PATIENCE, async || {
