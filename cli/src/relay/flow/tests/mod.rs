@@ -218,26 +218,30 @@ fn no_wait_causes_a_redelivery() {
 
 #[test]
 fn a_campaign_over_hundreds_of_types_is_overtaken_and_moves_in_batches() {
-    const BUSY_TYPES: usize = 300;
-    let mut types = vec![(Bulk, WORKS); BUSY_TYPES + 1];
+    const BUSY: usize = 300;
+    const QUIET: usize = 5;
+    const EVENTS_PER_TYPE: usize = 25;
+    let mut types = vec![(Bulk, WORKS); BUSY + QUIET];
     types.push((Critical, WORKS));
     run(1, &types, async |world| {
         world.queue.capacity.set(Some(500));
         let _replicas = [world.replica(), world.replica()];
-        trickle(world, BUSY_TYPES + 1, 2).await;
-        let mut campaign = Vec::new();
-        for _ in 0..25 {
-            campaign.extend((0..BUSY_TYPES).flat_map(|kind| world.send(kind, Good, 1)));
-            sleep(SECOND / 25).await;
+        trickle(world, BUSY + QUIET, 2).await;
+        let (mut campaign, mut critical, mut quiet) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..EVENTS_PER_TYPE {
+            campaign.extend((0..BUSY).flat_map(|kind| world.send(kind, Good, 1)));
+            sleep(SECOND / EVENTS_PER_TYPE as u32).await;
         }
-        let (critical, quiet) =
-            tokio::join!(trickle(world, BUSY_TYPES + 1, 17), trickle(world, BUSY_TYPES, 17));
-        let fetches: usize =
-            world.types[..BUSY_TYPES].iter().map(|it| it.2.state.borrow().filled_requests).sum();
-        let (critical, quiet, campaign) =
-            (world.slowest(&critical), world.slowest(&quiet), world.slowest(&campaign));
-        let (deepest, figures) = (world.queue.deepest.get(), (critical, quiet, campaign, fetches));
-        assert!(critical < SECOND && quiet < 3 * SECOND && campaign < 17 * SECOND, "{figures:?}");
-        assert!(deepest <= 2 * MAX_DEPTH as usize && fetches < 25 * BUSY_TYPES / 3, "{deepest}, {figures:?}");
+        for kind in BUSY..BUSY + QUIET {
+            critical.extend(trickle(world, BUSY + QUIET, 2).await);
+            quiet.extend(world.send(kind, Good, 1));
+        }
+        sleep(7 * SECOND).await;
+        let slowest @ [critical, quiet, campaign] =
+            [critical, quiet, campaign].map(|sent| world.slowest(&sent));
+        assert!(critical < SECOND && quiet < 2 * SECOND && campaign < 17 * SECOND, "{slowest:?}");
+        let fetches: usize = world.types[..BUSY].iter().map(|it| it.2.state.borrow().filled_requests).sum();
+        assert!(fetches < EVENTS_PER_TYPE * BUSY / 3, "{fetches} fetches");
+        assert!(world.queue.deepest.get() <= 2 * MAX_DEPTH as usize, "{}", world.queue.deepest.get());
     });
 }
