@@ -281,3 +281,20 @@ fn bad_input_is_refused_with_its_cause() {
         assert!(output.stdout.is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_computing_service_has_its_workers_capacity_and_holds_up_no_caller() {
+    // 100 requests of 20 ms, of which at most 20 fit in the deadline.
+    let plan = Arc::into_inner(plan((0..100).map(|_| (0, Bulk)))).unwrap().computing(true);
+    let (caller, threads) = (std::thread::current().id(), Arc::new(std::sync::Mutex::new(Vec::new())));
+    let seen = threads.clone();
+    let watching = Limiter::new("watching", move |service| {
+        service.layer(from_fn(move |request: HttpRequest, next: Next| {
+            seen.lock().unwrap().push(std::thread::current().id());
+            next.run(request)
+        }))
+    });
+    let bulk = run(Arc::new(plan), watching).await.unwrap().tally.counts(|_, _| true);
+    assert!(bulk.succeeded <= 20 && bulk.succeeded + bulk.timed_out == 100, "{bulk:?}");
+    assert!(!threads.lock().unwrap().contains(&caller));
+}

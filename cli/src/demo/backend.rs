@@ -1,4 +1,5 @@
-//! The service under load: a pool of workers behind one unbounded first-in, first-out queue.
+//! The service under load: a pool of workers behind one unbounded first-in, first-out queue, or one thread
+//! that computes.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -11,12 +12,24 @@ use super::plan::{Plan, SERVICE_TIME};
 
 /// Serves `GET /{class}`, with the plan's phases counted from `origin`.
 pub fn router(plan: Arc<Plan>, origin: Instant) -> Router {
+    if plan.computes() {
+        return Router::new().route("/{class}", get(async move || compute(&plan, origin)));
+    }
     let pool = Arc::new(Mutex::new(Pool::new(plan)));
     let handler = move || async move {
         let done = pool.lock().unwrap_or_else(PoisonError::into_inner).book(origin.elapsed());
         sleep_until(origin + done).await;
     };
     Router::new().route("/{class}", get(handler))
+}
+
+/// Keeps the thread busy without awaiting. It goes by the clock, so that the capacity is the same on any machine.
+fn compute(plan: &Plan, origin: Instant) {
+    let started = std::time::Instant::now();
+    let time = plan.phases()[plan.phase_index(origin.elapsed())].compute_time();
+    while started.elapsed() < time {
+        std::hint::spin_loop();
+    }
 }
 
 /// Each request books its worker's time on arrival. So a late timer delays one reply but costs no

@@ -44,7 +44,8 @@ impl Run {
     /// After `stop` no request is sent, and those under way get their time.
     pub async fn start(plan: Arc<Plan>, limiter: Limiter, stop: CancellationToken) -> anyhow::Result<Self> {
         let origin = Instant::now() + LEAD_IN;
-        let connection = Connection::to((limiter.guard)(backend::router(plan.clone(), origin))).await?;
+        let service = (limiter.guard)(backend::router(plan.clone(), origin));
+        let connection = Connection::to(service, plan.computes()).await?;
         let progress = Arc::new(Progress { plan, origin, tally: Mutex::default() });
         let sender = tokio::spawn(send_all(limiter.name, progress.clone(), connection, stop));
         Ok(Self { limiter: limiter.name, engine: limiter.engine, progress, sender })

@@ -59,15 +59,19 @@ pub struct LoadArgs {
     #[arg(long, value_name = "COUNT", default_value_t = 20, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(plan::MAX_WORKERS)))]
     workers: u32,
+    /// Make the service CPU-bound: one thread whose handlers compute, with the workers' capacity.
+    #[arg(long)]
+    cpu: bool,
 }
 
 impl LoadArgs {
     pub fn plan(&self) -> anyhow::Result<Plan> {
-        if self.traces.is_empty() {
+        let plan = if self.traces.is_empty() {
             Plan::four_phases(self.workers)
         } else {
             replay::plan(&self.traces, self.speed.unwrap_or(1.0), self.workers)
-        }
+        };
+        Ok(plan?.computing(self.cpu))
     }
 }
 

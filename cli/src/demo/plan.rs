@@ -38,6 +38,11 @@ impl Phase {
     pub fn capacity(&self) -> f64 {
         capacity(self.workers)
     }
+
+    /// How long a request computes, if the service is one thread.
+    pub fn compute_time(&self) -> Duration {
+        SERVICE_TIME / self.workers
+    }
 }
 
 fn capacity(workers: u32) -> f64 {
@@ -55,6 +60,7 @@ pub struct Plan {
     phases: Vec<Phase>,
     requests: Vec<Request>,
     classes: Vec<Priority>,
+    computes: bool,
 }
 
 impl Plan {
@@ -62,7 +68,21 @@ impl Plan {
     pub fn new(phases: Vec<Phase>, mut requests: Vec<Request>) -> Self {
         requests.sort_by_key(|request| request.at);
         let is_sent = |class: &Priority| requests.iter().any(|request| request.class == *class);
-        Self { classes: Priority::ALL.into_iter().filter(is_sent).collect(), phases, requests }
+        Self {
+            classes: Priority::ALL.into_iter().filter(is_sent).collect(),
+            phases,
+            requests,
+            computes: false,
+        }
+    }
+
+    /// Makes the service one thread that computes, with the same capacity as its workers would have.
+    pub fn computing(self, computes: bool) -> Self {
+        Self { computes, ..self }
+    }
+
+    pub fn computes(&self) -> bool {
+        self.computes
     }
 
     /// Healthy, a flood, the flood with half the workers, and recovery, all with Poisson arrivals.

@@ -53,13 +53,16 @@ impl View {
             return Ok(());
         }
         let opening = plan.opening();
+        let service = if plan.computes() {
+            format!("one thread that computes for {:.1?} a request", opening.compute_time())
+        } else {
+            format!("{} workers of {} ms", opening.workers, SERVICE_TIME.as_millis())
+        };
         writeln!(
             self.term,
-            "Service: {} workers of {} ms, {:.0} requests a second.\n\
+            "Service: {service}, {:.0} requests a second.\n\
              Callers: {} requests, each given up after {} ms.\n\
              Runs:    {runs}, one for each limiter, lasting {:.0} s each. Ctrl-C stops early.\n",
-            opening.workers,
-            SERVICE_TIME.as_millis(),
             opening.capacity(),
             plan.requests().len(),
             DEADLINE.as_millis(),
