@@ -63,7 +63,11 @@ async fn run() -> Result<(), Box<dyn Error>> {
 /// Outside the layer and on a port of their own: they are needed most while requests are being shed.
 fn admin_routes(live: LiveConfig, file: String) -> Result<Router, Box<dyn Error>> {
     let prometheus = PrometheusBuilder::new().install_recorder()?;
-    Publisher::new(live.engine()).class_labels(20).spawn(Duration::from_secs(1))?;
+    let has_several = live.engines().count() > 1;
+    for (name, engine) in live.engines() {
+        let publisher = Publisher::new(engine).class_labels(20);
+        if has_several { publisher.engine_label(name) } else { publisher }.spawn(Duration::from_secs(1))?;
+    }
 
     let engine = live.engine().clone();
     let reload = move || async move {

@@ -49,6 +49,8 @@ mod clock;
 mod control;
 mod engine;
 mod error;
+#[cfg(any(feature = "adapter", feature = "config"))]
+mod header_name;
 mod outcome;
 mod priority;
 mod rejected;
@@ -56,6 +58,10 @@ mod scatter;
 mod sync;
 mod time;
 
+#[cfg(feature = "actix")]
+pub mod actix;
+#[cfg(feature = "adapter")]
+pub mod adapter;
 #[cfg(feature = "client")]
 pub mod client;
 #[cfg(feature = "config")]

@@ -1,5 +1,6 @@
 //! [`Throttle`] for reqwest's own request and response types.
 
+use std::error::Error;
 use std::mem;
 use std::task::{Context, Poll};
 
@@ -29,13 +30,16 @@ where
         let length = request.body().map_or(Some(0), |body| body.size_hint().exact());
         let mut head = take_head(&mut request);
         let mut attempt = Attempt::new(&self.settings, &mut head, length);
-        *request.headers_mut() = head.headers;
         let client = self.inner.clone();
         Box::pin(async move {
-            attempt.admit().await?;
+            attempt.admit(&mut head).await?;
+            *request.headers_mut() = head.headers;
             let response = attempt.send(client, request, is_callers_fault).await?;
-            let outcome = attempt.rules().of_status(response.status());
-            attempt.end(outcome, response.headers());
+            if let Some((reader, mut call)) = attempt.into_parts() {
+                let outcome = call.outcome_of(response.status().as_u16());
+                reader.heed(outcome, response.headers());
+                call.finish(outcome);
+            }
             Ok(response)
         })
     }
@@ -52,6 +56,8 @@ fn take_head(request: &mut Request) -> Parts {
     head
 }
 
-fn is_callers_fault(error: &BoxError) -> bool {
-    error.downcast_ref::<reqwest::Error>().is_some_and(|error| error.is_builder() || error.is_redirect())
+/// A bad URL or a redirect loop. It goes by the message, as `reqwest-middleware` passes that on and hides the type.
+fn is_callers_fault(error: &(dyn Error + 'static)) -> bool {
+    let message = error.to_string();
+    ["builder error", "error following redirect"].iter().any(|start| message.starts_with(start))
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
 
+use crate::adapter::refusal::RETRY_AFTER_MS;
 use crate::grpc::status::pushback;
-use crate::http::rejection::RETRY_AFTER_MS;
 
 /// How long a response asks its caller to wait, with no cap: the first readable one of
 /// `grpc-retry-pushback-ms`, `retry-after-ms` and `Retry-After`.
@@ -20,9 +20,9 @@ use crate::http::rejection::RETRY_AFTER_MS;
 /// assert_eq!(tidegate::client::retry_after(&headers), Some(std::time::Duration::from_secs(3)));
 /// ```
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     pushback(headers).or_else(|| number_of(1e-3, text(RETRY_AFTER_MS)?)).or_else(|| {
-        let value = text(RETRY_AFTER)?;
+        let value = text(RETRY_AFTER.as_str())?;
         number_of(1.0, value).or_else(|| until_date(value, headers))
     })
 }

@@ -9,6 +9,7 @@ use tower_service::Service;
 
 use super::attempt::Attempt;
 use super::{BoxError, BoxFuture, ThrottleLayer};
+use crate::adapter::options::inner_accessors;
 use crate::grpc::ResponseBody;
 use crate::grpc::status::{self, UNAVAILABLE, is_grpc};
 
@@ -17,6 +18,10 @@ use crate::grpc::status::{self, UNAVAILABLE, is_grpc};
 pub struct Throttle<S> {
     pub(super) inner: S,
     pub(super) settings: Arc<ThrottleLayer>,
+}
+
+impl<S> Throttle<S> {
+    inner_accessors!();
 }
 
 impl<S, ReqBody, ResBody> Service<Request<ReqBody>> for Throttle<S>
@@ -40,7 +45,7 @@ where
         let mut attempt = Attempt::new(&self.settings, &mut head, body.size_hint().exact());
         let client = self.inner.clone();
         Box::pin(async move {
-            match attempt.admit().await {
+            match attempt.admit(&mut head).await {
                 Ok(()) => {}
                 // tonic would turn an error into UNKNOWN, which callers take for a bug and do not retry.
                 Err(rejected) if is_grpc(&head.headers) => {
@@ -49,9 +54,11 @@ where
                 Err(rejected) => return Err(rejected.into()),
             }
             let response = attempt.send(client, Request::from_parts(head, body), |_| false).await?;
-            let Some(reader) = attempt.reader() else { return Ok(response.map(ResponseBody::unwatched)) };
-            let (outcome, response) = reader.read(response, attempt.rules());
-            attempt.end(outcome, response.headers());
+            let Some((reader, mut call)) = attempt.into_parts() else {
+                return Ok(response.map(ResponseBody::unwatched));
+            };
+            let (outcome, response) = reader.read(response, &mut call);
+            reader.heed(outcome, response.headers());
             Ok(response)
         })
     }

@@ -8,31 +8,54 @@ use crate::{Class, Engine, Error, Priority};
 
 /// A `[classes.NAME]` table, for a config of your own that has no use for a whole [`Config`](super::Config).
 ///
-/// It needs `priority`, and may have `initial_rate`, `min_rate`, `max_rate`, `burst`, `coefficients` and
-/// `shadow`.
+/// It needs `priority`, and may have `initial_rate`, `min_rate`, `max_rate`, `burst`, `max_in_flight`,
+/// `coefficients` and `shadow`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "ClassTable")]
+pub struct ClassConfig(ClassTable);
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with the class's `priority`")]
-pub struct ClassConfig {
-    pub(super) priority: Priority,
-    pub(super) initial_rate: Option<Rate>,
-    pub(super) min_rate: Option<Rate>,
-    pub(super) max_rate: Option<Rate>,
-    pub(super) burst: Option<u32>,
-    pub(super) coefficients: Option<Coefficients>,
+pub(super) struct ClassTable {
+    pub priority: Priority,
+    pub engine: Option<String>,
+    pub initial_rate: Option<Rate>,
+    pub min_rate: Option<Rate>,
+    pub max_rate: Option<Rate>,
+    pub burst: Option<u32>,
+    pub max_in_flight: Option<u32>,
+    pub coefficients: Option<Coefficients>,
     #[serde(default)]
-    pub(super) shadow: bool,
+    pub shadow: bool,
+}
+
+impl TryFrom<ClassTable> for ClassConfig {
+    type Error = &'static str;
+
+    fn try_from(table: ClassTable) -> Result<Self, Self::Error> {
+        match table.engine {
+            Some(_) => Err("engine: this file has one engine, so a class cannot name one"),
+            None => Ok(Self(table)),
+        }
+    }
 }
 
 impl ClassConfig {
     /// The class's priority.
     pub fn priority(&self) -> Priority {
-        self.priority
+        self.0.priority
     }
 
     /// Creates a class with these settings.
     ///
     /// # Errors
     /// A setting is out of range or contradicts another, or the engine refuses the name.
+    pub fn build(&self, engine: &Engine, name: &str) -> Result<Class, Error> {
+        self.0.build(engine, name)
+    }
+}
+
+impl ClassTable {
     pub fn build(&self, engine: &Engine, name: &str) -> Result<Class, Error> {
         let mut builder = engine.class_builder(name, self.priority).shadow(self.shadow);
         if let Some(rate) = self.initial_rate {
@@ -47,6 +70,9 @@ impl ClassConfig {
         if let Some(burst) = self.burst {
             builder = builder.burst(burst);
         }
+        if let Some(most) = self.max_in_flight {
+            builder = builder.max_in_flight(most);
+        }
         if let Some(row) = self.coefficients {
             builder = builder.coefficients(row.increase, row.decrease);
         }
@@ -55,7 +81,12 @@ impl ClassConfig {
 
     /// Moves a running class from the settings `old` (`None`: unknown) to these. What the two agree on
     /// is left alone, so a change made by hand outlives an unrelated reload.
-    pub(super) fn apply(&self, class: &Class, old: Option<&Self>) -> Result<(), Error> {
+    pub fn apply(&self, class: &Class, old: Option<&Self>) -> Result<(), Error> {
+        let shadow_changes = old.is_none_or(|old| old.shadow != self.shadow);
+        // Into shadow first and out of it last, so that no limit is enforced that was not meant to be.
+        if shadow_changes && self.shadow {
+            class.set_shadow(true);
+        }
         // All limits at once: only this combination was tried out, not a mix with values set by hand.
         if old.is_none_or(|old| old.limits() != self.limits()) {
             class
@@ -64,11 +95,12 @@ impl ClassConfig {
                 .min_rate(self.min_rate.map(|rate| rate.per_second()))
                 .max_rate(self.max_rate.map(|rate| rate.per_second()))
                 .burst(self.burst)
+                .max_in_flight(self.max_in_flight)
                 .coefficients(self.coefficients.map(|row| (row.increase, row.decrease)))
                 .apply()?;
         }
-        if old.is_none_or(|old| old.shadow != self.shadow) {
-            class.set_shadow(self.shadow);
+        if shadow_changes && !self.shadow {
+            class.set_shadow(false);
         }
         Ok(())
     }

@@ -2,22 +2,26 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::Config;
+use super::class::ClassTable;
 use super::engine::{Coefficients, EngineTable, LawName};
-use super::file::VERSION;
-use super::rule::Rule;
+use super::file::{DEFAULT_ENGINE, VERSION, engine_path};
+use super::rule::{Rule, RuleOptions};
 use super::spelling::{Key, Quoted};
-use super::{ClassConfig, Config};
 use crate::{Class, ClassSnapshot};
 
 impl Display for Config {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "version = {VERSION}")?;
-        write_engine(f, &self.engine.0)?;
+        let (default, named) =
+            self.engines.iter().partition::<Vec<_>, _>(|(name, _)| *name == DEFAULT_ENGINE);
+        for (name, engine) in default.into_iter().chain(named) {
+            write_engine(f, name, &engine.0)?;
+        }
         // Defaults are read off real classes, so this cannot drift from the engine. A `Config` has
         // passed the same dry run, so it does not fail.
-        let (scratch, _controller) = self.engine.scratch().map_err(|_| fmt::Error)?;
-        for (name, class) in &self.classes {
-            write_class(f, class, &class.build(&scratch, name).map_err(|_| fmt::Error)?.snapshot())?;
+        for (class, built) in self.classes.values().zip(self.dry_run().map_err(|_| fmt::Error)?) {
+            write_class(f, class, &built)?;
         }
         for rule in &self.rules {
             write_rule(f, rule)?;
@@ -30,9 +34,9 @@ impl Display for Config {
     }
 }
 
-fn write_engine(f: &mut Formatter<'_>, engine: &EngineTable) -> fmt::Result {
+fn write_engine(f: &mut Formatter<'_>, name: &str, engine: &EngineTable) -> fmt::Result {
     let is_classic = engine.law == LawName::Classic;
-    writeln!(f, "\n[engine]\nlaw = {}", Quoted(engine.law.as_str()))?;
+    writeln!(f, "\n[{}]\nlaw = {}", engine_path(name), Quoted(engine.law.as_str()))?;
     setting(f, "latency_target", engine.latency_target.map(in_quotes), "learned")?;
     setting(f, "tick", engine.tick.map(in_quotes), if is_classic { "1s" } else { "follows the latency" })?;
     writeln!(f, "shadow = {}\nclock = {}", engine.shadow, Quoted(engine.clock.as_str()))?;
@@ -44,14 +48,18 @@ fn write_engine(f: &mut Formatter<'_>, engine: &EngineTable) -> fmt::Result {
     engine.coefficients.iter().try_for_each(|(priority, row)| writeln!(f, "coefficients.{priority} = {row}"))
 }
 
-fn write_class(f: &mut Formatter<'_>, class: &ClassConfig, built: &ClassSnapshot) -> fmt::Result {
+fn write_class(f: &mut Formatter<'_>, class: &ClassTable, built: &ClassSnapshot) -> fmt::Result {
     writeln!(f, "\n[classes.{}]\npriority = \"{}\"", Key(&built.name), class.priority)?;
+    if let Some(engine) = &class.engine {
+        writeln!(f, "engine = {}", Quoted(engine))?;
+    }
     let is_open = built.rate >= Class::MAX_RATE;
     let first_rate = if is_open { "unlimited".to_owned() } else { format!("{}/s", built.rate) };
     setting(f, "initial_rate", class.initial_rate.map(in_quotes), first_rate)?;
     setting(f, "min_rate", class.min_rate.map(in_quotes), format_args!("{}/s", built.min_rate))?;
     setting(f, "max_rate", class.max_rate.map(in_quotes), "none")?;
     setting(f, "burst", class.burst, "follows the rate")?;
+    setting(f, "max_in_flight", class.max_in_flight, "none")?;
     setting(f, "coefficients", class.coefficients, format_args!("those of {}", class.priority))?;
     writeln!(f, "shadow = {}", class.shadow)
 }
@@ -60,10 +68,22 @@ fn write_rule(f: &mut Formatter<'_>, rule: &Rule) -> fmt::Result {
     writeln!(f, "\n[[rules]]")?;
     setting(f, "route", rule.route.as_ref(), "any")?;
     setting(f, "method", rule.methods.as_ref(), "any")?;
-    match &rule.class {
-        Some(class) => writeln!(f, "class = {}", Quoted(class)),
-        None => writeln!(f, "exempt = true"),
+    let Some(class) = &rule.class else { return writeln!(f, "exempt = true") };
+    writeln!(f, "class = {}", Quoted(class))?;
+    let RuleOptions { untimed, time_body, explain, wait, key_header } = &rule.options;
+    let options = [
+        ("untimed", untimed.then(|| true.to_string())),
+        ("time_body", time_body.then(|| true.to_string())),
+        ("explain", explain.then(|| true.to_string())),
+        ("wait", wait.map(in_quotes)),
+        ("key_header", key_header.as_ref().map(in_quotes)),
+    ];
+    for (key, value) in options {
+        if let Some(value) = value {
+            writeln!(f, "{key} = {value}")?;
+        }
     }
+    Ok(())
 }
 
 /// A default is a comment: writing it out as a value would pin what is meant to adapt.

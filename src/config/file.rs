@@ -6,10 +6,11 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+use super::class::ClassTable;
 use super::rule::{Rule, RuleTable};
 use super::spelling::{Key, Quoted, suggestion};
-use super::{ClassConfig, ConfigError, EngineConfig, from_toml, read_text};
-use crate::{Engine, Error};
+use super::{ConfigError, EngineConfig, from_toml, read_text};
+use crate::{ClassSnapshot, Engine, Error};
 
 /// The only format so far, and what a file without `version` is read as, in every release.
 pub(super) const VERSION: i64 = 1;
@@ -17,15 +18,22 @@ pub(super) const VERSION: i64 = 1;
 /// A request is compared with the rules one by one, so their number bounds its cost.
 const MAX_RULES: usize = 1_000;
 
-/// A valid config: an engine, its classes, and the rules that map requests to them.
+/// Each has a thread.
+const MAX_ENGINES: usize = 64;
+
+/// The name of `[engine]`, which has the classes that name no other.
+pub(super) const DEFAULT_ENGINE: &str = "default";
+
+/// A valid config: its engines, their classes, and the rules that map requests to them.
 ///
 /// It implements `Deserialize`, so it nests in an application's own config, in any self-describing
 /// format. `Display` prints the settings in effect, as TOML. [`LiveConfig`](super::LiveConfig) runs it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "FileTable")]
 pub struct Config {
-    pub(super) engine: EngineConfig,
-    pub(super) classes: BTreeMap<String, ClassConfig>,
+    /// `[engine]` is among them, as [`DEFAULT_ENGINE`].
+    pub(super) engines: BTreeMap<String, EngineConfig>,
+    pub(super) classes: BTreeMap<String, ClassTable>,
     pub(super) rules: Vec<Rule>,
 }
 
@@ -35,7 +43,8 @@ struct FileTable {
     #[serde(rename = "version")]
     _version: Version,
     engine: EngineConfig,
-    classes: BTreeMap<String, ClassConfig>,
+    engines: BTreeMap<String, EngineConfig>,
+    classes: BTreeMap<String, ClassTable>,
     rules: Vec<RuleTable>,
 }
 
@@ -81,11 +90,15 @@ impl FromStr for Config {
 impl TryFrom<FileTable> for Config {
     type Error = String;
 
-    fn try_from(FileTable { engine, classes, rules, .. }: FileTable) -> Result<Self, String> {
+    fn try_from(FileTable { engine, mut engines, classes, rules, .. }: FileTable) -> Result<Self, String> {
         // Checked here, where the index is known: `toml` puts an item's own error on the whole array.
         let rules =
             rules.into_iter().enumerate().map(|(index, rule)| rule.into_rule(&format!("rules[{index}]")));
-        let config = Self { engine, classes, rules: rules.collect::<Result<_, _>>()? };
+        if engines.insert(DEFAULT_ENGINE.into(), engine).is_some() {
+            return Err(format!("engines.{DEFAULT_ENGINE}: that is the name of [engine]; use that table"));
+        }
+        let config = Self { engines, classes, rules: rules.collect::<Result<_, _>>()? };
+        config.check_engines()?;
         config.check_classes()?;
         config.check_rules()?;
         Ok(config)
@@ -93,6 +106,43 @@ impl TryFrom<FileTable> for Config {
 }
 
 impl Config {
+    fn check_engines(&self) -> Result<(), String> {
+        if self.engines.len() > MAX_ENGINES {
+            return Err(format!(
+                "engines: {} given, with [engine]; the limit is {MAX_ENGINES}",
+                self.engines.len()
+            ));
+        }
+        for name in self.engines.keys() {
+            Error::unless_name(name).map_err(|error| format!("{}: {error}", engine_path(name)))?;
+        }
+        for (name, class) in &self.classes {
+            let engine = class.engine_name();
+            if !self.engines.contains_key(engine) {
+                let nearest = suggestion(engine, self.engines.keys().map(String::as_str));
+                let (name, quoted, key) = (Key(name), Quoted(engine), Key(engine));
+                return Err(format!(
+                    "classes.{name}.engine: no engine {quoted} is defined{nearest}; it needs a table [engines.{key}]"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries every class out on an engine with no thread, and gives what each would be, in order.
+    pub(super) fn dry_run(&self) -> Result<Vec<ClassSnapshot>, String> {
+        let mut scratch = BTreeMap::new();
+        for (name, engine) in &self.engines {
+            let built = engine.scratch().map_err(|error| format!("{}: {error}", engine_path(name)))?;
+            scratch.insert(name.as_str(), built);
+        }
+        let build = |(name, class): (&String, &ClassTable)| {
+            let built = class.build(&scratch[class.engine_name()].0, name);
+            built.map(|class| class.snapshot()).map_err(|error| class_error(name, &error))
+        };
+        self.classes.iter().map(build).collect()
+    }
+
     fn check_classes(&self) -> Result<(), String> {
         // An editor empties a file before it writes it. Reloading that must not switch protection off.
         if self.classes.is_empty() {
@@ -107,11 +157,7 @@ impl Config {
                 Engine::MAX_CLASSES
             ));
         }
-        let (scratch, _controller) = self.engine.scratch().map_err(|error| format!("engine: {error}"))?;
-        for (name, class) in &self.classes {
-            class.build(&scratch, name).map_err(|error| class_error(name, &error))?;
-        }
-        Ok(())
+        self.dry_run().map(drop)
     }
 
     fn check_rules(&self) -> Result<(), String> {
@@ -132,6 +178,17 @@ impl Config {
         }
         Ok(())
     }
+}
+
+impl ClassTable {
+    pub(super) fn engine_name(&self) -> &str {
+        self.engine.as_deref().unwrap_or(DEFAULT_ENGINE)
+    }
+}
+
+/// The path of an engine's table.
+pub(super) fn engine_path(name: &str) -> String {
+    if name == DEFAULT_ENGINE { "engine".to_owned() } else { format!("engines.{}", Key(name)) }
 }
 
 /// The engine's refusal of a class, behind the path of the key at fault.

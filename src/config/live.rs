@@ -7,20 +7,25 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use super::file::class_error;
+use super::file::{DEFAULT_ENGINE, class_error, engine_path};
+use super::rule::Rule;
 use super::{Config, ConfigError};
+#[cfg(feature = "adapter")]
+use crate::adapter::{Head, Key, Selection, Treatment};
 use crate::sync::{Mutex, lock};
-use crate::{Class, Controller, Engine, ManualClock};
+use crate::{Class, Controller, Engine, EngineBuilder, Error, ManualClock};
 
-/// A running engine with the classes and rules of a [`Config`], which can be reloaded.
+/// The running engines, classes and rules of a [`Config`], which can be reloaded.
 ///
 /// Clones share everything. With the feature `tower` it is a classifier for
 /// `http::AdmissionLayer::with_classifier`, and the layer follows each reload.
 #[derive(Clone)]
 pub struct LiveConfig(Arc<Shared>);
 
+type Engines = BTreeMap<String, Engine>;
+
 struct Shared {
-    engine: Engine,
+    engines: Engines,
     /// Requests read this without a lock.
     current: ArcSwap<Generation>,
     /// One reload at a time.
@@ -35,31 +40,63 @@ struct Generation {
 }
 
 impl LiveConfig {
-    /// Starts an engine, with its congestion thread, and creates the classes.
+    /// Starts the engines, each with its congestion thread, and creates the classes.
     ///
     /// # Errors
-    /// The thread cannot be started.
+    /// A thread cannot be started.
     pub fn start(config: Config) -> Result<Self, ConfigError> {
-        Self::on_engine(config.engine.builder().build()?, config)
+        Self::with_engines(config, EngineBuilder::build)
     }
 
     /// As [`start`](Self::start), for tests: there is no thread, and you call [`Controller::tick`].
     ///
     /// # Errors
-    /// As [`EngineBuilder::build_manual`](crate::EngineBuilder::build_manual).
+    /// As [`EngineBuilder::build_manual`], or the config has several engines.
     pub fn start_manual(config: Config, clock: ManualClock) -> Result<(Self, Controller), ConfigError> {
-        let (engine, controller) = config.engine.builder().clock(clock).build_manual()?;
-        Ok((Self::on_engine(engine, config)?, controller))
+        let (live, controllers) = Self::start_manual_all(config, clock)?;
+        let [controller] = <[Controller; 1]>::try_from(controllers).map_err(|_| {
+            ConfigError::new("engines: each needs its own controller; call `start_manual_all`")
+        })?;
+        Ok((live, controller))
     }
 
-    fn on_engine(engine: Engine, config: Config) -> Result<Self, ConfigError> {
-        let current = ArcSwap::from_pointee(Generation::prepare(&engine, config)?);
-        Ok(Self(Arc::new(Shared { engine, current, reloading: Mutex::new(()) })))
+    /// As [`start_manual`](Self::start_manual), with a controller for each of [`engines`](Self::engines), in order.
+    ///
+    /// # Errors
+    /// As [`EngineBuilder::build_manual`].
+    pub fn start_manual_all(
+        config: Config,
+        clock: ManualClock,
+    ) -> Result<(Self, Vec<Controller>), ConfigError> {
+        let mut controllers = Vec::new();
+        let live = Self::with_engines(config, |builder| {
+            let (engine, controller) = builder.clock(clock.clone()).build_manual()?;
+            controllers.push(controller);
+            Ok(engine)
+        })?;
+        Ok((live, controllers))
     }
 
-    /// The engine, for snapshots, metrics and changes by hand.
+    fn with_engines(
+        config: Config,
+        mut build: impl FnMut(EngineBuilder) -> Result<Engine, Error>,
+    ) -> Result<Self, ConfigError> {
+        let mut engines = Engines::new();
+        for (name, settings) in &config.engines {
+            engines.insert(name.clone(), build(settings.builder())?);
+        }
+        let current = ArcSwap::from_pointee(Generation::prepare(&engines, config)?);
+        Ok(Self(Arc::new(Shared { engines, current, reloading: Mutex::new(()) })))
+    }
+
+    /// The engine of `[engine]`, for snapshots, metrics and changes by hand.
     pub fn engine(&self) -> &Engine {
-        &self.0.engine
+        &self.0.engines[DEFAULT_ENGINE]
+    }
+
+    /// Every engine, in the order of their names. That of `[engine]` is called `default`.
+    pub fn engines(&self) -> impl Iterator<Item = (&str, &Engine)> {
+        self.0.engines.iter().map(|(name, engine)| (name.as_str(), engine))
     }
 
     /// The class of that name in the config in force. The handle follows later reloads.
@@ -71,9 +108,22 @@ impl LiveConfig {
     ///
     /// `method` is as in the request line (`"GET"`), and `path` has no query. It takes no lock.
     pub fn class_for(&self, method: &str, path: &str) -> Option<Class> {
+        self.0.current.load().rule_for(method, path).map(|(_, class)| class.clone())
+    }
+
+    /// As [`class_for`](Self::class_for), with the rule's options, for an [`adapter::Policy`](crate::adapter::Policy).
+    #[cfg(feature = "adapter")]
+    pub fn selection_for(&self, head: &impl Head) -> Option<Selection> {
         let current = self.0.current.load();
-        let index = current.config.rules.iter().position(|rule| rule.matches(method, path))?;
-        current.rule_classes[index].clone()
+        let (Rule { options, .. }, class) = current.rule_for(head.method(), &head.path())?;
+        let treatment = Treatment {
+            untimed: options.untimed,
+            time_body: options.time_body,
+            explain: options.explain,
+            wait: options.wait.map(Into::into),
+            key: options.key_header.as_ref().map(|name| Key::in_header(head, name)),
+        };
+        Some(Selection { class: class.clone(), treatment })
     }
 
     /// Puts `config` in force: all of it, or on an error none of it.
@@ -84,8 +134,8 @@ impl LiveConfig {
     /// already has, from an earlier config or from code, takes the listed settings.
     ///
     /// # Errors
-    /// A key of `[engine]` other than `latency_target` and `shadow` differs, which needs a restart, or
-    /// the engine has no room for the new classes.
+    /// An engine is added or removed, or has a change other than to `latency_target` and `shadow`, which needs
+    /// a restart. Or an engine has no room for the new classes.
     pub fn reload(&self, config: Config) -> Result<(), ConfigError> {
         self.reload_with(|| Ok(config))
     }
@@ -115,14 +165,9 @@ impl LiveConfig {
         if config == old.config {
             return Ok(());
         }
-        if let Some(key) = config.engine.key_needing_restart(&old.config.engine) {
-            return Err(ConfigError::new(format!(
-                "engine.{key}: changing it needs a restart; of [engine], a reload can change \
-                 `latency_target` and `shadow`"
-            )));
-        }
-        let new = Arc::new(Generation::prepare(self.engine(), config)?);
-        new.commit(self.engine(), &old.config)?;
+        check_no_restart(&old.config, &config)?;
+        let new = Arc::new(Generation::prepare(&self.0.engines, config)?);
+        new.commit(&self.0.engines, &old.config)?;
         #[cfg(feature = "tracing")]
         log_change(&old.config, &new.config);
         self.0.current.store(new);
@@ -132,9 +177,10 @@ impl LiveConfig {
 
 impl Generation {
     /// Finds or creates every class. On an error those just created are dropped, which undoes it.
-    fn prepare(engine: &Engine, config: Config) -> Result<Self, ConfigError> {
+    fn prepare(engines: &Engines, config: Config) -> Result<Self, ConfigError> {
         let mut classes = BTreeMap::new();
         for (name, settings) in &config.classes {
+            let engine = &engines[settings.engine_name()];
             let class = engine.find_class(name).map_or_else(|| settings.build(engine, name), Ok);
             classes.insert(name.clone(), class.map_err(|error| ConfigError::new(class_error(name, &error)))?);
         }
@@ -145,23 +191,55 @@ impl Generation {
 
     /// Changes what is running. A `Config` exists only once a scratch engine has accepted each of these
     /// values, so the engine does not refuse one halfway.
-    fn commit(&self, engine: &Engine, old: &Config) -> Result<(), ConfigError> {
-        let (table, old_table) = (&self.config.engine.0, &old.engine.0);
-        if table.latency_target != old_table.latency_target {
-            engine.set_latency_target(table.latency_target.map(|target| target.get()))?;
-        }
+    fn commit(&self, engines: &Engines, old: &Config) -> Result<(), ConfigError> {
+        let changes = || {
+            engines.iter().map(|(name, engine)| (engine, &self.config.engines[name].0, &old.engines[name].0))
+        };
         // Into shadow first and out of it last, so that no limit is enforced that was not meant to be.
-        if table.shadow && !old_table.shadow {
-            engine.set_shadow(true);
+        for (engine, table, old_table) in changes() {
+            if table.shadow && !old_table.shadow {
+                engine.set_shadow(true);
+            }
+            if table.latency_target != old_table.latency_target {
+                engine.set_latency_target(table.latency_target.map(|target| target.get()))?;
+            }
         }
         for ((name, settings), class) in self.config.classes.iter().zip(self.classes.values()) {
-            settings.apply(class, old.classes.get(name))?;
+            // A class that moved to another engine is another class.
+            settings.apply(
+                class,
+                old.classes.get(name).filter(|old| old.engine_name() == settings.engine_name()),
+            )?;
         }
-        if !table.shadow && old_table.shadow {
-            engine.set_shadow(false);
+        for (engine, table, old_table) in changes() {
+            if !table.shadow && old_table.shadow {
+                engine.set_shadow(false);
+            }
         }
         Ok(())
     }
+
+    /// `None` when the request is exempt or no rule matches.
+    fn rule_for(&self, method: &str, path: &str) -> Option<(&Rule, &Class)> {
+        let index = self.config.rules.iter().position(|rule| rule.matches(method, path))?;
+        Some((&self.config.rules[index], self.rule_classes[index].as_ref()?))
+    }
+}
+
+fn check_no_restart(old: &Config, new: &Config) -> Result<(), ConfigError> {
+    for name in old.engines.keys().chain(new.engines.keys()) {
+        let path = engine_path(name);
+        let (Some(old), Some(new)) = (old.engines.get(name), new.engines.get(name)) else {
+            return Err(ConfigError::new(format!("{path}: adding or removing an engine needs a restart")));
+        };
+        if let Some(key) = new.key_needing_restart(old) {
+            return Err(ConfigError::new(format!(
+                "{path}.{key}: changing it needs a restart; of [{path}], a reload can change \
+                 `latency_target` and `shadow`"
+            )));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(feature = "tracing")]
@@ -176,8 +254,8 @@ fn log_change(old: &Config, new: &Config) {
         classes_removed = only_in(old, new),
         classes_changed = changed.count(),
         rules_changed = old.rules != new.rules,
-        engine_changed = old.engine != new.engine,
-        shadow = new.engine.0.shadow,
+        engine_changed = old.engines != new.engines,
+        shadow = new.engines[DEFAULT_ENGINE].0.shadow,
         "config reloaded"
     );
 }
@@ -192,5 +270,9 @@ impl fmt::Debug for LiveConfig {
 impl crate::http::Classify for LiveConfig {
     fn classify(&self, request: &::http::request::Parts) -> Option<Class> {
         self.class_for(request.method.as_str(), request.uri.path())
+    }
+
+    fn select(&self, request: &::http::request::Parts) -> Option<Selection> {
+        self.selection_for(request)
     }
 }

@@ -1,6 +1,7 @@
-//! A TOML config file: the engine, its classes, and rules that map requests to them.
+//! A TOML config file: engines, their classes, and rules that map requests to them.
 //!
-//! [`Config`] is a checked file, and [`LiveConfig`] runs and reloads one. `docs/config.md` lists the keys.
+//! [`Config`] is a checked file, and [`LiveConfig`] runs and reloads one. [`EngineConfig`] and
+//! [`ClassConfig`] list the keys of their tables.
 //!
 //! ```
 //! use tidegate::config::LiveConfig;

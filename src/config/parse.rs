@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use serde::de::DeserializeOwned;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use serde_path_to_error::Segment;
+use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::ConfigError;
 use super::read::check_size;
@@ -35,10 +35,8 @@ use super::spelling::{Key, suggestion};
 /// ```
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
     check_size(text.len())?;
-    toml::from_str(text).map_err(|error| match DeTable::parse(text) {
-        Ok(document) => value_error(text, document, &error),
-        Err(_) => syntax_error(text, &error),
-    })
+    let document = DeTable::parse(text).map_err(|error| syntax_error(text, &error))?;
+    serde_path_to_error::deserialize(Deserializer::from(document)).map_err(|error| value_error(text, &error))
 }
 
 fn syntax_error(text: &str, error: &toml::de::Error) -> ConfigError {
@@ -62,69 +60,57 @@ fn is_lookalike(c: char) -> bool {
     matches!(c, '\u{2018}'..='\u{201f}' | '\u{200b}' | '\u{feff}') || (c.is_whitespace() && !c.is_ascii())
 }
 
-/// A key or an array item of the document.
-struct Place<'a> {
-    /// As in `classes.checkout.burst` or `rules[2].route`. Empty for the whole document.
-    path: String,
-    value: &'a Spanned<DeValue<'a>>,
-    key_span: Option<Range<usize>>,
-}
-
-impl<'a> Place<'a> {
-    fn children(&self) -> Box<dyn Iterator<Item = Place<'a>> + '_> {
-        match self.value.get_ref() {
-            DeValue::Table(table) => Box::new(table.iter().map(|(key, value)| Place {
-                path: joined(&self.path, ".", &Key(key.get_ref()).to_string()),
-                value,
-                key_span: Some(key.span()),
-            })),
-            DeValue::Array(items) => Box::new(items.iter().enumerate().map(|(index, value)| Place {
-                path: format!("{}[{index}]", self.path),
-                value,
-                key_span: None,
-            })),
-            _ => Box::new(std::iter::empty()),
+fn value_error(text: &str, error: &serde_path_to_error::Error<toml::de::Error>) -> ConfigError {
+    let mut path = String::new();
+    for segment in error.path() {
+        match segment {
+            Segment::Seq { index } => path = format!("{path}[{index}]"),
+            // `toml::Spanned` reads its value through a key of this kind.
+            Segment::Map { key } if key.starts_with("$__") => {}
+            Segment::Map { key } | Segment::Enum { variant: key } => {
+                path = joined(&path, ".", &Key(key).to_string())
+            }
+            Segment::Unknown => {}
         }
     }
-
-    /// The outermost place below this one whose key or value is exactly `span`.
-    fn find(&self, span: &Range<usize>) -> Option<Place<'a>> {
-        self.children().find_map(|child| {
-            let is_here = child.value.span() == *span || child.key_span.as_ref() == Some(span);
-            if is_here { Some(child) } else { child.find(span) }
-        })
-    }
-
-    /// The innermost place below this one whose path starts `message`.
-    fn named_by(&self, message: &str) -> Option<Place<'a>> {
-        let find = |same: fn(&str, &str) -> bool| {
-            self.children().find(|child| {
-                let parts = message.split_at_checked(child.path.len());
-                parts.is_some_and(|(path, rest)| same(path, &child.path) && rest.starts_with([':', '.', '[']))
-            })
-        };
-        // A priority that is used as a key may be written in any case.
-        let child = find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case))?;
-        child.named_by(message).or(Some(child))
-    }
-}
-
-fn value_error(text: &str, document: Spanned<DeTable<'_>>, error: &toml::de::Error) -> ConfigError {
-    let document = Spanned::new(document.span(), DeValue::Table(document.into_inner()));
-    let root = Place { path: String::new(), value: &document, key_span: None };
-    let place = error.span().and_then(|span| root.find(&span)).unwrap_or(root);
+    let error = error.inner();
 
     // A check across keys can only fail on their whole table, since `serde` has no positions. Its
     // message starts with the path from that table to the key at fault.
-    let with_path = joined(&place.path, ".", error.message());
-    if let Some(culprit) = place.named_by(&with_path) {
-        return ConfigError::at(text, culprit.value.span(), with_path);
+    let with_path = joined(&path, ".", error.message());
+    let document = DeTable::parse(text).map(|document| DeValue::Table(document.into_inner()));
+    let culprit = document.ok().and_then(|document| named_in(&document, "", &with_path));
+    if let Some((_, span)) = culprit.filter(|(culprit, _)| culprit.len() > path.len()) {
+        return ConfigError::at(text, span, with_path);
     }
-    let message = joined(&place.path, ": ", &reworded(error.message()));
-    match error.span().filter(|span| *span != document.span()) {
+    let message = joined(&path, ": ", &reworded(error.message()));
+    match error.span().filter(|_| !path.is_empty()) {
         Some(span) => ConfigError::at(text, span, message),
         None => ConfigError::new(message),
     }
+}
+
+/// The path and the span of the innermost value below `parent` whose path starts `message`.
+fn named_in(parent: &DeValue<'_>, path: &str, message: &str) -> Option<(String, Range<usize>)> {
+    let children: Vec<_> = match parent {
+        DeValue::Table(table) => table
+            .iter()
+            .map(|(key, value)| (joined(path, ".", &Key(key.get_ref()).to_string()), value))
+            .collect(),
+        DeValue::Array(items) => {
+            items.iter().enumerate().map(|(at, value)| (format!("{path}[{at}]"), value)).collect()
+        }
+        _ => return None,
+    };
+    let find = |same: fn(&str, &str) -> bool| {
+        children.iter().find(|(path, _)| {
+            let parts = message.split_at_checked(path.len());
+            parts.is_some_and(|(start, rest)| same(start, path) && rest.starts_with([':', '.', '[']))
+        })
+    };
+    // A priority that is used as a key may be written in any case.
+    let (path, value) = find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case))?;
+    named_in(value.get_ref(), path, message).or_else(|| Some((path.clone(), value.span())))
 }
 
 fn joined(path: &str, separator: &str, rest: &str) -> String {

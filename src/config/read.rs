@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 4 << 20;
 /// The file cannot be read, is over 4 MiB, or is in another encoding. The error names the file.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, ConfigError> {
     let path = path.as_ref();
-    read_bytes(path).and_then(decode).map_err(|error| error.in_file(path))
+    read_bytes(path).and_then(|bytes| decode(&bytes)).map_err(|error| error.in_file(path))
 }
 
 pub(super) fn check_size(bytes: usize) -> Result<(), ConfigError> {
@@ -35,29 +35,14 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
     Ok(bytes)
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, ConfigError> {
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            not_utf8(&String::from_utf8_lossy(error.as_bytes()), error.utf8_error().valid_up_to())
-        })?,
-    };
+fn decode(bytes: &[u8]) -> Result<String, ConfigError> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // UTF-32, and UTF-16 without its mark, decode without an error but are full of NULs.
-    match text.find('\0') {
-        Some(offset) => Err(not_utf8(&text, offset)),
-        None => Ok(text),
+    match text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
+        Some(offset) => {
+            let problem = if encoding == encoding_rs::UTF_8 { "not UTF-8 text" } else { "not valid UTF-16" };
+            Err(ConfigError::at(&text, offset..offset, format!("this is {problem}; save the file as UTF-8")))
+        }
+        None => Ok(text.into_owned()),
     }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, ConfigError> {
-    let (pairs, odd_byte) = bytes.as_chunks::<2>();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok()
-        .filter(|_| odd_byte.is_empty())
-        .ok_or_else(|| ConfigError::new("starts as UTF-16 but is not valid UTF-16; save it as UTF-8"))
-}
-
-fn not_utf8(text: &str, offset: usize) -> ConfigError {
-    ConfigError::at(text, offset..offset, "this is not UTF-8 text; save the file as UTF-8")
 }

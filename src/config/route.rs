@@ -20,7 +20,7 @@ pub(super) struct Route {
 #[derive(Clone, Debug, PartialEq)]
 enum Segment {
     Literal(String),
-    /// Any one segment that is not empty.
+    /// Any one segment. As in axum, it may be empty unless the path ends with it.
     Any,
 }
 
@@ -31,10 +31,8 @@ impl Route {
             let Some(here) = rest.strip_prefix('/') else { return false };
             let after = match segment {
                 Segment::Literal(literal) => here.strip_prefix(literal.as_str()),
-                Segment::Any => match here.find('/').unwrap_or(here.len()) {
-                    0 => None,
-                    end => Some(&here[end..]),
-                },
+                Segment::Any if here.is_empty() => None,
+                Segment::Any => Some(&here[here.find('/').unwrap_or(here.len())..]),
             };
             let Some(after) = after else { return false };
             rest = after;
@@ -42,7 +40,7 @@ impl Route {
         rest.is_empty() || (self.is_open && rest.starts_with('/'))
     }
 
-    /// Whether this matches every path that `other` does.
+    /// Whether this is sure to match every path that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         let lengths_fit = if self.is_open {
             self.segments.len() <= other.segments.len()

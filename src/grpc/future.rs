@@ -3,23 +3,21 @@
 use std::fmt;
 use std::future::Future;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::task::{Context, Poll};
 
 use http::{Request, Response};
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::request_body::SharedCall;
+use super::request_body::watch_request;
 use super::response_body::Reader;
-use super::status::{self, OverloadCodes};
+use super::status::{self, Codes, DEADLINE_EXCEEDED, is_grpc};
 use super::{RequestBody, ResponseBody};
-use crate::http::dispatch::Dispatch;
-use crate::http::outcome::OutcomeRules;
-use crate::http::priority::with_priority;
-use crate::{Priority, Rejected};
+use crate::adapter::{Call, Decision, Refusal};
+use crate::http::discard::discard;
+use crate::http::exchange::Exchange;
+use crate::http::rejection;
 
 pin_project! {
     /// The response of an [`Admission`](super::Admission). Dropping it cancels the call's permit.
@@ -29,31 +27,14 @@ pin_project! {
         S: Service<Request<RequestBody<ReqBody>>>,
     {
         #[pin]
-        state: State<S, Request<RequestBody<ReqBody>>>,
+        exchange: Exchange<S, ReqBody, Request<RequestBody<ReqBody>>>,
+        codes: Codes,
     }
 }
 
-pin_project! {
-    #[project = StateProjection]
-    pub(super) enum State<S, R>
-    where
-        S: Service<R>,
-    {
-        Admitted {
-            #[pin]
-            dispatch: Dispatch<S, R>,
-            call: Option<Arc<SharedCall>>,
-            priority: Option<Priority>,
-            rules: OutcomeRules,
-            codes: OverloadCodes,
-        },
-        Rejected { code: u8, rejected: Rejected },
-    }
-}
-
-impl<S: Service<Request<RequestBody<ReqBody>>>, ReqBody> ResponseFuture<S, ReqBody> {
-    pub(super) fn new(state: State<S, Request<RequestBody<ReqBody>>>) -> Self {
-        Self { state }
+impl<S: Service<Request<RequestBody<ReqBody>>> + Clone, ReqBody> ResponseFuture<S, ReqBody> {
+    pub(super) fn new(inner: &mut S, decision: Decision, request: Request<ReqBody>, codes: Codes) -> Self {
+        Self { exchange: Exchange::new(inner, decision, request, watch_request), codes }
     }
 }
 
@@ -65,24 +46,47 @@ where
     type Output = Result<Response<ResponseBody<ResBody>>, S::Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project().state.project() {
-            StateProjection::Rejected { code, rejected } => {
-                Poll::Ready(Ok(status::rejection(*code, *rejected)))
-            }
-            StateProjection::Admitted { dispatch, call, priority, rules, codes } => {
-                let result = ready!(with_priority(*priority, || dispatch.poll(cx)));
-                let Some(call) = call.take() else {
-                    return Poll::Ready(result.map(|response| response.map(ResponseBody::unwatched)));
-                };
-                let response = result.inspect_err(|_| call.end(rules.on_error))?;
-                let reader =
-                    Reader { class: call.class.clone(), codes: *codes, longest_pause: Duration::ZERO };
-                let (outcome, response) = reader.read(response, rules);
-                call.end(outcome);
-                Poll::Ready(Ok(response))
-            }
-        }
+        let this = self.project();
+        let codes = *this.codes;
+        this.exchange.poll(
+            cx,
+            watch_request,
+            |answer, call| report(answer, call, codes),
+            |refusal, request| Ok(refuse(&refusal, request, codes)),
+        )
     }
+}
+
+fn report<B: Body + Unpin, E>(
+    answer: Result<Response<B>, E>,
+    call: &mut Call,
+    codes: Codes,
+) -> Result<Response<ResponseBody<B>>, E> {
+    let response = answer.inspect_err(|_| call.finish(call.outcome_of_error()))?;
+    if !call.is_guarded() {
+        return Ok(response.map(ResponseBody::unwatched));
+    }
+    Ok(Reader { codes: codes.overload, paused: None }.read(response, call).1)
+}
+
+fn refuse<B, ResBody: Default>(refusal: &Refusal, request: Request<B>, codes: Codes) -> Response<ResBody> {
+    let mut response = if is_plain_http(&request) {
+        rejection::response(refusal)
+    } else {
+        let code = if refusal.is_past_deadline() { DEADLINE_EXCEEDED } else { codes.rejection };
+        let mut response = status::rejection(code, refusal.rejected());
+        rejection::insert_all(response.headers_mut(), refusal.explanation());
+        response
+    };
+    discard(request, response.headers_mut());
+    response
+}
+
+/// A server may have REST routes beside its gRPC services, and their callers would take gRPC's 200 for a success.
+/// A blank request, as a test makes, says nothing either way.
+fn is_plain_http<B>(request: &Request<B>) -> bool {
+    let is_blank = request.headers().is_empty() && request.uri() == "/";
+    !is_blank && !is_grpc(request.headers())
 }
 
 impl<S: Service<Request<RequestBody<ReqBody>>>, ReqBody> fmt::Debug for ResponseFuture<S, ReqBody> {

@@ -2,43 +2,17 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
+use http::Request;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
+use tokio::runtime::Handle;
 
-use crate::Class;
-use crate::http::Outcome;
-use crate::http::call::Call;
-use crate::sync::{Mutex, lock};
+use crate::adapter::{Call, Peer};
 
 /// A message starts with a compression flag and its length as four big-endian bytes.
 const PREFIX_BYTES: u8 = 5;
-
-/// A call that both its future and its request's body can end. No other request ever takes the lock.
-pub(super) struct SharedCall {
-    pub(super) class: Class,
-    call: Mutex<Call>,
-}
-
-impl SharedCall {
-    pub(super) fn new(class: Class, call: Call) -> Arc<Self> {
-        Arc::new(Self { class, call: Mutex::new(call) })
-    }
-
-    pub(super) fn end(&self, outcome: Outcome) {
-        lock(&self.call).end(outcome);
-    }
-
-    fn stop_timing(&self) {
-        let mut call = lock(&self.call);
-        if matches!(*call, Call::Timed(_)) {
-            call.end(Outcome::Ignore);
-            *call = Call::Untimed(self.class.clone());
-        }
-    }
-}
 
 /// How far the first message has come, however it is cut into frames.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,20 +54,17 @@ impl FirstMessage {
 
 pin_project! {
     /// A request's body, frame for frame. It ends the call's timing once the caller sends a second message,
-    /// or keeps the server waiting after the first.
+    /// or keeps the server waiting for long.
     pub struct RequestBody<B> {
         #[pin]
         inner: B,
         first_message: FirstMessage,
-        // Weak, so that a body kept by a spawned task does not keep a cancelled call in flight.
-        call: Weak<SharedCall>,
+        sender: Peer,
     }
 }
 
-impl<B> RequestBody<B> {
-    pub(super) fn new(inner: B, call: Option<&Arc<SharedCall>>) -> Self {
-        Self { inner, first_message: FirstMessage::START, call: call.map(Arc::downgrade).unwrap_or_default() }
-    }
+pub(super) fn watch_request<B>(request: Request<B>, call: &mut Call) -> Request<RequestBody<B>> {
+    request.map(|inner| RequestBody { inner, first_message: FirstMessage::START, sender: call.peer() })
 }
 
 impl<B: Body<Data: AsRef<[u8]>>> Body for RequestBody<B> {
@@ -113,11 +84,15 @@ impl<B: Body<Data: AsRef<[u8]>>> Body for RequestBody<B> {
         }
         let streams = match this.first_message {
             FirstMessage::Followed => true,
-            FirstMessage::Complete => polled.is_pending(),
+            // The end of a unary call may be just behind, but only a runtime's timer can limit the wait for it.
+            FirstMessage::Complete => polled.is_pending() && Handle::try_current().is_err(),
             FirstMessage::Prefix { .. } | FirstMessage::Payload { .. } => false,
         };
-        if streams && let Some(call) = std::mem::take(this.call).upgrade() {
-            call.stop_timing();
+        if streams {
+            this.sender.set_waiting(false);
+            std::mem::take(this.sender).stop_timing();
+        } else {
+            this.sender.set_waiting(polled.is_pending());
         }
         polled
     }

@@ -24,17 +24,37 @@ pin_project! {
     }
 }
 
-impl<S: Service<R> + Clone, R> Dispatch<S, R> {
+/// No wake-up is lost: the first poll of a waiting [`Dispatch`] asks again, with a real waker.
+#[inline]
+pub(super) fn poll_ready_now<S: Service<R>, R>(service: &mut S) -> Poll<Result<(), S::Error>> {
+    service.poll_ready(&mut Context::from_waker(Waker::noop()))
+}
+
+impl<S: Service<R>, R> Dispatch<S, R> {
+    pub(super) fn when_ready(service: S, request: R) -> Self {
+        Self::Waiting { parked: Box::new((service, Some(request))) }
+    }
+
     #[inline]
-    pub(crate) fn start(service: &mut S, request: R) -> Self {
-        // No wake-up is lost: the first poll of `Waiting` asks again, with a real waker.
-        match service.poll_ready(&mut Context::from_waker(Waker::noop())) {
+    pub(super) fn start(service: &mut S, request: R) -> Self
+    where
+        S: Clone,
+    {
+        Self::after(poll_ready_now(service), service, request)
+    }
+
+    #[inline]
+    pub(super) fn after(readiness: Poll<Result<(), S::Error>>, service: &mut S, request: R) -> Self
+    where
+        S: Clone,
+    {
+        match readiness {
             Poll::Ready(Ok(())) => Self::Called { future: service.call(request) },
             Poll::Ready(Err(error)) => Self::Failed { error: Some(error) },
             Poll::Pending => {
                 // The instance that was polled holds the place in the queue, so that one goes along.
                 let fresh = service.clone();
-                Self::Waiting { parked: Box::new((mem::replace(service, fresh), Some(request))) }
+                Self::when_ready(mem::replace(service, fresh), request)
             }
         }
     }

@@ -3,18 +3,20 @@
 use std::fmt;
 use std::future::Future;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::call::Call;
+use super::bodies::{time_response, watch_request};
+use super::discard::discard;
 use super::dispatch::Dispatch;
-use super::outcome::OutcomeRules;
-use super::priority::with_priority;
-use super::{Outcome, rejection};
-use crate::{Priority, Rejected};
+use super::exchange::Exchange;
+use super::outcome::stated_in;
+use super::rejection;
+use crate::adapter::{Call, Decision, PriorityScope, Refusal};
+use crate::{Outcome, OwnedPermit};
 
 pin_project! {
     /// The response of an [`Admission`](super::Admission). Dropping it cancels the request's permit.
@@ -24,41 +26,44 @@ pin_project! {
         S: Service<Request<ReqBody>>,
     {
         #[pin]
-        state: State<S, Request<ReqBody>>,
+        state: State<S, ReqBody>,
     }
 }
 
 pin_project! {
-    #[project = StateProjection]
-    enum State<S, R>
+    #[project = Projection]
+    enum State<S, B>
     where
-        S: Service<R>,
+        S: Service<Request<B>>,
     {
-        Admitted { #[pin] dispatch: Dispatch<S, R>, call: Call, priority: Option<Priority>, rules: OutcomeRules },
-        Rejected { status: StatusCode, rejected: Rejected },
+        // The usual request needs nothing but its permit. Moving a whole `Call` about would cost it more than
+        // its admission does.
+        Plain { #[pin] future: S::Future, permit: Option<OwnedPermit> },
+        Full { #[pin] exchange: Exchange<S, B, Request<B>> },
     }
 }
 
-impl<S: Service<Request<ReqBody>>, ReqBody> ResponseFuture<S, ReqBody> {
-    #[inline]
-    pub(super) fn start(
-        inner: &mut S,
-        request: Request<ReqBody>,
-        call: Call,
-        priority: Option<Priority>,
-        rules: &OutcomeRules,
-    ) -> Self
-    where
-        S: Clone,
-    {
-        let rules = rules.clone();
-        with_priority(priority, || Self {
-            state: State::Admitted { call, priority, rules, dispatch: Dispatch::start(inner, request) },
-        })
+impl<S: Service<Request<ReqBody>> + Clone, ReqBody> ResponseFuture<S, ReqBody> {
+    pub(super) fn new(inner: &mut S, decision: Decision, request: Request<ReqBody>) -> Self {
+        Self { state: State::Full { exchange: Exchange::new(inner, decision, request, watch_request) } }
     }
 
-    pub(super) fn rejected(status: StatusCode, rejected: Rejected) -> Self {
-        Self { state: State::Rejected { status, rejected } }
+    /// For a request with no body, under a policy with no setting.
+    #[inline(always)]
+    pub(super) fn plain(future: S::Future, permit: OwnedPermit) -> Self {
+        Self { state: State::Plain { future, permit: Some(permit) } }
+    }
+
+    /// For such a request, if the inner service is not ready for it.
+    #[cold]
+    pub(super) fn not_ready(
+        inner: &mut S,
+        readiness: Poll<Result<(), S::Error>>,
+        permit: OwnedPermit,
+        request: Request<ReqBody>,
+    ) -> Self {
+        let dispatch = Dispatch::after(readiness, inner, request);
+        Self { state: State::Full { exchange: Exchange::Started { dispatch, call: Call::plain(permit) } } }
     }
 }
 
@@ -71,21 +76,64 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project().state.project() {
-            StateProjection::Rejected { status, rejected } => {
-                Poll::Ready(Ok(rejection::response(*status, *rejected)))
+        let (future, permit) = match self.project().state.project() {
+            Projection::Plain { future, permit } => (future, permit),
+            Projection::Full { exchange } => return poll_full(exchange, cx),
+        };
+        let _priority = PriorityScope::enter(permit.as_ref().map(|permit| permit.class().priority()));
+        match future.poll(cx) {
+            Poll::Pending => Poll::Pending,
+            Poll::Ready(Ok(response))
+                if response.status().is_success() && response.extensions().is_empty() =>
+            {
+                if let Some(permit) = permit.take() {
+                    permit.success();
+                }
+                Poll::Ready(Ok(response))
             }
-            StateProjection::Admitted { dispatch, call, priority, rules } => {
-                let result = ready!(with_priority(*priority, || dispatch.poll(cx)));
-                call.end(match &result {
-                    Ok(response) => Outcome::stated_in(response.extensions())
-                        .unwrap_or_else(|| rules.of_status(response.status())),
-                    Err(_) => rules.on_error,
-                });
-                Poll::Ready(result)
+            Poll::Ready(answer) => Poll::Ready(report_plain(answer, permit)),
+        }
+    }
+}
+
+#[inline(never)]
+fn poll_full<S, ReqBody, ResBody: Default>(
+    exchange: Pin<&mut Exchange<S, ReqBody, Request<ReqBody>>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<Response<ResBody>, S::Error>>
+where
+    S: Service<Request<ReqBody>, Response = Response<ResBody>>,
+{
+    exchange.poll(cx, watch_request, report, |refusal, request| Ok(refuse(&refusal, request)))
+}
+
+#[inline(never)]
+fn report_plain<B, E>(
+    answer: Result<Response<B>, E>,
+    permit: &mut Option<OwnedPermit>,
+) -> Result<Response<B>, E> {
+    report(answer, &mut permit.take().map(Call::plain).unwrap_or_default())
+}
+
+fn report<B, E>(mut answer: Result<Response<B>, E>, call: &mut Call) -> Result<Response<B>, E> {
+    match &mut answer {
+        Err(_) => call.finish(call.outcome_of_error()),
+        Ok(response) => {
+            match stated_in(response.extensions())
+                .unwrap_or_else(|| call.outcome_of(response.status().as_u16()))
+            {
+                Outcome::Success if call.times_body() => time_response(response, call),
+                outcome => call.finish(outcome),
             }
         }
     }
+    answer
+}
+
+fn refuse<ReqBody, ResBody: Default>(refusal: &Refusal, request: Request<ReqBody>) -> Response<ResBody> {
+    let mut response = rejection::response(refusal);
+    discard(request, response.headers_mut());
+    response
 }
 
 impl<S: Service<Request<ReqBody>>, ReqBody> fmt::Debug for ResponseFuture<S, ReqBody> {

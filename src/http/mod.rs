@@ -15,22 +15,28 @@
 //! ```
 //!
 //! A rejection is a 503 with `Retry-After`. An admitted request is timed until its response's head is
-//! ready, so a body that streams for an hour is neither slow nor in flight.
+//! ready, so a body that streams for an hour is neither slow nor in flight, unless
+//! [`time_body`](AdmissionLayer::time_body) names it.
 
-pub(crate) mod call;
-pub(crate) mod classify;
-pub(crate) mod dispatch;
+mod bodies;
+mod classify;
+pub(crate) mod discard;
+mod dispatch;
+pub(crate) mod exchange;
 mod future;
+mod head;
 mod layer;
-pub(crate) mod outcome;
-pub(crate) mod priority;
+mod outcome;
 pub(crate) mod rejection;
 mod service;
-pub(crate) mod upload;
 
 pub use classify::Classify;
 pub use future::ResponseFuture;
+pub use head::PRIORITY_HEADER;
 pub use layer::AdmissionLayer;
 pub use outcome::Outcome;
-pub use priority::{PRIORITY_HEADER, current_priority};
+#[cfg(feature = "grpc")]
+pub(crate) use outcome::stated_in;
 pub use service::Admission;
+
+pub use crate::adapter::current_priority;

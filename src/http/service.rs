@@ -3,21 +3,39 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use http::request::Parts;
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::call::Call;
-use super::upload::is_incoming_upload;
-use super::{AdmissionLayer, ResponseFuture};
+use super::ResponseFuture;
+use super::bodies::has_no_body;
+use super::dispatch::poll_ready_now;
 use crate::Class;
+use crate::adapter::options::inner_accessors;
+use crate::adapter::run_queue::take_plain_start;
+use crate::adapter::{Policy, PriorityScope};
 
-/// The service that [`AdmissionLayer`] makes.
+/// The service that [`AdmissionLayer`](super::AdmissionLayer) makes.
 ///
 /// It is always ready. An admitted request waits for the inner service, and that wait is part of its latency.
 #[derive(Clone, Debug)]
 pub struct Admission<S> {
-    pub(super) inner: S,
-    pub(super) settings: Arc<AdmissionLayer>,
+    inner: S,
+    settings: Arc<Settings>,
+}
+
+#[derive(Debug)]
+struct Settings {
+    policy: Policy<Parts>,
+    plain_class: Option<Class>,
+}
+
+impl<S> Admission<S> {
+    inner_accessors!();
+
+    pub(super) fn new(inner: S, policy: Policy<Parts>) -> Self {
+        Self { inner, settings: Arc::new(Settings { plain_class: policy.plain_class().cloned(), policy }) }
+    }
 }
 
 impl<S, ReqBody, ResBody> Service<Request<ReqBody>> for Admission<S>
@@ -34,39 +52,31 @@ where
     }
 
     #[inline]
-    fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let settings = &*self.settings;
-        // Taking a request apart copies it twice, which costs as much as admitting it.
-        if let Some(class) = settings.selector.constant() {
-            return settings.admit(&mut self.inner, class, false, request);
-        }
-        let (head, body) = request.into_parts();
-        let class = settings.selector.class(&head);
-        let untimed = class.is_some() && settings.selector.is_untimed(&head);
-        let request = Request::from_parts(head, body);
-        match class {
-            Some(class) => settings.admit(&mut self.inner, &class, untimed, request),
-            None => ResponseFuture::start(&mut self.inner, request, Call::Settled, None, &settings.rules),
+    fn call(&mut self, mut request: Request<ReqBody>) -> Self::Future {
+        let Settings { policy, plain_class } = &*self.settings;
+        let inner = &mut self.inner;
+        // One function, as each that the request is passed to may copy it.
+        let class = match plain_class {
+            Some(class) if has_no_body(&mut request) && take_plain_start() => class,
+            _ => return call_in_full(inner, policy, request),
+        };
+        let permit = match class.try_admit_owned() {
+            Ok(permit) => permit,
+            Err(rejected) => return ResponseFuture::new(inner, policy.refuse(class, rejected), request),
+        };
+        let _priority = PriorityScope::enter(Some(class.priority()));
+        match poll_ready_now(inner) {
+            Poll::Ready(Ok(())) => ResponseFuture::plain(inner.call(request), permit),
+            readiness => ResponseFuture::not_ready(inner, readiness, permit, request),
         }
     }
 }
 
-impl AdmissionLayer {
-    #[inline]
-    fn admit<S: Service<Request<B>> + Clone, B>(
-        &self,
-        inner: &mut S,
-        class: &Class,
-        untimed: bool,
-        request: Request<B>,
-    ) -> ResponseFuture<S, B> {
-        match class.try_admit() {
-            Err(rejected) => ResponseFuture::rejected(self.rejection_status, rejected),
-            Ok(permit) => {
-                let untimed = untimed || (!self.time_uploads && is_incoming_upload(&request));
-                let call = Call::begin(class, permit, untimed);
-                ResponseFuture::start(inner, request, call, Some(class.priority()), &self.rules)
-            }
-        }
-    }
+#[inline(never)]
+fn call_in_full<S, B>(inner: &mut S, policy: &Policy<Parts>, request: Request<B>) -> ResponseFuture<S, B>
+where
+    S: Service<Request<B>> + Clone,
+{
+    let (decision, request) = policy.decide(request);
+    ResponseFuture::new(inner, decision, request)
 }

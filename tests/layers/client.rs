@@ -153,3 +153,16 @@ async fn tonic_honours_a_pushback_without_calling_the_server() {
     assert!(stream.message().await.unwrap().is_some());
     assert_eq!(sent.snapshot().in_flight, 0);
 }
+
+#[tokio::test]
+async fn a_bad_url_or_a_redirect_loop_is_no_overload_behind_reqwest_middleware_either() {
+    let looping = serve(Router::new().fallback(async || axum::response::Redirect::to("/"))).await;
+    for url in ["unknown:scheme", &looping] {
+        let rig = Rig::new();
+        let class = rig.roomy("all", Priority::Normal);
+        let client = reqwest_middleware::ClientBuilder::new(http_client()).build();
+        let request = reqwest::Request::new(http::Method::GET, url.parse().unwrap());
+        ThrottleLayer::new(class.clone()).layer(client).oneshot(request).await.unwrap_err();
+        assert_eq!(endings(&class), IGNORED, "{url}");
+    }
+}

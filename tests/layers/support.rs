@@ -78,6 +78,7 @@ pub async fn listen() -> (TcpListener, SocketAddr) {
 /// Serves until the test's runtime ends, and returns the base URL.
 pub async fn serve(app: Router) -> String {
     let (listener, address) = listen().await;
+    let listener = axum::serve::ListenerExt::tap_io(listener, |socket| _ = socket.set_nodelay(true));
     tokio::spawn(axum::serve(listener, app).into_future());
     format!("http://{address}")
 }

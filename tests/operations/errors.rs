@@ -163,3 +163,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_option_that_cannot_work_is_refused() {
+    refused("max_in_flight = 0", 3, "classes.checkout.max_in_flight: ");
+    refused("engine = 'bd'\n[engines.db]", 3, "no engine \"bd\" is defined");
+    refused("[engines.default]", 3, "engines.default: that is the name of [engine]");
+    refused("[engines.db]\ntick = '0s'", 4, "engines.db.tick: ");
+    refused("[[rules]]\nexempt = true\nwait = '1s'", 5, "rules[0].wait: it has no effect");
+    let cases = [
+        ("wait = 50", "rules[0].wait: "),
+        ("time_body = true\nuntimed = true", "keep one of the two"),
+        ("key_header = 'x-api-key: 1'", "rules[0].key_header: "),
+    ];
+    for (keys, words) in cases {
+        refused(&format!("[[rules]]\nclass = 'checkout'\n{keys}"), 5, words);
+    }
+}

@@ -2,6 +2,7 @@
 #![cfg(all(feature = "config", feature = "metrics", feature = "tower", feature = "tracing"))]
 
 mod adopting;
+mod engines;
 mod errors;
 mod format;
 mod metrics;

@@ -1,6 +1,7 @@
 use axum::Router;
 use axum::body::Body;
 use axum::http::{Request, StatusCode};
+use futures_util::FutureExt;
 use tidegate::http::AdmissionLayer;
 use tower::ServiceExt;
 
@@ -17,7 +18,7 @@ fn a_route_matches_whole_segments() {
         ("/a", &["/a"], &["/a/", "/ab", "/A", "/a/b", "/"]),
         ("/a/", &["/a/"], &["/a", "/a/b"]),
         ("/a/*", &["/a", "/a/", "/a/b/c"], &["/ab", "/b/a"]),
-        ("/a/{id}/b", &["/a/1/b", "/a/%2F/b", "/a/é/b"], &["/a//b", "/a/1/2/b", "/a/1", "/a/1/bc"]),
+        ("/a/{id}/b", &["/a/1/b", "/a/%2F/b", "/a/é/b", "/a//b"], &["/a/1/2/b", "/a/1", "/a/1/bc"]),
         ("/*", &["/", "/a/b"], &["*"]),
     ];
     for (route, hits, misses) in cases {
@@ -62,4 +63,72 @@ async fn a_layer_follows_a_reload() {
         (status("/a?q=1").await, status("/b").await),
         (StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE)
     );
+}
+
+#[test]
+fn a_rule_matches_the_paths_that_axum_routes_by_the_same_pattern() {
+    let segments = ["", "a", "b"];
+    let mut paths = vec![String::new()];
+    for index in 0..40 {
+        paths.extend(segments.map(|segment| format!("{}/{segment}", paths[index])));
+    }
+    for route in ["/{x}", "/{x}/", "/a/{x}", "/{x}/b", "/a/{x}/b", "/{x}/{y}", "/a/{x}/{y}/b", "/a//b"] {
+        let (live, _controller, _clock) = start(&with_rule(&format!("route = '{route}'")));
+        let router = Router::new().route(route, axum::routing::get(async || ()));
+        for path in &paths[1..] {
+            let request = Request::get(format!("http://test{path}")).body(Body::empty()).unwrap();
+            let is_routed = router.clone().oneshot(request).now_or_never().unwrap().unwrap().status() == 200;
+            assert_eq!(live.class_for("GET", path).is_some(), is_routed, "{route} on {path}");
+        }
+    }
+}
+
+const WITH_OPTIONS: &str = "
+    classes.all = { priority = 'normal', max_in_flight = 1 }
+    rules = [
+        { route = '/poll', class = 'all', untimed = true },
+        { route = '/export', class = 'all', time_body = true },
+        { route = '/patient', class = 'all', wait = '50ms' },
+        { route = '/inside', class = 'all', explain = true, key_header = 'X-Api-Key' },
+        { class = 'all' },
+    ]";
+
+#[tokio::test]
+async fn a_rules_options_reach_the_layer_and_print_as_they_were_read() {
+    assert_eq!(config(&config(WITH_OPTIONS).to_string()), config(WITH_OPTIONS));
+    let (live, _controller, _clock) = start(WITH_OPTIONS);
+    let class = live.class("all").unwrap();
+    let router = Router::new().fallback(async || "rows").layer(AdmissionLayer::with_classifier(live));
+    let get = |path| router.clone().oneshot(Request::get(path).body(Body::empty()).unwrap());
+
+    let _poll = get("/poll").await.unwrap();
+    assert_eq!(class.snapshot().ignored, 1);
+    let export = get("/export").await.unwrap();
+    assert_eq!(get("/inside").await.unwrap().headers()["tidegate-class"], "all");
+    let plain = get("/other").await.unwrap();
+    assert!(plain.status() == 503 && !plain.headers().contains_key("tidegate-class"));
+
+    let mut patient = get("/patient");
+    assert!((&mut patient).now_or_never().is_none());
+    drop(export);
+    assert_eq!(patient.await.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn a_rule_can_name_the_header_that_holds_the_key() {
+    let text =
+        format!("{SMALLEST}max_rate = '100/s'\n[[rules]]\nclass = 'checkout'\nkey_header = 'X-Api-Key'");
+    let (live, mut controller, clock) = start(&text);
+    let router = Router::new().fallback(async || ()).layer(AdmissionLayer::with_classifier(live));
+    let mut next_tick = clock.now();
+    for number in 0..2000 {
+        clock.advance(std::time::Duration::from_micros(2500));
+        if clock.now() >= next_tick {
+            next_tick = clock.now() + controller.tick();
+        }
+        let key = if number % 21 == 0 { "quiet" } else { "noisy" };
+        let request = Request::get("/").header("x-api-key", key).body(Body::empty()).unwrap();
+        let status = router.clone().oneshot(request).await.unwrap().status();
+        assert!(status == 200 || key == "noisy" || number < 800, "request {number}");
+    }
 }

@@ -3,14 +3,11 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use http::{HeaderMap, HeaderName};
-
+use super::head::{Head, only_value};
 use crate::{Class, Priority};
 
-/// `tidegate-priority`, the header that carries `critical`, `normal` or `bulk` to the next service.
-///
-/// A server reads it only after [`trust_priority`](super::AdmissionLayer::trust_priority).
-pub const PRIORITY_HEADER: HeaderName = HeaderName::from_static("tidegate-priority");
+/// The name of the header that carries `critical`, `normal` or `bulk` to the next service.
+pub const PRIORITY_HEADER: &str = "tidegate-priority";
 
 thread_local! {
     static CURRENT: Cell<Option<Priority>> = const { Cell::new(None) };
@@ -18,34 +15,35 @@ thread_local! {
 
 /// The priority of the request being handled, in any code that runs under a server's admission layer.
 ///
-/// It is `None` elsewhere, which includes a task that the handler spawned and a response's body.
+/// It is `None` elsewhere, which includes a task that the handler spawned and a body that is not timed.
 pub fn current_priority() -> Option<Priority> {
     CURRENT.get()
 }
 
-/// Runs one step of a handler with its priority set. `None` keeps that of an outer layer.
-#[inline]
-pub(crate) fn with_priority<T>(priority: Option<Priority>, step: impl FnOnce() -> T) -> T {
-    /// A handler that panics must not leave its priority to the thread's next task.
-    struct Restore(Option<Priority>);
-
-    impl Drop for Restore {
-        #[inline]
-        fn drop(&mut self) {
-            CURRENT.set(self.0);
-        }
-    }
-
-    let outer = Restore(CURRENT.get());
-    CURRENT.set(priority.or(outer.0));
-    step()
+/// Sets the priority for one step of a handler. It is put back on drop, so also when the handler panics.
+pub(crate) struct PriorityScope {
+    outer: Option<Priority>,
 }
 
-/// The priority that the headers name. Two values are none: one of them was not the trusted hop's.
-pub(super) fn priority_in(headers: &HeaderMap) -> Option<Priority> {
-    let mut values = headers.get_all(PRIORITY_HEADER).into_iter();
-    let (Some(value), None) = (values.next(), values.next()) else { return None };
-    let name = value.as_bytes().trim_ascii();
+impl PriorityScope {
+    /// `None` keeps the priority of an outer layer.
+    #[inline]
+    pub fn enter(priority: Option<Priority>) -> Self {
+        let outer = CURRENT.get();
+        CURRENT.set(priority.or(outer));
+        Self { outer }
+    }
+}
+
+impl Drop for PriorityScope {
+    #[inline]
+    fn drop(&mut self) {
+        CURRENT.set(self.outer);
+    }
+}
+
+pub(super) fn priority_in(head: &impl Head) -> Option<Priority> {
+    let name = only_value(head, PRIORITY_HEADER)?;
     Priority::ALL.into_iter().find(|priority| name.eq_ignore_ascii_case(priority.as_str().as_bytes()))
 }
 

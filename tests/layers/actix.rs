@@ -1,0 +1,158 @@
+//! The actix-web middleware, on a real server with several workers.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use actix_web::dev::Service;
+use actix_web::http::StatusCode;
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, test, web};
+use futures_util::future::join_all;
+use futures_util::stream;
+use tidegate::actix::AdmissionMiddleware;
+use tidegate::config::LiveConfig;
+use tidegate::http::current_priority;
+use tidegate::{ManualClock, Outcome, Priority};
+
+use crate::connections::{connect, exchange};
+use crate::keys::quiet_share;
+use crate::support::{IGNORED, OVERLOADED, Rig, SUCCEEDED, endings, http_client};
+
+/// Serves until the test's runtime ends, and returns the base URL.
+fn serve(middleware: AdmissionMiddleware, work: impl Fn() + Clone + Send + 'static) -> String {
+    let app = move || {
+        let work = work.clone();
+        App::new().wrap(middleware.clone()).default_service(web::to(move |_: web::Bytes| {
+            work();
+            async { "" }
+        }))
+    };
+    let server = HttpServer::new(app).workers(3).disable_signals().bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.addrs()[0]);
+    tokio::spawn(server.run());
+    url
+}
+
+#[tokio::test]
+async fn three_workers_share_one_budget() {
+    let rig = Rig::new();
+    let threads = Arc::new(Mutex::new(std::collections::HashSet::new()));
+    let seen = threads.clone();
+    let middleware = AdmissionMiddleware::new(rig.fixed("all", Priority::Normal, 1.0, 20)).explain(true);
+    let url = serve(middleware, move || _ = seen.lock().unwrap().insert(std::thread::current().id()));
+    let mut statuses = Vec::new();
+    for _ in 0..50 {
+        let response = http_client().get(&url).send().await.unwrap();
+        if response.status() == 503 {
+            assert_eq!(response.headers()["tidegate-reason"], "rate");
+            assert!(response.headers().contains_key("retry-after"));
+        }
+        statuses.push(response.status().as_u16());
+    }
+    assert_eq!(statuses, [vec![200; 20], vec![503; 30]].concat());
+    assert_eq!(threads.lock().unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn requests_that_queue_behind_computing_handlers_are_in_flight() {
+    let rig = Rig::new();
+    let class = rig.fixed("all", Priority::Normal, 1.0, 10_000);
+    let most = Arc::new(AtomicU64::new(0));
+    let (clock, seen) = (rig.clock.clone(), most.clone());
+    let url = serve(AdmissionMiddleware::new(class.clone()), move || {
+        // The real time lets requests pile up, and the manual time shows the handler to be costly.
+        std::thread::sleep(Duration::from_millis(5));
+        clock.advance(Duration::from_millis(5));
+        seen.fetch_max(class.snapshot().in_flight, Relaxed);
+    });
+    join_all((0..60).map(async |_| {
+        let mut socket = connect(&url).await;
+        for _ in 0..5 {
+            assert!(exchange(&mut socket, "accept: */*", b"").await.starts_with("HTTP/1.1 200"));
+        }
+    }))
+    .await;
+    // Without the yield, each of the three workers would show one.
+    assert!(most.load(Relaxed) >= 10, "{most:?}");
+}
+
+#[tokio::test]
+async fn a_rejected_post_gets_its_answer_and_is_told_if_its_connection_ends() {
+    let rig = Rig::new();
+    let class = rig.roomy("all", Priority::Normal);
+    class.close();
+    let url = serve(AdmissionMiddleware::new(class), || ());
+    let mut socket = connect(&url).await;
+    for length in [10, 1_000_000].repeat(20) {
+        let head = exchange(&mut socket, &format!("content-length: {length}"), &vec![b'x'; length]).await;
+        assert!(head.starts_with("HTTP/1.1 503"), "{head}");
+        if head.contains("connection: close") {
+            socket = connect(&url).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn quiet_keys_are_served_beside_a_noisy_one() {
+    let mut rig = Rig::new();
+    let class = rig.engine.class_builder("all", Priority::Normal).max_rate(200.0).build().unwrap();
+    let url = serve(AdmissionMiddleware::new(class).key_header("x-api-key").unwrap(), || ());
+    let client = http_client();
+    let send = async |keys: &[&str]| {
+        client.get(&url).header("x-api-key", keys[0]).send().await.unwrap().status() == 200
+    };
+    let share = quiet_share(&mut rig, &["noisy"], send).await;
+    assert!(share >= 0.98, "{share}");
+}
+
+#[tokio::test]
+async fn the_outcome_is_the_status_or_what_the_handler_states() {
+    let cases = [
+        ("/200", SUCCEEDED),
+        ("/504", OVERLOADED),
+        ("/404", IGNORED),
+        ("/200?hit", IGNORED),
+        ("/401", IGNORED),
+    ];
+    for (path, expected) in cases {
+        let rig = Rig::new();
+        let class = rig.roomy("all", Priority::Bulk);
+        let handler = async |request: HttpRequest| {
+            assert_eq!(current_priority(), Some(Priority::Bulk));
+            let mut response = HttpResponse::new(request.path()[1..].parse().unwrap());
+            if request.query_string() == "hit" {
+                response.extensions_mut().insert(Outcome::Ignored);
+            }
+            response
+        };
+        let app = App::new().default_service(web::to(handler)).wrap_fn(|request, inner| {
+            let response = inner.call(request);
+            async {
+                let response = response.await?;
+                let is_refused = response.status() == StatusCode::UNAUTHORIZED;
+                if is_refused { Err(actix_web::error::ErrorUnauthorized("")) } else { Ok(response) }
+            }
+        });
+        let app = test::init_service(app.wrap(AdmissionMiddleware::new(class.clone()))).await;
+        let _ = app.call(test::TestRequest::with_uri(path).to_request()).await;
+        assert_eq!(endings(&class), expected, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_config_files_rules_see_the_path_that_actix_routes_by() {
+    let text = "classes.export.priority = 'bulk'\n[[rules]]\nroute = '/export/caf%C3%A9'\nclass = 'export'\ntime_body = true";
+    let (live, _controller) = LiveConfig::start_manual(text.parse().unwrap(), ManualClock::new()).unwrap();
+    let class = live.class("export").unwrap();
+    let rows = async || {
+        HttpResponse::Ok().streaming(stream::iter([Ok::<_, actix_web::Error>(web::Bytes::from("rows"))]))
+    };
+    let app = App::new().route("/export/{table}", web::to(rows)).wrap(AdmissionMiddleware::with_config(live));
+    let app = test::init_service(app).await;
+    for (path, in_flight) in [("/export/caf%C3%A9", 1), ("/%65xport/caf%c3%a9", 1), ("/export/other", 0)] {
+        let response = test::call_service(&app, test::TestRequest::with_uri(path).to_request()).await;
+        assert_eq!(class.snapshot().in_flight, in_flight, "{path}");
+        assert_eq!(test::read_body(response).await, "rows");
+    }
+    assert_eq!(endings(&class), [2, 0, 0, 0]);
+}
