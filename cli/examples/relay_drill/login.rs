@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use crate::site::USER;
+/// For both brokers.
+pub const USER: &str = "drill";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Method {

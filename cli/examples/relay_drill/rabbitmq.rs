@@ -7,8 +7,8 @@ use std::process::Command;
 use lapin::uri::{AMQPUri, AMQPUserInfo};
 use lapin::{Connection, ConnectionProperties};
 
+use crate::login::USER;
 use crate::process::{Process, free_ports};
-use crate::site::USER;
 
 pub struct RabbitMq {
     server: Process,

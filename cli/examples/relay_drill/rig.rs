@@ -12,11 +12,12 @@ use lapin::{BasicProperties, Channel, ExchangeKind};
 use tidegate::Priority;
 
 use crate::ledger::Ledger;
+use crate::login::USER;
 use crate::nats::{Nats, NatsOptions, STREAM};
 use crate::process::{PATIENCE, wait_until};
 use crate::rabbitmq;
 use crate::replica::Settings;
-use crate::site::{Site, USER};
+use crate::site::Site;
 use crate::traffic::{self, Producer, Task, event_types};
 
 /// As in the example config, whatever the consumer's capacity.

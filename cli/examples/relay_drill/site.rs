@@ -8,10 +8,9 @@ use std::process::Command;
 use anyhow::Context;
 use tempfile::TempDir;
 
+use crate::login::USER;
 use crate::process::Process;
 use crate::rabbitmq::RabbitMq;
-
-pub const USER: &str = "drill";
 
 #[derive(clap::Args)]
 pub struct SiteOptions {

@@ -13,12 +13,13 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::login::USER;
 use crate::nats::STREAM;
 use crate::process::{PATIENCE, wait_until};
 use crate::rabbitmq::MAX_MESSAGE_BYTES;
 use crate::replica::Settings;
 use crate::rig::Rig;
-use crate::site::{Site, USER};
+use crate::site::Site;
 
 /// No event that arrives within the drill's patience has waited for this deadline.
 const LONG_ACK_WAIT: &str = "ack_wait = '10m'";
