@@ -29,6 +29,9 @@ pub struct Args {
     /// The service's config, whose rules give the log's requests their classes.
     #[arg(long, value_name = "FILE", requires = "log", conflicts_with_all = ["scenario", "print"])]
     config: Option<PathBuf>,
+    /// The engine to forecast, if the config has several. [engine] is called "default".
+    #[arg(long, value_name = "NAME", requires = "config", conflicts_with_all = ["scenario", "print"])]
+    engine: Option<String>,
     /// List the built-in scenarios.
     #[arg(long, exclusive = true)]
     list: bool,
@@ -58,7 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn run_log(path: &Path, args: &Args) -> Result<()> {
     let read = |router: Router<'_>| trace::open(path, &args.reading, router);
     let log = match &args.config {
-        Some(config) => classes::by_config(&read, config)?,
+        Some(config) => classes::by_config(&read, config, args.engine.as_deref())?,
         None => classes::by_busiest_routes(&read)?,
     };
     if let Some(config) = log.starter.as_ref().filter(|_| args.print) {

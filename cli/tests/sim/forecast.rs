@@ -100,6 +100,20 @@ fn a_configs_rules_give_the_classes_and_its_priorities_decide_what_survives() {
 }
 
 #[test]
+fn of_several_engines_one_is_forecast() {
+    let config = CONFIG.replace("'critical'", "'critical', engine = 'bank', max_rate = '5/s'")
+        + "wait = '50ms'\n[engines.bank]\nshadow = true\n";
+    let folder = shop().and("t.toml", &config);
+    folder.assert_refused("--log a.log --config t.toml", &["--engine", "bank, default"]);
+    folder.assert_refused("--log a.log --config t.toml --engine bnak", &["\"bank\""]);
+    let answer = forecast(&folder, " --config t.toml --engine bank");
+    let (run, notes) = (&answer["cases"][0]["runs"][1], answer["assumed"]["notes"].to_string());
+    assert_eq!(classes(run), [("pay", 400), ("(no class)", 400)]);
+    assert!(share(&run["classes"][0], "rejected") > 0.6, "{run}");
+    assert!(notes.contains("other engines: 3200") && notes.contains("not simulated: wait"), "{notes}");
+}
+
+#[test]
 fn the_printed_config_gives_the_same_forecast() {
     let folder = shop();
     let config = folder.succeed("--log a.log --print");

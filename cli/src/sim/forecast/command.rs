@@ -27,7 +27,7 @@ pub fn run(
     share: f64,
     out: &mut Vec<u8>,
 ) -> Result<Option<String>> {
-    let mut model = Model::new(&log.trace.arrivals, log.names.len(), flags);
+    let mut model = Model::new(&log.replayed(), log.names.len(), flags);
     model.notes.extend(log.notes.iter().cloned());
     let scenarios: [Scenario; CASES.len()] = CASES.map(|case| case.scenario(log, &model));
     let setups: Vec<Setup<'_>> = CASES

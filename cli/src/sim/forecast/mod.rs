@@ -10,4 +10,5 @@ pub mod command;
 pub mod model;
 mod plot;
 mod routes;
+mod settings;
 mod text;
