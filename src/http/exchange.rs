@@ -11,6 +11,8 @@ use tower_service::Service;
 use super::dispatch::Dispatch;
 use crate::adapter::{Call, Decision, Deferred, Refusal};
 
+type Refused<B> = Box<(Refusal, Request<B>)>;
+
 pin_project! {
     /// The request comes with a body `B`, and the inner service takes it as an `R`.
     #[project = Projection]
@@ -21,7 +23,7 @@ pin_project! {
         Started { #[pin] dispatch: Dispatch<S, R>, call: Call },
         // Boxed, so that the usual future does not carry room for a request.
         Deferred { deferred: Deferred, parked: Option<Box<(S, Request<B>)>> },
-        Refused { refused: Option<Box<(Refusal, Request<B>)>> },
+        Refused { refused: Option<Refused<B>> },
     }
 }
 
@@ -75,7 +77,7 @@ impl<S: Service<R>, B, R> Exchange<S, B, R> {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         prepare: fn(Request<B>, &mut Call) -> R,
-    ) -> Poll<Result<(), Box<(Refusal, Request<B>)>>> {
+    ) -> Poll<Result<(), Refused<B>>> {
         Poll::Ready(match self.as_mut().project() {
             Projection::Started { .. } => Ok(()),
             Projection::Refused { refused } => Err(refused.take().expect("polled after completion")),

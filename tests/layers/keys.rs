@@ -32,7 +32,9 @@ pub async fn quiet_share(rig: &mut Rig, noisy: &[&str], send: impl AsyncFn(&[&st
     served / asked
 }
 
-fn app(rig: &Rig, keyed: fn(AdmissionLayer) -> AdmissionLayer) -> Router {
+type Keyed = fn(AdmissionLayer) -> AdmissionLayer;
+
+fn app(rig: &Rig, keyed: Keyed) -> Router {
     let class = rig.engine.class_builder("all", Priority::Normal).max_rate(200.0).build().unwrap();
     Router::new().fallback(async || ()).layer(keyed(AdmissionLayer::new(class)))
 }
@@ -55,7 +57,7 @@ async fn quiet_keys_are_served_beside_a_noisy_one_on_a_real_socket() {
 #[tokio::test]
 async fn a_closure_reads_keys_too_and_requests_without_one_are_one_caller() {
     let by_closure = |layer: AdmissionLayer| layer.key(|request| request.headers.get("x-api-key").cloned());
-    let cases: [(fn(_) -> _, &[&str], bool); 5] = [
+    let cases: [(Keyed, &[&str], bool); 5] = [
         (by_closure, &["noisy"], true),
         (by_closure, &[], true),
         (by_header, &[], true),
