@@ -182,7 +182,7 @@ impl Class {
     }
 
     /// The engine's time, from no particular origin.
-    #[cfg(feature = "tower")]
+    #[cfg(feature = "adapter")]
     pub(crate) fn now(&self) -> Duration {
         self.core.shared().time().now().since(crate::time::Timestamp::ORIGIN).into()
     }
