@@ -13,12 +13,14 @@ const ROUND_NANOS: f64 = 50e6;
 const WARM_UP_CALLS: u64 = 1_000_000;
 
 /// By row, the highest ratio accepted on each number of threads.
-const TARGETS: [(&str, [f64; THREADS.len()]); 6] = [
+const TARGETS: [(&str, [f64; THREADS.len()]); 8] = [
     ("admit", [0.4, 0.1]),
     ("reject", [1.25, 1.25]),
     ("limited", [1.1, 0.4]),
     ("owned", [0.6, 0.25]),
     ("classes", [0.9, 0.8]),
+    ("keys", [0.6, 0.6]),
+    ("keys-limited", [1.0, 1.0]),
     ("layer", [0.8, 0.5]),
 ];
 

@@ -16,8 +16,11 @@ const NEVER_REACHED: Quota = Quota::per_second(NonZeroU32::new(1_000_000_000).un
 /// In tokens a second.
 const LIMIT: u32 = 10_000_000;
 
-/// Both sides get what a class of that rate has by default: 50 ms of it.
-const LIMIT_BURST: u32 = LIMIT / 20;
+/// Both sides get what a class has by default: a burst of 50 ms.
+const BURSTS_PER_SECOND: u32 = 20;
+
+/// In tokens a second, and about a tenth of what either side's keyed limiter can be asked.
+const KEYED_LIMIT: u32 = 1_000_000;
 
 /// How many classes or keys the rows with many have.
 const MANY: u32 = 1_000;
@@ -89,12 +92,20 @@ pub(super) fn governor_reject() -> Workload {
 
 /// A limit in force, and more offered than it allows.
 pub(super) fn limited() -> Workload {
-    on_class(Expect::Rate(LIMIT.into()), class(|class| class.max_rate(LIMIT.into()).burst(LIMIT_BURST)))
+    on_class(
+        Expect::Rate(LIMIT.into()),
+        class(|class| class.max_rate(LIMIT.into()).burst(LIMIT / BURSTS_PER_SECOND)),
+    )
 }
 
 pub(super) fn governor_limited() -> Workload {
-    let [limit, burst] = [LIMIT, LIMIT_BURST].map(|tokens| NonZeroU32::new(tokens).expect("not zero"));
-    on_governor(Expect::Rate(LIMIT.into()), RateLimiter::direct(Quota::per_second(limit).allow_burst(burst)))
+    on_governor(Expect::Rate(LIMIT.into()), RateLimiter::direct(quota(LIMIT)))
+}
+
+fn quota(rate: u32) -> Quota {
+    let [rate, burst] =
+        [rate, rate / BURSTS_PER_SECOND].map(|tokens| NonZeroU32::new(tokens).expect("not zero"));
+    Quota::per_second(rate).allow_burst(burst)
 }
 
 /// The peer times its work on the same cheap clock as we do, and holds the lock only to record.
@@ -137,4 +148,32 @@ pub(super) fn governor_classes() -> Workload {
     shared(Expect::AllAdmitted, limiters, |limiters, call| {
         settle(limiters[key_of(call) as usize].check(), drop)
     })
+}
+
+/// One class that nothing throttles, asked on behalf of many keys.
+pub(super) fn keys() -> Workload {
+    on_keys(Expect::AllAdmitted, class(|class| class))
+}
+
+pub(super) fn governor_keys() -> Workload {
+    on_governor_keys(Expect::AllAdmitted, NEVER_REACHED)
+}
+
+/// The same, with more offered than the class's rate allows. The burst is small, as what light keys keep in it
+/// comes and goes, and would blur the check of the rate.
+pub(super) fn limited_keys() -> Workload {
+    on_keys(Expect::Rate(KEYED_LIMIT.into()), class(|class| class.max_rate(KEYED_LIMIT.into()).burst(MANY)))
+}
+
+/// Each key has its equal part of the same rate.
+pub(super) fn governor_limited_keys() -> Workload {
+    on_governor_keys(Expect::Rate(KEYED_LIMIT.into()), quota(KEYED_LIMIT / MANY))
+}
+
+fn on_keys(expect: Expect, class: Class) -> Workload {
+    shared(expect, class, |class, call| settle(class.try_admit_for(&key_of(call)), Permit::success))
+}
+
+fn on_governor_keys(expect: Expect, quota: Quota) -> Workload {
+    shared(expect, RateLimiter::keyed(quota), |limiter, call| settle(limiter.check_key(&key_of(call)), drop))
 }

@@ -26,6 +26,13 @@ pub const ROWS: &[Row] = &[
     Row { id: "limited", peer_name: "governor", ours: calls::limited, peer: calls::governor_limited },
     Row { id: "owned", peer_name: "governor", ours: calls::owned, peer: calls::governor_admit },
     Row { id: "classes", peer_name: "1,000 governors", ours: calls::classes, peer: calls::governor_classes },
+    Row { id: "keys", peer_name: "governor, keyed", ours: calls::keys, peer: calls::governor_keys },
+    Row {
+        id: "keys-limited",
+        peer_name: "governor, keyed",
+        ours: calls::limited_keys,
+        peer: calls::governor_limited_keys,
+    },
     #[cfg(feature = "tower")]
     Row { id: "layer", peer_name: "tower_governor", ours: layers::admission, peer: layers::governor },
 ];

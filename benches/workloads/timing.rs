@@ -20,6 +20,9 @@ const SHORTEST_RATED_RUN: Duration = Duration::from_millis(20);
 /// A machine that cannot drain a burst in this time cannot offer more than the limit.
 const LONGEST_DRAIN: Duration = Duration::from_secs(2);
 
+/// A keyed limiter refuses its first key before the others have spent their bursts.
+const KEYS_DRAIN: Duration = Duration::from_millis(10);
+
 /// A round is timed again if a thread lost its core. A wrong answer in any attempt fails the benchmark.
 const ATTEMPTS: usize = 5;
 
@@ -118,7 +121,12 @@ impl Workload {
 
     /// Runs until the first thread has made `calls`, so that no thread ever has the limiter to itself.
     fn attempt(&self, threads: usize, calls: u64) -> Result<Tally, String> {
-        let race = &Race { calls, absent: AtomicUsize::new(threads), over: AtomicBool::new(false) };
+        let race = &Race {
+            calls,
+            absent: AtomicUsize::new(threads),
+            draining: AtomicUsize::new(threads),
+            over: AtomicBool::new(false),
+        };
         let cores = core_affinity::get_core_ids().filter(|cores| cores.len() >= threads);
         let cores = cores.ok_or_else(|| format!("this machine has no {threads} cores to pin threads to"))?;
         let run_on = |index: u64, core: CoreId| {
@@ -145,7 +153,9 @@ impl Workload {
             Expect::Rate(rate) => {
                 let share = admitted as f64 / length.as_secs_f64() / rate;
                 // A limiter cannot admit calls that a thread off its core never made.
-                let is_reached = admitted < calls && share >= 1.0 - RATE_TOLERANCE || tally.was_disturbed();
+                let on_core = tally.running.div_duration_f64(tally.time);
+                let is_reached =
+                    admitted < calls && share >= on_core - RATE_TOLERANCE || tally.was_disturbed();
                 is_reached && share <= 1.0 + RATE_TOLERANCE
             }
         };
@@ -158,6 +168,7 @@ struct Race {
     calls: u64,
     /// Threads that are not at the start yet.
     absent: AtomicUsize,
+    draining: AtomicUsize,
     over: AtomicBool,
 }
 
@@ -169,9 +180,7 @@ impl Race {
             std::hint::spin_loop();
         }
         if let Expect::Rate(_) = expect {
-            // The burst that built up since the last run is no part of the rate.
-            let since = Instant::now();
-            while batch(&mut caller, first_call, BATCH) == BATCH && since.elapsed() < LONGEST_DRAIN {}
+            self.drain(&mut caller, first_call);
         }
         let (started, on_core, mut calls, mut admitted) = (Instant::now(), ThreadTime::now(), 0, 0);
         loop {
@@ -183,6 +192,18 @@ impl Race {
                 return Tally { calls, admitted, time: ended - started, running, started, ended };
             }
         }
+    }
+
+    /// Spends the burst that built up since the last run, which is no part of the rate.
+    fn drain(&self, caller: &mut impl FnMut(u64) -> bool, first_call: u64) {
+        let mut batches = (first_call..).step_by(BATCH as usize).map(|call| batch(caller, call, BATCH));
+        let since = Instant::now();
+        batches.find(|&admitted| admitted < BATCH || since.elapsed() > LONGEST_DRAIN);
+        let since = Instant::now();
+        batches.find(|_| since.elapsed() > KEYS_DRAIN);
+        // All start to count together, and until then none lets the burst build up again.
+        self.draining.fetch_sub(1, Relaxed);
+        batches.find(|_| self.draining.load(Relaxed) == 0);
     }
 }
 
