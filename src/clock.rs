@@ -15,9 +15,14 @@ use crate::time::{Nanos, Reading, Timestamp};
 #[derive(Clone, Debug)]
 pub struct Clock(Source);
 
+/// The fraction bits of a counter's scale: exact to a nanosecond in four seconds.
+const SCALE_BITS: u32 = 32;
+
 #[derive(Clone, Debug)]
+#[repr(u8)]
 enum Source {
-    Counter(quanta::Clock),
+    /// With the nanoseconds of one count. `quanta`'s own scaling shifts by a variable, which is slower.
+    Counter(quanta::Clock, u64),
     Standard(Instant),
     Manual(ManualClock),
 }
@@ -25,7 +30,9 @@ enum Source {
 impl Default for Clock {
     /// The first call in a process calibrates the counter, which may take 200 ms.
     fn default() -> Self {
-        Self(Source::Counter(quanta::Clock::new()))
+        let counter = quanta::Clock::new();
+        let scale = counter.delta_as_nanos(0, 1 << SCALE_BITS);
+        Self(Source::Counter(counter, scale))
     }
 }
 
@@ -38,11 +45,19 @@ impl Clock {
     #[inline(always)]
     fn read(&self) -> Reading {
         Reading::new(match &self.0 {
-            Source::Counter(counter) => counter.delta_as_nanos(0, counter.raw()),
-            Source::Standard(origin) => Nanos::from(origin.elapsed()).get(),
+            Source::Counter(counter, scale) => {
+                ((u128::from(counter.raw()) * u128::from(*scale)) >> SCALE_BITS) as u64
+            }
+            Source::Standard(origin) => nanos_since(origin),
             Source::Manual(manual) => manual.0.now.load(Acquire),
         })
     }
+}
+
+/// Apart, so that every caller's code for the default clock stays short.
+#[cold]
+fn nanos_since(origin: &Instant) -> u64 {
+    Nanos::from(origin.elapsed()).get()
 }
 
 /// An engine's clock, and how far it has stepped back for good.

@@ -52,6 +52,18 @@ impl Bits for f64 {
     }
 }
 
+impl Bits for i64 {
+    #[inline]
+    fn to_bits(self) -> u64 {
+        self.cast_unsigned()
+    }
+
+    #[inline]
+    fn from_bits(bits: u64) -> Self {
+        bits.cast_signed()
+    }
+}
+
 /// A shared value that stands alone: nothing else is published through it.
 #[derive(Debug)]
 pub(crate) struct RelaxedCell<T>(AtomicU64, PhantomData<T>);
@@ -69,6 +81,13 @@ impl<T: Bits> RelaxedCell<T> {
     #[inline]
     pub(crate) fn set(&self, value: T) {
         self.0.store(value.to_bits(), Relaxed);
+    }
+
+    /// Spares the readers' caches when nothing has changed.
+    pub(crate) fn update(&self, value: T) {
+        if self.get().to_bits() != value.to_bits() {
+            self.set(value);
+        }
     }
 }
 

@@ -9,7 +9,6 @@ use std::sync::atomic::compiler_fence;
 use super::ask::{Ask, Grant, Refusal};
 use super::concurrency::{ConcurrencyLimit, Place, Tier};
 use super::core::{ALWAYS_TIMED, ClassCore, Turn};
-use super::fairness::{Claim, Fairness, Standing};
 use super::rate::Allowance;
 use super::shard::{Count, Local};
 use super::work::{Timing, Work};
@@ -45,14 +44,31 @@ pub(super) fn admit_one<P>(
         }
         return admit_afresh(core, place, local).map(permit);
     }
-    admit(core, 1).map(permit)
+    admit_leased(core, local).map(permit)
+}
+
+/// The way of ordinary rates, where every request is timed and takes its place from the shared count. Its
+/// code and data are often out of the cache, so it is kept small.
+#[inline(never)]
+fn admit_leased(core: &ClassCore, local: Local<'_>) -> Result<Work, Rejected> {
+    start_on_lease(core, local, 1).map_or_else(|| admit_in_full(core, Some(local), 1), Ok)
+}
+
+#[cold]
+fn admit_in_full(core: &ClassCore, local: Option<Local<'_>>, cost: u32) -> Result<Work, Rejected> {
+    admit_at(core, core.shared().time().read(), local, cost)
 }
 
 /// For a lease that turned out to be revoked.
 #[cold]
 fn admit_afresh(core: &ClassCore, place: Place, local: Local<'_>) -> Result<Work, Rejected> {
+    give_up(core, place, local);
+    admit_in_full(core, Some(local), 1)
+}
+
+#[cold]
+fn give_up(core: &ClassCore, place: Place, local: Local<'_>) {
     core.pass_room_on(core.concurrency().release_unshared(place, local));
-    admit(core, 1)
 }
 
 /// Repeats a refusal that still holds, or goes to the pipeline.
@@ -73,7 +89,7 @@ pub(super) fn admit(core: &ClassCore, cost: u32) -> Result<Work, Rejected> {
     let local = core.local_or_new();
     match local.and_then(|local| start_on_lease(core, local, cost)) {
         Some(work) => Ok(work),
-        None => admit_at(core, core.shared().time().read(), local, cost),
+        None => admit_in_full(core, local, cost),
     }
 }
 
@@ -89,7 +105,7 @@ fn admit_at(
 }
 
 #[inline]
-fn start_or_refuse(
+pub(super) fn start_or_refuse(
     core: &ClassCore,
     granted: Result<Grant, Refusal>,
     cost: u32,
@@ -102,63 +118,18 @@ fn start_or_refuse(
     Ok(core.start_timed(place, cost, local, reading))
 }
 
-/// Admits one request of a key while its class is limited. A lease would hide the key, so there is none.
-#[inline(never)]
-pub(super) fn admit_keyed(
-    core: &ClassCore,
-    fairness: &Fairness,
-    hash: u64,
-    cost: u32,
-) -> Result<Work, Rejected> {
-    let (local, reading) = (core.local_or_new(), core.shared().time().read());
-    let granted = acquire_keyed(
-        core,
-        fairness,
-        Some(fairness.claim(hash)),
-        cost,
-        local,
-        core.shared().time().at(reading),
-    );
-    start_or_refuse(core, granted, cost, local, reading)
-}
-
-/// The pipeline for one request of a key, which has a `claim` if the class is limited. A refusal is not
-/// counted yet.
-#[inline]
-pub(super) fn acquire_keyed(
-    core: &ClassCore,
-    fairness: &Fairness,
-    claim: Option<Claim>,
-    cost: u32,
-    local: Option<Local<'_>>,
-    now: Timestamp,
-) -> Result<Grant, Refusal> {
-    let standing = claim.map_or(Standing::NEUTRAL, |claim| claim.standing);
-    match core.acquire(Ask::Permit(cost), Turn::Keyed(standing), local, now) {
-        Ok(grant) => {
-            claim.inspect(|&claim| fairness.charge(claim, cost));
-            Ok(grant)
-        }
-        Err(refusal) if matches!(refusal.rejected.reason(), Reason::Rate | Reason::InFlight) => {
-            fairness.note_refusal(claim);
-            let reason = if standing.is_heavy() { Reason::Fairness } else { refusal.rejected.reason() };
-            Err(Refusal { rejected: Rejected::after(reason, refusal.rejected.wait()), ..refusal })
-        }
-        refused => refused,
-    }
-}
-
 /// Admits a request that the thread's lease covers, if there is a place for it.
-#[inline]
+#[inline(always)]
 fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32) -> Option<Work> {
     let (lease, sampler, concurrency) = (local.lease(), local.sampler(), core.concurrency());
     let epoch = core.epoch();
     if !(lease.is_current(epoch) && lease.has_token() && (cost == 1 || lease.is_free())) {
         return None;
     }
-    let place = concurrency.try_acquire(Tier::from_index(lease.tier()), Some(local)).ok()?;
-    if core.controls().check_open().is_err() {
-        core.release_place(place, Some(local));
+    let place = concurrency.try_acquire_unshared(Tier::from_index(lease.tier()), local).ok()?;
+    // As above, for a close, and for a limit of the class's own.
+    if core.epoch() != epoch {
+        give_up(core, place, local);
         return None;
     }
     concurrency.lend(local);
@@ -182,11 +153,7 @@ fn acquire_and_lease(
 ) -> Result<Grant, Refusal> {
     let (ask, now) = (Ask::Permit(cost), core.shared().time().at(reading));
     let Some(local) = local else { return core.acquire(ask, Turn::New, None, now) };
-    // The epoch is read before the rules, so a lease is never newer than what it was granted on.
-    let unspent = local.lease().surrender(core.epoch());
-    if unspent > 0 {
-        core.rate().give_back_lease(unspent, now);
-    }
+    surrender_lease(core, local, now);
     match core.acquire(ask, Turn::New, Some(local), now) {
         Ok(grant) => {
             renew_lease(core, local, grant.paid, reading, now);
@@ -196,6 +163,15 @@ fn acquire_and_lease(
             Err(remember(core, refusal, local, reading, now))
         }
         refused => refused,
+    }
+}
+
+/// It comes before the pipeline, so a new lease is never of a later epoch than the rules it was granted on.
+#[inline]
+pub(super) fn surrender_lease(core: &ClassCore, local: Local<'_>, now: Timestamp) {
+    let unspent = local.lease().surrender(core.epoch());
+    if unspent > 0 {
+        core.rate().give_back_lease(unspent, now);
     }
 }
 
@@ -228,7 +204,7 @@ fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, reading: Reading, 
     }
 }
 
-fn remembers(core: &ClassCore, allowance: &Allowance) -> bool {
+pub(super) fn remembers(core: &ClassCore, allowance: &Allowance) -> bool {
     !core.in_shadow() && !allowance.is_overridden() && core.queue().len() == 0
 }
 

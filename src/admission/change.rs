@@ -79,17 +79,17 @@ impl ClassChange<'_> {
     /// If the settings that would result are not valid. Then nothing changes.
     pub fn apply(self) -> Result<(), Error> {
         let core = self.class.core();
-        let (shared, slot) = (core.shared(), core.identity().slot);
+        let shared = core.shared();
         core.controls().change(|settings| {
             let changed = self.changed(*settings);
             changed.validate()?;
             *settings = changed;
             core.rate().configure(settings, shared.defaults(), shared.time().now());
-            core.concurrency().set_max_in_flight(settings.max_in_flight, slot);
+            core.concurrency().set_max_in_flight(settings.max_in_flight);
             Ok(())
         })?;
         core.revoke_leases();
-        core.concurrency().fold_if_limited(slot);
+        core.concurrency().fold_if_limited();
         core.serve_waiters();
         Ok(())
     }

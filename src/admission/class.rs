@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::core::ClassCore;
 use super::settings::{self, MIN_RATE, is_valid_rate};
-use super::shard::{ByThread, Count, Local, OwnedLocal};
+use super::shard::{ByThread, Count, Local, ThreadPage};
 use super::steering::Steering;
 use crate::time::Nanos;
 use crate::{Error, Priority};
@@ -26,7 +26,7 @@ pub struct Class {
 #[derive(Debug)]
 pub(super) struct Anchor {
     class: Class,
-    local: OwnedLocal,
+    page: ThreadPage,
 }
 
 /// Keeps a class alive.
@@ -50,7 +50,7 @@ impl Owner {
 impl Anchor {
     #[inline(always)]
     pub(super) fn parts(&self) -> (&ClassCore, Local<'_>) {
-        (&self.class.core, self.local.borrow())
+        (&self.class.core, self.page.local(self.class.core.shards().slot()))
     }
 }
 
@@ -82,8 +82,8 @@ impl Class {
         let class = || Self { core: self.core.clone(), anchors: None };
         let new_anchor = || {
             let anchors = self.anchors.as_ref().filter(|_| is_busy)?;
-            let local = self.core.shared().shards().find_owned(self.core.identity().slot)?;
-            anchors.get_or_init(Box::default).mine_or(|| Arc::new(Anchor { class: class(), local }))
+            let page = self.core.shards().my_page()?.clone();
+            anchors.get_or_init(Box::default).mine_or(|| Arc::new(Anchor { class: class(), page }))
         };
         match self.anchor().or_else(new_anchor) {
             Some(anchor) => Owner::Anchored(Arc::clone(anchor)),

@@ -13,7 +13,7 @@ use super::controls::Controls;
 use super::fairness::{Fairness, Standing};
 use super::rate::{Allowance, RateLimiter};
 use super::settings::Settings;
-use super::shard::{ClassShard, Count, Counts, Local, Sample, SharedCounters};
+use super::shard::{ClassShard, ClassShards, Count, Counts, Local, Sample, SharedCounters};
 use super::shared::Shared;
 use super::wait::{Attempt, Line, Served, Turns, WaitQueue, Wakeups};
 use super::work::{Timing, Work};
@@ -39,11 +39,12 @@ pub(crate) struct Identity {
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Parts {
+    shards: ClassShards,
     shared: Arc<Shared>,
     /// Leases hold only while this stands.
     epoch: AtomicU32,
-    identity: Identity,
     own_limit: OwnLimit,
+    identity: Identity,
     /// Made for the first keyed request.
     fairness: OnceLock<Box<Fairness>>,
     controls: Controls,
@@ -88,8 +89,8 @@ impl ClassCore {
     ) -> Self {
         let (defaults, stamp) = (shared.defaults(), shared.growth().load().stamp());
         let rate = initial_rate.unwrap_or(defaults.initial_rate);
-        shared.shards().clear_class(identity.slot);
         Self(Counted::new(Parts {
+            shards: shared.shards().for_new_class(identity.slot),
             epoch: AtomicU32::new(1),
             identity,
             own_limit: OwnLimit::new(settings.max_in_flight),
@@ -309,35 +310,30 @@ impl ClassCore {
     /// the caller.
     #[inline(always)]
     pub(super) fn complete(&self, work: Work, outcome: Outcome, began_on: Option<Local<'_>>) {
-        let (mut place, timing) = work.into_parts();
+        let ((mut place, timing), local) = (work.into_parts(), began_on.and_then(Local::if_mine));
         if !timing.is_timed()
-            && let Some(local) = began_on.and_then(Local::if_mine)
+            && let Some(local) = local
         {
             match self.concurrency().keep_lent(place, local) {
                 Ok(()) => return self.count(Some(local), Count::Ended(outcome), 1),
                 Err(not_kept) => place = not_kept,
             }
         }
-        self.complete_in_full(place, timing, outcome);
+        self.complete_in_full(place, timing, outcome, local);
     }
 
     #[inline(never)]
-    fn complete_in_full(&self, place: Place, timing: Timing, outcome: Outcome) {
-        let local = self.local_or_new();
+    fn complete_in_full(&self, place: Place, timing: Timing, outcome: Outcome, local: Option<Local<'_>>) {
+        let local = local.or_else(|| self.local_or_new());
         // A clock that stepped back measured nothing.
         if timing.is_timed()
             && let Some(latency) = self.shared.time().read().since(timing.started())
         {
             let nanos = latency.get().min(i64::MAX as u64) as i64 as f32;
-            let sample = Sample { nanos, slot: self.identity.slot, weight: timing.weight(), outcome };
+            let sample = Sample { nanos, slot: self.shards.slot(), weight: timing.weight(), outcome };
             self.shared.shards().record(local, sample, timing.is_among_first());
         }
         self.count(local, Count::Ended(outcome), 1);
-        self.release_place(place, local);
-    }
-
-    #[inline]
-    pub(super) fn release_place(&self, place: Place, local: Option<Local<'_>>) {
         self.pass_room_on(self.concurrency().release(place, local));
     }
 
@@ -453,17 +449,17 @@ impl ClassCore {
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        self.counters.sum(|| self.shared.shards().of_class(self.identity.slot).map(ClassShard::counters))
+        self.counters.sum(|| self.shards.iter().map(ClassShard::counters))
     }
 
     #[inline(always)]
     pub(super) fn local(&self) -> Option<Local<'_>> {
-        self.shared.shards().find(self.identity.slot)
+        self.shards.mine()
     }
 
     #[inline]
     pub(super) fn local_or_new(&self) -> Option<Local<'_>> {
-        self.shared.shards().find_or_make(self.identity.slot)
+        self.local().or_else(|| self.shards.make_mine(self.shared.shards()))
     }
 
     #[inline]
@@ -489,8 +485,14 @@ impl ClassCore {
         self.fairness.get_or_init(|| Box::new(Fairness::new(time.now(), time.manual().is_some())))
     }
 
+    #[inline]
     pub(crate) fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    #[inline]
+    pub(super) fn shards(&self) -> &ClassShards {
+        &self.shards
     }
 
     #[inline]
@@ -515,6 +517,6 @@ impl ClassCore {
 
     #[inline]
     pub(super) fn concurrency(&self) -> ConcurrencyLimit<'_> {
-        ConcurrencyLimit::new(self.shared.limit(), &self.own_limit, self.shared.shards())
+        ConcurrencyLimit::new(self.shared.limit(), &self.own_limit, self.shared.shards(), &self.shards)
     }
 }

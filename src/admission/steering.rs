@@ -1,9 +1,11 @@
 //! A class as the engine and its congestion thread see it: read its window, and apply a decision.
 
+use std::cell::Cell;
+
 use super::concurrency::Full;
 use super::core::ClassCore;
 use super::rate::Stamp;
-use super::shard::Counts;
+use super::shard::{Count, Counts};
 use super::wait::Wakeups;
 use crate::Priority;
 use crate::time::Timestamp;
@@ -47,25 +49,31 @@ pub(crate) struct ClassDecision {
 }
 
 /// The registry's reference to a class.
-#[derive(Clone, Debug)]
-pub(crate) struct Steering(ClassCore);
+#[derive(Debug)]
+pub(crate) struct Steering {
+    core: ClassCore,
+    /// At the last reading, and whether that was no more than at the one before.
+    admitted: Cell<u64>,
+    was_quiet: Cell<bool>,
+}
 
 impl Steering {
     pub(crate) fn new(core: ClassCore) -> Self {
-        Self(core)
+        Self { core, admitted: Cell::new(0), was_quiet: Cell::new(true) }
     }
 
     pub(crate) fn core(&self) -> &ClassCore {
-        &self.0
+        &self.core
     }
 
     pub(crate) fn read(&self) -> ClassReading {
-        let (core, rate) = (&self.0, self.0.rate());
-        let waited_for = core.queue().take_holds();
+        let (core, rate) = (&self.core, self.core.rate());
+        let (counts, waited_for) = (core.counts(), core.queue().take_holds());
+        self.was_quiet.set(self.admitted.replace(counts[Count::Admitted]) == counts[Count::Admitted]);
         ClassReading {
             priority: self.priority(),
             last_asked: rate.last_asked(),
-            counts: core.counts(),
+            counts,
             rate: rate.learned(),
             can_grow: rate.can_grow(),
             waiters: self.waiters(),
@@ -75,43 +83,52 @@ impl Steering {
     }
 
     pub(crate) fn apply(&self, decision: ClassDecision, now: Timestamp) {
-        let core = &self.0;
+        let core = &self.core;
+        let changes_tier = decision.backlogged != core.rate().is_backlogged();
         core.rate().prepare_increase(decision.increase_unit, decision.backlogged);
+        if changes_tier {
+            core.revoke_leases();
+        }
         if let Some(cut) = decision.cut {
             self.cut(cut, now);
         }
         if decision.alone != core.concurrency().alone() {
-            core.concurrency().set_alone(decision.alone, core.identity().slot);
-            self.end_tick();
+            core.concurrency().set_alone(decision.alone);
+            core.revoke_leases();
+            core.concurrency().fold_if_limited();
         }
     }
 
     pub(crate) fn cut(&self, cut: Cut, now: Timestamp) {
-        self.0.rate().cut(cut.from, cut.at_least, now);
-        self.0.revoke_leases();
+        self.core.rate().cut(cut.from, cut.at_least, now);
+        self.core.revoke_leases();
     }
 
     /// For each class that was read, once the tick's decision is published.
     pub(crate) fn end_tick(&self) {
-        self.0.revoke_leases();
-        self.0.concurrency().fold_if_limited(self.0.identity().slot);
-        if let Some(fairness) = self.0.fairness() {
-            fairness.age(self.0.shared().time().now());
+        // A lease may stand if it holds no tokens and has no increase to apply, which spares its thread some
+        // cache misses. But a quiet class's next request must wake it, and a busy thread must time its first.
+        if !self.core.rate().is_free() || self.was_quiet.get() || self.core.shared().shards().is_sampling() {
+            self.core.revoke_leases();
+        }
+        self.core.concurrency().fold_if_limited();
+        if let Some(fairness) = self.core.fairness() {
+            fairness.age(self.core.shared().time().now());
         }
     }
 
     pub(crate) fn priority(&self) -> Priority {
-        self.0.controls().priority()
+        self.core.controls().priority()
     }
 
     pub(crate) fn waiters(&self) -> u32 {
-        self.0.queue().len()
+        self.core.queue().len()
     }
 
     pub(crate) fn close(&self) -> Wakeups {
-        self.0.controls().close();
-        let mut wakeups = self.0.announce_change();
-        self.0.queue().with(|line| line.release_watchers(&mut wakeups));
+        self.core.controls().close();
+        let mut wakeups = self.core.announce_change();
+        self.core.queue().with(|line| line.release_watchers(&mut wakeups));
         wakeups
     }
 }

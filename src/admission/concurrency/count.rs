@@ -20,7 +20,7 @@ pub(super) struct Seen(i64);
 impl Seen {
     #[inline]
     pub(super) fn places(self) -> i64 {
-        self.0.div_euclid(ONE)
+        self.0 >> ONE.ilog2()
     }
 
     #[inline]
@@ -45,7 +45,7 @@ impl PlaceCount {
     }
 
     /// Adds as many as fit under `limit`, up to `most`, and gives their number too. `None` if none fits.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_up_to(&self, most: i64, limit: i64) -> Option<(i64, Seen)> {
         let fitting = |word: i64| (limit - Seen(word).places()).min(most);
         let next = |word: i64| (Seen(word).places() < limit).then(|| word + fitting(word) * ONE);

@@ -15,7 +15,7 @@ pub(crate) use self::shared::ALL_OPEN;
 pub(super) use self::shared::SharedLimit;
 use self::shared::UNLIMITED;
 use super::fairness::Standing;
-use super::shard::{Local, Shards};
+use super::shard::{ClassShard, ClassShards, Local, Shards};
 use crate::time::Nanos;
 
 /// The place of one request that has started.
@@ -74,13 +74,19 @@ pub(super) struct ConcurrencyLimit<'a> {
     shared: &'a SharedLimit,
     own: &'a OwnLimit,
     shards: &'a Shards,
+    class_shards: &'a ClassShards,
     standing: Standing,
 }
 
 impl<'a> ConcurrencyLimit<'a> {
     #[inline]
-    pub(super) fn new(shared: &'a SharedLimit, own: &'a OwnLimit, shards: &'a Shards) -> Self {
-        Self { shared, own, shards, standing: Standing::NEUTRAL }
+    pub(super) fn new(
+        shared: &'a SharedLimit,
+        own: &'a OwnLimit,
+        shards: &'a Shards,
+        class_shards: &'a ClassShards,
+    ) -> Self {
+        Self { shared, own, shards, class_shards, standing: Standing::NEUTRAL }
     }
 
     /// The limits as they are for a key.
@@ -175,11 +181,19 @@ impl<'a> ConcurrencyLimit<'a> {
         let Some(local) = local.filter(|_| !self.own.is_set()) else {
             return self.take_from_both(1, tier).map(|_| Place(()));
         };
-        let ceiling = self.shared_ceiling(tier)?;
+        self.try_acquire_unshared(tier, local)
+    }
+
+    /// For a class that has no limit of its own.
+    #[inline(always)]
+    pub(super) fn try_acquire_unshared(self, tier: Tier, local: Local<'_>) -> Result<Place, Full> {
+        if !self.shared.is_open(tier) {
+            return Err(Full::Shut);
+        }
         if let Some(place) = Self::take_lent(local) {
             return Ok(place);
         }
-        self.shared.take(1, ceiling, self.shards).ok_or(Full::Shared)?;
+        self.shared.take(1, self.shared.ceiling(tier, self.standing), self.shards).ok_or(Full::Shared)?;
         local.class().add_unshared(1);
         Ok(Place(()))
     }
@@ -224,7 +238,7 @@ impl<'a> ConcurrencyLimit<'a> {
         Some(Place(()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(self, place: Place, local: Option<Local<'_>>) -> Awaited {
         let Some(local) = local.filter(|_| !self.own.is_set()) else {
             return self.release_unused(place.into());
@@ -233,12 +247,13 @@ impl<'a> ConcurrencyLimit<'a> {
     }
 
     /// For a place that the class's own count has not heard of.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release_unshared(self, _: Place, local: Local<'_>) -> Awaited {
         local.class().add_unshared(-1);
         Awaited { own: false, shared: !local.places().keep() && self.shared.give_back(1) }
     }
 
+    #[inline(never)]
     pub(super) fn release_unused(self, places: Places) -> Awaited {
         let count = i64::from(places.count);
         if places.reserved {
@@ -252,25 +267,25 @@ impl<'a> ConcurrencyLimit<'a> {
         self.shared.add_reserved(places);
     }
 
-    pub(super) fn set_max_in_flight(self, limit: Option<u32>, slot: u32) {
+    pub(super) fn set_max_in_flight(self, limit: Option<u32>) {
         // First, so that no request meets the limit with the count still at zero.
-        self.fold(slot);
+        self.fold();
         self.own.set_max_in_flight(limit);
     }
 
-    pub(super) fn set_alone(self, limit: Option<u32>, slot: u32) {
-        self.fold(slot);
+    pub(super) fn set_alone(self, limit: Option<u32>) {
+        self.fold();
         self.own.set_alone(limit, self.shared);
     }
 
     /// Makes the class's own count exact, if a limit depends on it.
-    pub(super) fn fold_if_limited(self, slot: u32) {
+    pub(super) fn fold_if_limited(self) {
         if self.own.is_set() {
-            self.fold(slot);
+            self.fold();
         }
     }
 
-    fn fold(self, slot: u32) {
-        self.own.fold(self.shards.of_class(slot).map(|class| class.unshared()).sum(), self.shared);
+    fn fold(self) {
+        self.own.fold(self.class_shards.iter().map(ClassShard::unshared).sum(), self.shared);
     }
 }

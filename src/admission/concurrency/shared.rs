@@ -39,8 +39,8 @@ struct Work {
 #[derive(Debug)]
 pub(crate) struct SharedLimit {
     work: CachePadded<Work>,
-    by_tier: [AtomicI64; Tier::COUNT],
-    lowest: AtomicI64,
+    by_tier: [RelaxedCell<i64>; Tier::COUNT],
+    lowest: RelaxedCell<i64>,
     /// How many priorities, from the most important, the sensors leave open.
     open_priorities: AtomicU8,
     retry_after: RelaxedCell<Nanos>,
@@ -51,7 +51,7 @@ impl SharedLimit {
         let limit = Self {
             work: CachePadded::default(),
             by_tier: Default::default(),
-            lowest: AtomicI64::new(0),
+            lowest: RelaxedCell::default(),
             open_priorities: AtomicU8::new(ALL_OPEN),
             retry_after: RelaxedCell::default(),
         };
@@ -64,9 +64,9 @@ impl SharedLimit {
         let whole = |limit: f64| (limit.ceil() as i64).clamp(0, UNLIMITED);
         let values =
             limits.app_limited.into_iter().zip(limits.backlogged).flat_map(<[f64; 2]>::from).map(whole);
-        self.by_tier.iter().zip(values.clone()).for_each(|(word, limit)| word.store(limit, Relaxed));
-        self.lowest.store(values.min().unwrap_or(0), Relaxed);
-        self.retry_after.set(limits.retry_after);
+        self.by_tier.iter().zip(values.clone()).for_each(|(word, limit)| word.update(limit));
+        self.lowest.update(values.min().unwrap_or(0));
+        self.retry_after.update(limits.retry_after);
         self.recall(shards);
     }
 
@@ -81,8 +81,20 @@ impl SharedLimit {
 
     /// Permits that have not ended.
     pub(crate) fn in_flight(&self, shards: &Shards) -> u64 {
-        self.recall(shards);
-        (self.work.total.load().places() - self.work.reserved.load(Relaxed)).max(0) as u64
+        /// Under a steady stream of admissions no reading is quiet, and the lowest is the nearest.
+        const READINGS: usize = 3;
+        let mut lowest = i64::MAX;
+        for _ in 0..READINGS {
+            let total = self.work.total.load().places();
+            let spare: i64 = shards.places().map(LentPlaces::spare).sum();
+            let filled = total - spare - self.work.reserved.load(Relaxed);
+            // A loan that came between the two would be subtracted from a total that lacks it.
+            if self.work.total.load().places() == total {
+                return filled.max(0) as u64;
+            }
+            lowest = lowest.min(filled.max(0));
+        }
+        lowest as u64
     }
 
     /// All that a drain must wait for: permits, reservations and untimed work.
@@ -107,19 +119,19 @@ impl SharedLimit {
     }
 
     /// What the total must stay under for a request of this tier and standing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ceiling(&self, tier: Tier, standing: Standing) -> i64 {
         let Some(limit) = self.by_tier.get(usize::from(tier.index())) else { return UNLIMITED };
-        let limit = limit.load(Relaxed);
+        let limit = limit.get();
         // Light keys leave half of the room that only critical work has.
-        let most = || if tier.is_within(1) { UNLIMITED } else { (self.by_tier[0].load(Relaxed) - limit) / 2 };
+        let most = || if tier.is_within(1) { UNLIMITED } else { (self.by_tier[0].get() - limit) / 2 };
         standing.around(limit, most) + self.work.alone.load(Relaxed)
     }
 
     #[inline]
     fn lowest_ceiling(&self) -> i64 {
         let is_shut = self.open_priorities.load(Relaxed) < ALL_OPEN;
-        if is_shut { 0 } else { self.lowest.load(Relaxed) + self.work.alone.load(Relaxed) }
+        if is_shut { 0 } else { self.lowest.get() + self.work.alone.load(Relaxed) }
     }
 
     /// How many more places fit under `ceiling`. Lent places never keep it below `wanted`.
@@ -133,17 +145,21 @@ impl SharedLimit {
     }
 
     /// Takes up to `most` places. `None` if none fits under `ceiling`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&self, most: i64, ceiling: i64, shards: &Shards) -> Option<i64> {
-        let attempt = || self.work.total.add_up_to(most, ceiling);
-        let (taken, before) = attempt().or_else(|| {
-            self.recall_if_lent(shards);
-            attempt()
-        })?;
-        if before.places() + taken > self.lowest_ceiling() {
-            self.recall_if_lent(shards);
+        let Some((taken, before)) = self.work.total.add_up_to(most, ceiling) else {
+            return self.take_after_recall(most, ceiling, shards);
+        };
+        if self.is_lent() && before.places() + taken > self.lowest_ceiling() {
+            self.recall(shards);
         }
         Some(taken)
+    }
+
+    #[cold]
+    fn take_after_recall(&self, most: i64, ceiling: i64, shards: &Shards) -> Option<i64> {
+        self.recall_if_lent(shards);
+        self.work.total.add_up_to(most, ceiling).map(|(taken, _)| taken)
     }
 
     /// Returns whether somebody waits for them.
@@ -153,6 +169,7 @@ impl SharedLimit {
     }
 
     /// Lends a thread up to `batch` places, if it has run out and every limit is far off.
+    #[inline(never)]
     pub(super) fn lend(&self, to: &LentPlaces, batch: u32, shards: &Shards) {
         if to.spare() > 0 {
             return;
@@ -175,8 +192,13 @@ impl SharedLimit {
     }
 
     #[inline]
+    fn is_lent(&self) -> bool {
+        self.work.borrowers.load(Acquire) != 0
+    }
+
+    #[inline]
     fn recall_if_lent(&self, shards: &Shards) -> bool {
-        let is_lent = self.work.borrowers.load(Acquire) != 0;
+        let is_lent = self.is_lent();
         if is_lent {
             self.recall(shards);
         }

@@ -6,14 +6,15 @@
 //! Counts are kept for this period and the last. Each period places the keys anew, so a collision does not
 //! last, and a key that calms down is forgotten.
 
+pub(super) mod hasher;
 mod sketch;
 mod standing;
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::hash::Hash;
 
+use self::hasher::KeyHasher;
 use self::sketch::{Sketch, Usage};
 pub(super) use self::standing::Standing;
-use crate::scatter::mix;
 use crate::sync::{Acquire, AtomicBool, AtomicU32, Relaxed, RelaxedCell, Release};
 use crate::time::{Nanos, Timestamp};
 
@@ -54,14 +55,6 @@ impl Period {
     }
 }
 
-/// Writes only the first time, so that a flood does not fight over the flag.
-#[inline]
-fn raise(flag: &AtomicBool) {
-    if !flag.load(Relaxed) {
-        flag.store(true, Relaxed);
-    }
-}
-
 /// One request's key, as it stands now. It holds a keyed hash, and never the key.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Claim {
@@ -78,8 +71,7 @@ pub(super) struct Fairness {
     began: RelaxedCell<Timestamp>,
     /// The highest count of any key, over both periods.
     heaviest: Usage,
-    /// `None` on the manual clock, where runs must repeat.
-    seed: Option<RandomState>,
+    hasher: KeyHasher,
 }
 
 impl Fairness {
@@ -89,7 +81,7 @@ impl Fairness {
             number: AtomicU32::new(0),
             began: RelaxedCell::new(now),
             heaviest: Usage::default(),
-            seed: (!is_repeatable).then(RandomState::new),
+            hasher: KeyHasher::new(is_repeatable),
         }
     }
 
@@ -116,26 +108,26 @@ impl Fairness {
 
     #[inline]
     pub(super) fn hash(&self, key: &(impl Hash + ?Sized)) -> u64 {
-        let mut hasher = self.seed.as_ref().map_or_else(DefaultHasher::new, RandomState::build_hasher);
-        key.hash(&mut hasher);
-        hasher.finish()
+        self.hasher.hash(key)
     }
 
     #[inline]
     pub(super) fn claim(&self, hash: u64) -> Claim {
         let number = self.number.load(Acquire);
-        let used_in = |number: u32| self.period(number).admitted.estimate(placed(hash, number));
+        let used_in = |number: u32| self.period(number).admitted.estimate(self.hasher.place(hash, number));
         let used = used_in(number) + used_in(number.wrapping_sub(1));
         self.heaviest.raise_to(used);
         let heaviest = self.heaviest.get();
         let over = used - LIGHT_SHARE * heaviest;
         let is_light = over <= 0.0;
-        if over < 0.0 {
-            raise(&self.period(number).had_light_key);
+        // In this order, as whether a key is light is a branch that no processor can predict.
+        let had_light_key = &self.period(number).had_light_key;
+        if !had_light_key.load(Relaxed) && over < 0.0 {
+            had_light_key.store(true, Relaxed);
         }
         // A key with no lighter rival has nobody to leave room for.
         let standing = if self.either(|period| &period.had_light_key) {
-            let weight = if is_light { 0.0 } else { (over / ((1.0 - LIGHT_SHARE) * heaviest)).min(1.0) };
+            let weight = (over / ((1.0 - LIGHT_SHARE) * heaviest).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0);
             Standing::new(weight, !self.is_crowded())
         } else {
             Standing::NEUTRAL
@@ -158,16 +150,19 @@ impl Fairness {
     pub(super) fn charge(&self, claim: Claim, cost: u32) {
         let number = self.number.load(Acquire);
         // A request that costs no token still takes a place.
-        self.period(number).admitted.add(placed(claim.hash, number), cost.max(1) as f32);
+        self.period(number).admitted.add(self.hasher.place(claim.hash, number), cost.max(1) as f32);
     }
 
     /// `claim` is `None` for the refusal that starts the counting.
     #[inline]
     pub(super) fn note_refusal(&self, claim: Option<Claim>) {
         let period = self.current();
-        raise(&period.had_refusal);
-        if claim.is_some_and(|claim| claim.is_light)
-            && period.light_refusals.load(Relaxed) as f32 <= self.most_light_refusals()
+        // Written only the first time, so that a flood does not fight over it.
+        if !period.had_refusal.load(Relaxed) {
+            period.had_refusal.store(true, Relaxed);
+        }
+        if period.light_refusals.load(Relaxed) as f32 <= self.most_light_refusals()
+            && claim.is_some_and(|claim| claim.is_light)
         {
             period.light_refusals.fetch_add(1, Relaxed);
         }
@@ -194,12 +189,6 @@ impl Fairness {
     }
 }
 
-/// Where a key is in the sketch of a period.
-#[inline]
-fn placed(hash: u64, period: u32) -> u64 {
-    mix(hash.wrapping_add(period.into()))
-}
-
 #[cfg(all(test, not(tidegate_loom)))]
 mod tests {
     use super::*;
@@ -212,11 +201,13 @@ mod tests {
 
     #[test]
     fn a_key_that_collides_with_a_heavy_one_is_free_of_it_in_the_next_period() {
-        let (fairness, cells) = (limited(), |hash| placed(hash, 0) & ((1 << 33) - 1));
+        let (fairness, cells) = (limited(), |hash| KeyHasher::new(true).place(hash, 0) & ((1 << 33) - 1));
         // Among 400,000 keys, some two share every cell.
         let mut seen = std::collections::HashMap::new();
-        let (heavy, light) =
-            (0..400_000).find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash))).unwrap();
+        let (heavy, light) = (0..400_000)
+            .map(crate::scatter::mix)
+            .find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash)))
+            .unwrap();
         let mut now = Timestamp::ORIGIN;
         let is_light = [(); 3].map(|()| {
             fairness.charge(fairness.claim(heavy), 1000);
@@ -227,13 +218,6 @@ mod tests {
             is_light
         });
         assert_eq!(is_light, [false, true, true]);
-    }
-
-    #[test]
-    fn only_the_manual_clock_gives_the_same_hash_twice() {
-        let hash = |is_repeatable| Fairness::new(Timestamp::ORIGIN, is_repeatable).hash("tenant");
-        assert_eq!(hash(true), hash(true));
-        assert_ne!(hash(false), hash(false));
     }
 
     #[test]

@@ -29,6 +29,13 @@ impl Standing {
         Self { weight, lifts }
     }
 
+    pub(crate) const HEAVIEST: Self = Self { weight: 1.0, lifts: false };
+
+    #[inline]
+    pub(crate) fn weight(self) -> f32 {
+        self.weight
+    }
+
     /// Whether its refusals are for fairness.
     #[inline]
     pub(crate) fn is_heavy(self) -> bool {
@@ -49,7 +56,7 @@ impl Standing {
     }
 
     /// One of the law's limits, as it is for this key. Light keys at most double it, and add `most` at most.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn around(self, limit: i64, most: impl FnOnce() -> i64) -> i64 {
         if !self.lifts {
             return if self.weight == 0.0 { limit } else { self.under(limit) };

@@ -5,6 +5,7 @@
 //! ```
 
 mod feedback;
+mod keys;
 mod pacing;
 mod places;
 mod tokens;

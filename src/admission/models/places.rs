@@ -20,6 +20,11 @@ fn with_loan(limit: f64) -> Arc<Class> {
     class
 }
 
+/// Gives the exact count.
+fn recall(class: &Class) -> u64 {
+    class.core().shared().unfinished()
+}
+
 #[test]
 fn racers_never_pass_the_limit_and_the_loser_keeps_its_token() {
     explore(|| {
@@ -38,11 +43,11 @@ fn a_recall_that_races_the_borrower_loses_no_place() {
     explore(|| {
         let class = with_loan(100.0);
         let work = start(&class).unwrap();
-        let tick = spawn(&class, in_flight);
+        let tick = spawn(&class, recall);
         end(&class, work);
         let _ = start(&class);
         tick.join().unwrap();
-        assert_eq!(in_flight(&class), 1);
+        assert_eq!(recall(&class), 1);
     });
 }
 
@@ -51,9 +56,9 @@ fn two_recalls_take_each_empty_place_once() {
     explore(|| {
         let class = with_loan(100.0);
         let _ = start(&class);
-        let other = spawn(&class, in_flight);
-        let seen = [in_flight(&class), other.join().unwrap()];
-        assert!(seen.iter().all(|&count| count >= 1) && in_flight(&class) == 1, "{seen:?}");
+        let other = spawn(&class, recall);
+        let seen = [recall(&class), other.join().unwrap()];
+        assert!(seen.iter().all(|&count| count >= 1) && recall(&class) == 1, "{seen:?}");
     });
 }
 
@@ -127,8 +132,8 @@ fn a_class_that_is_set_apart_while_its_work_ends_leaves_the_shared_count_exactly
 fn the_user_s_and_the_law_s_limit_do_not_overwrite_each_other() {
     explore(|| {
         let class = unthrottled();
-        let tick = spawn(&class, |class| class.core().concurrency().set_alone(Some(5), 0));
-        class.core().concurrency().set_max_in_flight(Some(1), 0);
+        let tick = spawn(&class, |class| class.core().concurrency().set_alone(Some(5)));
+        class.core().concurrency().set_max_in_flight(Some(1));
         tick.join().unwrap();
         assert_eq!((class.core().concurrency().alone(), drain(&class)), (Some(5), 1));
     });

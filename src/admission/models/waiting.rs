@@ -145,7 +145,7 @@ fn the_place_of_an_ending_permit_passes_a_waiter_that_leaves_to_the_next_priorit
 fn a_tick_hears_once_that_the_limit_held_the_queue() {
     explore(|| {
         let class = unthrottled();
-        class.core().concurrency().set_alone(Some(0), 0);
+        class.core().concurrency().set_alone(Some(0));
         let heard = |class: &Class| class.core().queue().take_holds()(Full::Alone);
         let tick = spawn(&class, heard);
         let _task = Task::start(&class);

@@ -112,6 +112,11 @@ impl Allowance {
         Self { reserve: standing.tokens_to_leave(burst, cost), ..self }
     }
 
+    /// How much longer the heaviest key waits for a token than a light one.
+    pub(super) fn light_lead(self) -> Nanos {
+        self.time_for(self.for_key(Standing::HEAVIEST, 1).reserve)
+    }
+
     pub(super) fn time_for(&self, tokens: u32) -> Nanos {
         self.pace(self.burst).time_for(tokens.into())
     }
@@ -279,6 +284,14 @@ impl RateLimiter {
         self.rate.bounds.clamp(self.rate.word.load().0)
     }
 
+    /// Whether nothing throttles the class, so that it takes no token.
+    #[inline]
+    pub(super) fn is_free(&self) -> bool {
+        self.learned() >= MAX_RATE
+            && self.rate.bounds.burst().is_none()
+            && self.rate.overriding.get().is_none()
+    }
+
     /// Whether the rate could be high enough for leases. It is cheaper to ask than an allowance.
     #[inline]
     pub(super) fn is_fast(&self) -> bool {
@@ -352,8 +365,10 @@ impl RateLimiter {
 
     /// What the law leaves for the class's next increase.
     pub(super) fn prepare_increase(&self, unit: f64, backlogged: bool) {
-        self.rate.increase_unit.set(unit);
-        self.rate.backlogged.store(backlogged, Relaxed);
+        self.rate.increase_unit.update(unit);
+        if backlogged != self.is_backlogged() {
+            self.rate.backlogged.store(backlogged, Relaxed);
+        }
     }
 
     fn follow(&self, step: Option<Step>, now: Timestamp) {

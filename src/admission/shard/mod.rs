@@ -5,7 +5,6 @@
 mod by_thread;
 mod counters;
 mod lease;
-mod paged;
 mod places;
 mod sampler;
 mod samples;
@@ -18,7 +17,6 @@ pub(super) use self::counters::SharedCounters;
 use self::counters::ThreadCounters;
 pub(crate) use self::counters::{Count, Counts};
 use self::lease::Lease;
-use self::paged::Paged;
 pub(super) use self::places::LentPlaces;
 pub(super) use self::sampler::BATCH_TIME;
 use self::sampler::Sampler;
@@ -30,8 +28,8 @@ use crate::sync::{AtomicI64, Relaxed};
 /// The most classes that an engine can have. Loom tracks every word, so its models get few.
 pub(crate) const SLOTS: usize = if cfg!(tidegate_loom) { 2 } else { 100_000 };
 
-/// Classes in a page of a thread's table: 16 KiB, which is about the size of the list of pages.
-const PAGE: usize = if cfg!(tidegate_loom) { 2 } else { 128 };
+/// Classes with neighbouring slots, whose parts a thread allocates together: 32 KiB.
+const PAGE: usize = if cfg!(tidegate_loom) { 2 } else { 256 };
 
 /// One thread's part of one class. What an admitted request touches is in its first cache line.
 #[derive(Debug, Default)]
@@ -68,8 +66,7 @@ pub(super) struct Shard {
     sampler: Sampler,
     samples: Ring<RING>,
     /// The first few samples of each class in a tick, where a busy class cannot push a rare one's out.
-    first_samples: Ring<{ RING / 2 }>,
-    classes: Paged<ClassShard, PAGE, { SLOTS.div_ceil(PAGE) }>,
+    first_samples: Ring<{ RING.div_ceil(4) }>,
 }
 
 /// The calling thread's parts of an engine and of one class.
@@ -107,18 +104,63 @@ impl<'a> Local<'a> {
     }
 }
 
-/// A [`Local`] that borrows nothing.
-#[derive(Debug)]
-pub(super) struct OwnedLocal {
+/// One thread's shard, and its parts of a page of classes.
+#[derive(Clone, Debug)]
+pub(super) struct ThreadPage {
     shard: Arc<Shard>,
-    page: Arc<[ClassShard; PAGE]>,
-    slot: usize,
+    classes: Arc<[ClassShard; PAGE]>,
 }
 
-impl OwnedLocal {
+impl ThreadPage {
     #[inline(always)]
-    pub(super) fn borrow(&self) -> Local<'_> {
-        Local { shard: &self.shard, class: &self.page[self.slot % PAGE] }
+    pub(super) fn local(&self, slot: u32) -> Local<'_> {
+        Local { shard: &self.shard, class: &self.classes[slot as usize % PAGE] }
+    }
+}
+
+type Pages = [OnceLock<ThreadPage>; MAX_THREADS];
+
+/// Every thread's part of one class. Each load on the way to it shows in the cost of a call, so the class
+/// points straight at its page's table.
+#[derive(Debug)]
+pub(super) struct ClassShards {
+    pages: Arc<Pages>,
+    slot: u32,
+}
+
+impl ClassShards {
+    #[inline(always)]
+    pub(super) fn slot(&self) -> u32 {
+        self.slot
+    }
+
+    /// `None` until the thread has used a class of this page.
+    #[inline(always)]
+    pub(super) fn my_page(&self) -> Option<&ThreadPage> {
+        self.pages.get(thread_index::current())?.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn mine(&self) -> Option<Local<'_>> {
+        self.my_page().map(|page| page.local(self.slot))
+    }
+
+    /// `None` if the thread can get no index.
+    #[cold]
+    pub(super) fn make_mine(&self, engine: &Shards) -> Option<Local<'_>> {
+        let thread = thread_index::claim();
+        let shard =
+            engine.by_thread.get(thread)?.get_or_init(|| Arc::new(Shard { thread, ..Shard::default() }));
+        // Collected on the heap, as a thread's stack may be small.
+        let classes: Arc<[ClassShard]> = (0..PAGE).map(|_| ClassShard::default()).collect();
+        let page = ThreadPage { shard: Arc::clone(shard), classes: classes.try_into().ok()? };
+        Some(self.pages[thread].get_or_init(|| page).local(self.slot))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &ClassShard> {
+        self.pages[..thread_index::ever_taken()]
+            .iter()
+            .filter_map(|page| Some(page.get()?.local(self.slot).class))
     }
 }
 
@@ -126,39 +168,31 @@ impl OwnedLocal {
 #[derive(Debug)]
 pub(crate) struct Shards {
     by_thread: [OnceLock<Arc<Shard>>; MAX_THREADS],
+    by_page: Box<[OnceLock<Arc<Pages>>]>,
     /// For threads with no shard.
     shared_samples: Ring<RING>,
 }
 
 impl Shards {
     pub(super) fn new() -> Self {
-        Self { by_thread: [const { OnceLock::new() }; MAX_THREADS], shared_samples: Ring::default() }
+        Self {
+            by_thread: [const { OnceLock::new() }; MAX_THREADS],
+            by_page: (0..SLOTS.div_ceil(PAGE)).map(|_| OnceLock::new()).collect(),
+            shared_samples: Ring::default(),
+        }
     }
 
-    /// `None` until the thread has been to the class's page.
-    #[inline(always)]
-    pub(super) fn find(&self, slot: u32) -> Option<Local<'_>> {
-        let shard = self.by_thread.get(thread_index::current())?.get()?;
-        Some(Local { shard, class: shard.classes.get(slot as usize)? })
-    }
-
-    pub(super) fn find_owned(&self, slot: u32) -> Option<OwnedLocal> {
-        let (shard, slot) = (self.by_thread.get(thread_index::current())?.get()?, slot as usize);
-        Some(OwnedLocal { shard: Arc::clone(shard), page: Arc::clone(shard.classes.page_of(slot)?), slot })
-    }
-
-    /// `None` if the thread can get no index.
-    #[inline]
-    pub(super) fn find_or_make(&self, slot: u32) -> Option<Local<'_>> {
-        self.find(slot).or_else(|| self.make(slot))
-    }
-
-    #[cold]
-    fn make(&self, slot: u32) -> Option<Local<'_>> {
-        let thread = thread_index::claim();
-        let shard =
-            self.by_thread.get(thread)?.get_or_init(|| Arc::new(Shard { thread, ..Shard::default() }));
-        Some(Local { shard, class: shard.classes.get_or_make(slot as usize)? })
+    /// Clears a slot for a new class. No handle or permit of the last one may be left.
+    pub(super) fn for_new_class(&self, slot: u32) -> ClassShards {
+        let pages = self.by_page[slot as usize / PAGE]
+            .get_or_init(|| Arc::new([const { OnceLock::new() }; MAX_THREADS]));
+        let shards = ClassShards { pages: Arc::clone(pages), slot };
+        for class in shards.iter() {
+            class.unshared.store(0, Relaxed);
+            class.lease.clear();
+            class.counters.clear();
+        }
+        shards
     }
 
     fn iter(&self) -> impl Iterator<Item = &Shard> {
@@ -167,24 +201,16 @@ impl Shards {
             .filter_map(|shard| shard.get().map(|shard| &**shard))
     }
 
+    /// Whether any thread passes over requests without timing them.
+    pub(super) fn is_sampling(&self) -> bool {
+        self.iter().any(|shard| shard.sampler.gap() > 1)
+    }
+
     pub(super) fn places(&self) -> impl Iterator<Item = &LentPlaces> {
         self.iter().map(|shard| &shard.places)
     }
 
-    pub(super) fn of_class(&self, slot: u32) -> impl Iterator<Item = &ClassShard> {
-        self.iter().filter_map(move |shard| shard.classes.get(slot as usize))
-    }
-
-    /// Readies a slot for a new class. No handle or permit of the last one may be left.
-    pub(super) fn clear_class(&self, slot: u32) {
-        for class in self.of_class(slot) {
-            class.unshared.store(0, Relaxed);
-            class.lease.clear();
-            class.counters.clear();
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, local: Option<Local<'_>>, sample: Sample, is_among_first: bool) {
         match local {
             Some(local) if is_among_first => local.shard.first_samples.push(sample),

@@ -49,8 +49,19 @@ impl Sampler {
     }
 
     /// For a request that is due. Gives the number of requests that it stands for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sample(&self, now: Reading) -> u32 {
+        let is_ordinary =
+            self.gap() == 1 && self.samples.load(Relaxed) == 0 && now >= self.since.get() + BATCH_TIME;
+        if is_ordinary {
+            self.since.set(now);
+            return 1;
+        }
+        self.sample_busy(now)
+    }
+
+    #[inline(never)]
+    fn sample_busy(&self, now: Reading) -> u32 {
         let weight = self.skipping.load(Relaxed) + 1;
         self.observe(weight, now);
         // The gap is random, or a request that comes in a fixed rhythm could always be missed.

@@ -56,7 +56,7 @@ impl<const SIZE: usize> Default for Ring<SIZE> {
 
 impl<const SIZE: usize> Ring<SIZE> {
     /// For a ring that only the calling thread writes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&self, sample: Sample) {
         let position = self.written.load(Relaxed);
         self.put(position, sample);

@@ -10,9 +10,9 @@ use tokio::time::{Sleep, sleep};
 
 use super::{Progress, Wait, permit};
 use crate::Rejected;
-use crate::admission::admit::acquire_keyed;
 use crate::admission::ask::{Answer, Ask};
 use crate::admission::class::Class;
+use crate::admission::keyed::acquire_keyed;
 use crate::admission::permit::{OwnedPermit, Permit};
 use crate::admission::reservation::Reservation;
 
@@ -78,7 +78,7 @@ impl Class {
         let fairness = core.fairness_or_new();
         let claim = if fairness.is_limited() { Some(fairness.claim(fairness.hash(key))) } else { None };
         let grant =
-            match acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().now()) {
+            match acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().read()) {
                 Ok(grant) => core.unless_closed(grant),
                 Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => {
                     // Charged now, or a key's waiters would all count as light until the first is served.
