@@ -54,3 +54,19 @@ fn a_charge_and_a_refusal_that_race_a_new_period_are_not_cleared() {
         assert_eq!((fairness.is_limited(), &is_heavy[1..]), (true, &[false, true][..]));
     });
 }
+
+#[test]
+fn racing_refusals_of_light_keys_all_count_toward_a_crowd() {
+    explore(|| {
+        let fairness = limited();
+        let ([heavy, light], shared) = (two_keys(), Arc::clone(&fairness));
+        charge(&fairness, heavy, 1);
+        let claim = [heavy, light].map(|key| fairness.claim(key))[1];
+        // Two short of a crowd.
+        (0..50).for_each(|_| fairness.note_refusal(Some(claim)));
+        let other = thread::spawn(move || shared.note_refusal(Some(claim)));
+        fairness.note_refusal(Some(claim));
+        other.join().unwrap();
+        assert_eq!(fairness.claim(light).standing.around(10, || 10), 10);
+    });
+}

@@ -8,12 +8,13 @@ use super::{
 };
 use crate::admission::ClassDecision;
 use crate::admission::settings::Settings;
+use crate::admission::shard::thread_index::MAX_THREADS;
 use crate::{Class, Priority};
 
 /// Thread 0 is busy, and has places on loan under this limit.
 fn with_loan(limit: f64) -> Arc<Class> {
     let class = unthrottled();
-    make_shards(&class, 2);
+    make_shards(&class, 1);
     limit_in_flight(&class, limit);
     make_busy(&class);
     assert!(class.core().local().unwrap().places().spare() > 0);
@@ -65,9 +66,9 @@ fn two_recalls_take_each_empty_place_once() {
 #[test]
 fn of_two_racers_one_finds_the_last_place_although_it_is_lent() {
     explore(|| {
-        let class = with_loan(4.0);
-        become_thread(1);
-        (0..3).for_each(|_| _ = start(&class).unwrap());
+        let class = with_loan(8.0);
+        become_thread(MAX_THREADS);
+        (0..7).for_each(|_| _ = start(&class).unwrap());
         let other = spawn(&class, admits);
         assert_eq!(admits(&class) + other.join().unwrap(), 1);
     });
@@ -95,6 +96,16 @@ fn max_in_flight_holds_against_a_racing_reservation() {
         let reservation = other.join().unwrap();
         assert_eq!(admitted + u64::from(reservation.len()), 2);
         assert_eq!((in_flight(&class), class.snapshot().reserved), (admitted, 2 - admitted));
+    });
+}
+
+#[test]
+fn racing_reservations_are_all_counted_as_reserved() {
+    explore(|| {
+        let class = unthrottled();
+        let other = spawn(&class, |class| class.try_reserve(2).unwrap());
+        let _held = (class.try_reserve(3).unwrap(), other.join().unwrap());
+        assert_eq!((in_flight(&class), class.snapshot().reserved), (0, 5));
     });
 }
 
