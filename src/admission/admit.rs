@@ -139,6 +139,7 @@ fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32) -> Option<Work>
         sampler.skip();
         return Some(Work::new(place, Timing::NONE));
     }
+    lease.note_sampled();
     let reading = core.shared().time().read();
     Some(Work::new(place, Timing::new(reading, sampler.sample(reading), false)))
 }

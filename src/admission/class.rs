@@ -19,8 +19,10 @@ use crate::{Error, Priority};
 pub struct Class {
     core: ClassCore,
     /// Only handles hold these, and the handle in an anchor has none, so no reference goes in a circle.
-    anchors: Option<Arc<OnceLock<Box<ByThread<Arc<Anchor>>>>>>,
+    anchors: Option<Arc<Anchors>>,
 }
+
+type Anchors = OnceLock<Box<ByThread<Arc<Anchor>>>>;
 
 /// One thread's reference to a class. Its owned permits count on this, and not on the class's shared count.
 #[derive(Debug)]

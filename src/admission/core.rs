@@ -37,7 +37,7 @@ pub(crate) struct Identity {
 
 /// What a leased request reads comes first, and fits one cache line.
 #[derive(Debug)]
-#[repr(C)]
+#[repr(C, align(64))]
 pub(crate) struct Parts {
     shards: ClassShards,
     shared: Arc<Shared>,
@@ -51,7 +51,8 @@ pub(crate) struct Parts {
     queue: WaitQueue,
     turns: Arc<Turns<ClassCore>>,
     counters: SharedCounters,
-    rate: RateLimiter,
+    /// Apart, as its wider padding would otherwise be the whole class's.
+    rate: Box<RateLimiter>,
 }
 
 /// A counted reference to a class.
@@ -99,7 +100,7 @@ impl ClassCore {
             queue: WaitQueue::default(),
             turns,
             counters: SharedCounters::default(),
-            rate: RateLimiter::new(&settings, defaults, rate, stamp, shared.time().now()),
+            rate: Box::new(RateLimiter::new(&settings, defaults, rate, stamp, shared.time().now())),
             shared,
         }))
     }
@@ -288,12 +289,12 @@ impl ClassCore {
         reading: Reading,
     ) -> Work {
         self.count_admission(local, cost);
-        let is_among_first = local.is_some_and(|local| local.lease().timed() < ALWAYS_TIMED);
+        let is_rare = local.is_some_and(|local| local.lease().is_rare(ALWAYS_TIMED));
         if let Some(local) = local {
             local.lease().note_timed();
             local.sampler().observe(1, reading);
         }
-        Work::new(place, Timing::new(reading, 1, is_among_first))
+        Work::new(place, Timing::new(reading, 1, is_rare))
     }
 
     /// Takes back what was granted and never started.
@@ -331,7 +332,7 @@ impl ClassCore {
         {
             let nanos = latency.get().min(i64::MAX as u64) as i64 as f32;
             let sample = Sample { nanos, slot: self.shards.slot(), weight: timing.weight(), outcome };
-            self.shared.shards().record(local, sample, timing.is_among_first());
+            self.shared.shards().record(local, sample, timing.is_rare());
         }
         self.count(local, Count::Ended(outcome), 1);
         self.pass_room_on(self.concurrency().release(place, local));

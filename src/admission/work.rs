@@ -9,12 +9,12 @@ use crate::time::{Nanos, Reading};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timing {
     started: Reading,
-    /// From the low end: a bit that is always set, `AMONG_FIRST`, and the weight.
+    /// From the low end: a bit that is always set, `RARE`, and the weight.
     sampling: NonZeroU64,
 }
 
-/// The request is one of its class's first few in a tick, whose samples are kept apart.
-const AMONG_FIRST: u64 = 2;
+/// The request is of a class that is rare on its thread, whose samples are kept apart.
+const RARE: u64 = 2;
 const WEIGHT_SHIFT: u32 = 2;
 
 impl Timing {
@@ -22,12 +22,10 @@ impl Timing {
     pub(super) const NONE: Self = Self { started: Reading::new(0), sampling: NonZeroU64::MIN };
 
     #[inline]
-    pub(super) fn new(started: Reading, weight: u32, is_among_first: bool) -> Self {
+    pub(super) fn new(started: Reading, weight: u32, is_rare: bool) -> Self {
         Self {
             started,
-            sampling: NonZeroU64::MIN
-                | (u64::from(weight) << WEIGHT_SHIFT)
-                | (AMONG_FIRST * u64::from(is_among_first)),
+            sampling: NonZeroU64::MIN | (u64::from(weight) << WEIGHT_SHIFT) | (RARE * u64::from(is_rare)),
         }
     }
 
@@ -47,8 +45,8 @@ impl Timing {
     }
 
     #[inline]
-    pub(super) fn is_among_first(self) -> bool {
-        self.sampling.get() & AMONG_FIRST != 0
+    pub(super) fn is_rare(self) -> bool {
+        self.sampling.get() & RARE != 0
     }
 }
 

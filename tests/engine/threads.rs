@@ -47,7 +47,7 @@ fn places_lent_to_a_thread_that_has_gone_quiet_are_not_lost() {
 
 #[test]
 fn a_rare_class_is_timed_beside_a_thread_s_flood_of_others() {
-    for (busy_classes, calls) in [(1, 1_000_000), (100, 300_000)] {
+    for (busy_classes, calls) in [(1, 1_000_000), (1000, 2_000_000)] {
         let mut rig = Rig::with_law(tidegate::Law::classic().percentile(100.0));
         let free = |name: usize| {
             rig.engine.class_builder(name.to_string(), Bulk).initial_rate(Class::MAX_RATE).build()
@@ -55,6 +55,8 @@ fn a_rare_class_is_timed_beside_a_thread_s_flood_of_others() {
         let busy: Vec<Class> = (0..=busy_classes).flat_map(free).collect();
         let (rare, busy) = busy.split_first().unwrap();
         let flood = || (0..calls / 2).for_each(|call| busy[call % busy.len()].try_admit().unwrap().success());
+        flood();
+        rig.finish_tick();
         flood();
         let slow = rare.try_admit().unwrap();
         rig.clock.advance(ms(300));

@@ -200,7 +200,7 @@ mod tests {
     }
 
     #[test]
-    fn a_key_that_collides_with_a_heavy_one_is_free_of_it_in_the_next_period() {
+    fn a_key_that_collides_with_a_heavy_one_is_free_of_it_once_that_period_is_forgotten() {
         let (fairness, cells) = (limited(), |hash| KeyHasher::new(true).place(hash, 0) & ((1 << 33) - 1));
         // Among 400,000 keys, some two share every cell.
         let mut seen = std::collections::HashMap::new();
@@ -217,7 +217,7 @@ mod tests {
             fairness.age(now);
             is_light
         });
-        assert_eq!(is_light, [false, true, true]);
+        assert_eq!(is_light, [false, false, true]);
     }
 
     #[test]

@@ -131,9 +131,9 @@ fn a_class_that_is_set_apart_while_its_work_ends_leaves_the_shared_count_exactly
         limit_in_flight(&hung, 3.0);
         let [first, _second] = [(); 2].map(|()| start(&hung).unwrap());
         let decision = ClassDecision { cut: None, increase_unit: 1.0, backlogged: false, alone: Some(2) };
-        let tick = spawn(&hung, move |class| steering(class).apply(decision, now(class)));
-        end(&hung, first);
-        tick.join().unwrap();
+        let other = spawn(&hung, |class| end(class, first));
+        steering(&hung).apply(decision, now(&hung));
+        other.join().unwrap();
         steering(&hung).end_tick();
         assert_eq!((drain(&healthy), drain(&hung)), (3, 1));
     });

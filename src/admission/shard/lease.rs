@@ -27,6 +27,8 @@ pub(crate) struct Lease {
     tier: AtomicU8,
     /// The thread's requests that went through the whole pipeline in this epoch, and so were timed, up to 127.
     timed: AtomicU8,
+    /// How many more epochs the class counts as busy on this thread, after a request that was sampled.
+    busy_for: AtomicU8,
     /// In nanoseconds, how much sooner the refusal ends for a light key than for the heaviest.
     light_lead: AtomicU32,
     refused_at: RelaxedCell<Reading>,
@@ -105,6 +107,7 @@ impl Lease {
         let unspent = if self.is_free() { 0 } else { self.tokens.load(Relaxed) };
         if !self.is_current(epoch) {
             self.timed.store(0, Relaxed);
+            self.busy_for.store(self.busy_for.load(Relaxed).saturating_sub(1), Relaxed);
         }
         self.grant(Some(0), 0);
         self.refused_for.set(Nanos::ZERO);
@@ -115,6 +118,18 @@ impl Lease {
     #[inline]
     pub(crate) fn timed(&self) -> u8 {
         self.timed.load(Relaxed)
+    }
+
+    /// Whether the thread has had fewer than `few` requests of the class in this epoch, and too few for a
+    /// sample in the last.
+    #[inline]
+    pub(crate) fn is_rare(&self, few: u8) -> bool {
+        self.timed() < few && self.busy_for.load(Relaxed) == 0
+    }
+
+    #[inline]
+    pub(crate) fn note_sampled(&self) {
+        self.busy_for.store(2, Relaxed);
     }
 
     /// The most tokens that the thread may take at once.
@@ -131,5 +146,6 @@ impl Lease {
     pub(super) fn clear(&self) {
         self.surrender(0);
         self.timed.store(0, Relaxed);
+        self.busy_for.store(0, Relaxed);
     }
 }

@@ -65,8 +65,8 @@ pub(super) struct Shard {
     places: LentPlaces,
     sampler: Sampler,
     samples: Ring<RING>,
-    /// The first few samples of each class in a tick, where a busy class cannot push a rare one's out.
-    first_samples: Ring<{ RING.div_ceil(4) }>,
+    /// The samples of rare classes, where those of busy ones cannot push them out.
+    rare_samples: Ring<{ RING / 2 }>,
 }
 
 /// The calling thread's parts of an engine and of one class.
@@ -211,9 +211,9 @@ impl Shards {
     }
 
     #[inline(always)]
-    pub(super) fn record(&self, local: Option<Local<'_>>, sample: Sample, is_among_first: bool) {
+    pub(super) fn record(&self, local: Option<Local<'_>>, sample: Sample, is_rare: bool) {
         match local {
-            Some(local) if is_among_first => local.shard.first_samples.push(sample),
+            Some(local) if is_rare => local.shard.rare_samples.push(sample),
             Some(local) => local.shard.samples.push(sample),
             None => self.shared_samples.push_shared(sample),
         }
@@ -222,7 +222,7 @@ impl Shards {
     /// Visits each new sample, with the number of requests it stands for. One caller at a time.
     pub(super) fn drain_samples(&self, mut visit: impl FnMut(Sample, f64)) {
         for shard in self.iter() {
-            shard.first_samples.drain(&mut visit);
+            shard.rare_samples.drain(&mut visit);
             shard.samples.drain(&mut visit);
         }
         self.shared_samples.drain(&mut visit);
