@@ -2,8 +2,6 @@
 
 use anyhow::{Result, bail};
 
-use super::options::Options;
-
 /// A choice that a file makes once. `true` is day first, or a decimal point.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Convention {
@@ -80,7 +78,8 @@ impl Values {
         Ok(())
     }
 
-    pub fn settle(mut self, choices: Choices, options: &Options) -> Result<Vec<f64>> {
+    /// `or_set_order` ends the remedy for an ambiguous date.
+    pub fn settle(mut self, choices: Choices, or_set_order: &str) -> Result<Vec<f64>> {
         let line = self.first_doubt;
         for (place, convention, second) in self.doubts {
             match (choices[convention as usize], convention) {
@@ -89,8 +88,7 @@ impl Values {
                 (None, Convention::DateOrder) => bail!(
                     "line {line}: the date is ambiguous: it may be day first or month first, and no other row \
                      tells. Write dates as 2024-02-01, or name the column \"time (dd/mm/yyyy)\" or \
-                     \"time (mm/dd/yyyy)\"{}",
-                    options.or_set("date_order", "day-first|month-first")
+                     \"time (mm/dd/yyyy)\"{or_set_order}"
                 ),
                 (None, Convention::DecimalMark) => bail!(
                     "line {line}: the number is ambiguous: a mark before three digits may separate thousands or \

@@ -139,7 +139,9 @@ impl<'a> Recorder<'a> {
 
     pub fn finish(self, options: &Options) -> Result<Trace> {
         let Self { layout, routes, skipped, .. } = self;
-        let [times, took, costs, amounts] = self.columns.map(|values| values.settle(self.choices, options));
+        let or_set_order = options.or_set("date_order", "day-first|month-first");
+        let [times, took, costs, amounts] =
+            self.columns.map(|values| values.settle(self.choices, &or_set_order));
         let (times, took, costs, amounts) = (times?, took?, costs?, amounts?);
         let row = move |(index, seconds): (usize, f64)| Arrival {
             seconds,
