@@ -30,11 +30,13 @@
 //! | To | Use |
 //! |---|---|
 //! | Protect an HTTP or gRPC server | The modules `http` and `grpc`, from the features `tower` and `grpc` |
+//! | Protect an actix-web server, or write middleware | The modules `actix` and `adapter`, from the features of those names |
+//! | Be fair to tenants | [`Class::try_admit_for`] |
 //! | Protect a downstream | The module `client`, from the feature `client` or `reqwest` |
 //! | Delay work instead of refusing it | [`Class::admit_blocking`], or `Class::admit` with the feature `tokio` |
 //! | Pace a consumer | [`Reservation`] |
 //! | React to a queue's depth, or to memory | [`Sensor`] |
-//! | Set a floor, a ceiling or a fixed rate | [`ClassBuilder`], and [`Class::change`] at run time |
+//! | Set a floor, a ceiling, a fixed rate or `max_in_flight` | [`ClassBuilder`], and [`Class::change`] at run time |
 //! | Watch before enforcing, or overrule the law | [`Engine::set_shadow`], [`Class::override_rate`] |
 //! | See what it is doing | [`Engine::snapshot`], and the features `metrics`, `tracing` and `serde` |
 //! | Read settings from a file | The module `config`, from the feature of that name |
@@ -89,3 +91,16 @@ pub use rejected::{Reason, Rejected};
 #[cfg(all(doctest, feature = "tower"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+/// Compiles the Rust blocks of the manual's pages.
+#[cfg(all(doctest, feature = "actix", feature = "config", feature = "metrics", feature = "reqwest"))]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    pages!(actix adopting client config fairness grpc http law metrics recipes waiting);
+}

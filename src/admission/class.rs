@@ -162,13 +162,13 @@ impl Class {
     }
 
     /// Tells the law of an overload that showed after its permit had ended.
-    pub fn report_overload(&self) {
+    pub(crate) fn report_overload(&self) {
         self.report_late(Count::LateOverloads);
     }
 
     /// Tells the law of a success that showed after its permit had been ignored, so that late overloads are
     /// judged as a share of all late outcomes.
-    pub fn report_success(&self) {
+    pub(super) fn report_success(&self) {
         self.report_late(Count::LateSuccesses);
     }
 
