@@ -11,7 +11,7 @@ pub(super) enum Ask {
     /// A reservation of one request or more, up to this many.
     UpTo(u32),
     /// A reservation of one request whose token is already paid for.
-    #[cfg(feature = "tokio")]
+    #[cfg_attr(not(feature = "tokio"), allow(dead_code, reason = "only paced streams ask for it"))]
     Place,
 }
 
@@ -22,7 +22,6 @@ impl Ask {
         match self {
             Ask::Permit(cost) => cost,
             Ask::UpTo(most) => most.min(1),
-            #[cfg(feature = "tokio")]
             Ask::Place => 0,
         }
     }
@@ -37,6 +36,10 @@ impl Ask {
     #[inline]
     pub(super) fn tokens(self, room: u32) -> u32 {
         if let Ask::UpTo(most) = self { most.min(room) } else { self.cost() }
+    }
+
+    pub(super) fn is_paid_for(self) -> bool {
+        matches!(self, Ask::Place)
     }
 
     #[inline]

@@ -183,7 +183,8 @@ impl ClassCore {
 
     #[inline]
     fn yield_to_waiters(&self, ask: Ask, now: Timestamp) -> Result<(), Refusal> {
-        if self.queue.len() == 0 {
+        // One who has paid for its token takes nothing from those who wait for theirs.
+        if self.queue.len() == 0 || ask.is_paid_for() && self.queue.held_by().is_none() {
             return Ok(());
         }
         let wait = self.rate.time_until(self.queue.owed() + u64::from(ask.cost()), now);

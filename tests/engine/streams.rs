@@ -61,3 +61,13 @@ fn a_dropped_stream_hands_back_its_token_or_its_place() {
     drop([(); 2].map(|()| Task::start(class.pace(stream::pending::<()>()).count())));
     assert_eq!((class.snapshot().waiters, drain(&class)), (0, 1));
 }
+
+#[test]
+fn an_idle_stream_s_item_does_not_wait_behind_those_who_wait_for_tokens() {
+    let class = Rig::adaptive().fixed(1.0, 1);
+    let (sender, receiver) = oneshot::channel();
+    let mut idle = Task::start(class.pace(stream::once(receiver)).into_future());
+    let mut waiter = Task::start(class.admit());
+    sender.send(()).unwrap();
+    assert!(idle.is_done() && !waiter.is_done());
+}
