@@ -32,13 +32,23 @@ fn through<B>(
         let mut service = service.clone();
         move |_| {
             let context = &mut Context::from_waker(Waker::noop());
-            service.poll_ready(context).is_ready()
-                && matches!(
-                    pin!(service.call(black_box(Request::new(())))).poll(context),
-                    Poll::Ready(Ok(response)) if black_box(&response).status().is_success()
-                )
+            if service.poll_ready(context).is_pending() {
+                return false;
+            }
+            let mut call = pin!(service.call(black_box(Request::new(()))));
+            // A poll that the system interrupts looks costly, and our layer then yields once for a while.
+            loop {
+                if let Poll::Ready(answer) = call.as_mut().poll(context) {
+                    return matches!(&answer, Ok(response) if black_box(response).status().is_success());
+                }
+            }
         }
     })
+}
+
+/// What both sides of the layer's row cost before any limiter.
+pub(super) fn bare() -> Workload {
+    through(handler())
 }
 
 pub(super) fn admission() -> Workload {

@@ -35,6 +35,8 @@ pub const ROWS: &[Row] = &[
     },
     #[cfg(feature = "tower")]
     Row { id: "layer", peer_name: "tower_governor", ours: layers::admission, peer: layers::governor },
+    #[cfg(feature = "tower")]
+    Row { id: "no-layer", peer_name: "tower_governor", ours: layers::bare, peer: layers::governor },
 ];
 
 /// One class with no setting, asked at a steady rate. At ordinary rates every request is timed, so the peer
