@@ -81,7 +81,7 @@ pub use admission::{
     Class, ClassChange, ClassSnapshot, OwnedPermit, Permit, Rejections, Reservation, UntimedWork,
 };
 pub use clock::{Clock, ManualClock};
-pub use control::{Cause, Law, Signal, Verdict};
+pub use control::{Cause, CauseTimes, Law, Mode, Signal, Verdict};
 pub use engine::{ClassBuilder, Controller, Engine, EngineBuilder, Sensor, Snapshot};
 pub use error::{Error, ErrorKind};
 pub use outcome::Outcome;

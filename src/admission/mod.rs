@@ -38,7 +38,7 @@ pub(crate) use self::core::{ClassCore, Identity};
 pub use self::permit::{OwnedPermit, Permit};
 pub(crate) use self::rate::{Growth, Stamp};
 pub use self::reservation::Reservation;
-pub(crate) use self::shard::{Count, Counts, RING, SLOTS, Sample};
+pub(crate) use self::shard::{Count, Counts, SLOTS};
 pub(crate) use self::shared::Shared;
 pub use self::snapshot::{ClassSnapshot, Rejections};
 pub(crate) use self::steering::{ClassDecision, ClassReading, Cut, Steering};

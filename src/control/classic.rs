@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use super::decision::Decision;
+use super::adaptive::Member;
+use super::decision::{ControlLaw, Decision};
 use super::window::{Outside, Window};
 use super::{Cause, Law, Verdict};
 use crate::admission::Limits;
 
-pub(super) const DEFAULT_TICK: Duration = Duration::from_secs(1);
+const DEFAULT_TICK: Duration = Duration::from_secs(1);
 
 /// Tokens a second for a class that sets none: a few of the table's increases.
 pub(super) const INITIAL_RATE: f64 = 100.0;
 
 /// The histogram's precision. It is high, as a percentile is held against the user's target.
-pub(super) const LATENCY_DIGITS: u8 = 3;
+const LATENCY_DIGITS: u8 = 3;
 
 /// A window with more overloads than this share of its outcomes is congested.
 const TOLERATED_ERRORS: f64 = 0.1;
@@ -39,7 +40,28 @@ impl Classic {
         }
     }
 
-    pub(super) fn decide(&mut self, window: &Window<'_>) -> Decision {
+    fn is_slow(&mut self, window: &Window<'_>) -> bool {
+        let Some((measured, target)) = window.latencies.percentile(self.percentile).zip(window.target) else {
+            return false;
+        };
+        let latency =
+            self.latency.map_or(measured, |old| old * (1.0 - self.smoothing) + measured * self.smoothing);
+        self.latency = Some(latency);
+        self.slow = latency > if self.slow { target * self.hysteresis } else { target };
+        self.slow
+    }
+}
+
+impl ControlLaw for Classic {
+    fn first_tick(&self) -> Duration {
+        DEFAULT_TICK
+    }
+
+    fn latency_digits(&self) -> u8 {
+        LATENCY_DIGITS
+    }
+
+    fn decide(&mut self, window: &Window<'_>, _: &mut [Member<'_>]) -> Decision {
         let slow = self.is_slow(window);
         let outcomes = window.total.succeeded + window.total.overloaded;
         // Successes whose samples were lost are no sign of health.
@@ -55,23 +77,15 @@ impl Classic {
         Decision {
             verdict,
             cause,
+            mode: None,
             level: 0.0,
             scales: [if verdict == Verdict::Grow { 1.0 } else { 0.0 }; 3],
             released: false,
+            cuts_every_class: verdict == Verdict::Cut,
             limits: Limits::NONE,
             tick: DEFAULT_TICK,
             baseline: None,
+            capacity: None,
         }
-    }
-
-    fn is_slow(&mut self, window: &Window<'_>) -> bool {
-        let Some((measured, target)) = window.latencies.percentile(self.percentile).zip(window.target) else {
-            return false;
-        };
-        let latency =
-            self.latency.map_or(measured, |old| old * (1.0 - self.smoothing) + measured * self.smoothing);
-        self.latency = Some(latency);
-        self.slow = latency > if self.slow { target * self.hysteresis } else { target };
-        self.slow
     }
 }

@@ -3,7 +3,7 @@
 use super::adaptive::Memory;
 use super::window::{ClassWindow, Traffic};
 use crate::admission::{ClassReading, Count, Counts, Stamp, Steering};
-use crate::{Outcome, Reason};
+use crate::{Class, Outcome, Reason};
 
 /// A class sleeps after this many ticks without a request, and then costs a tick one bit.
 const TICKS_TO_SLEEP: u8 = 2;
@@ -75,8 +75,7 @@ struct Totals {
     succeeded: u64,
     overloaded: u64,
     rejected: u64,
-    by_shared_limit: u64,
-    by_alone_limit: u64,
+    by_concurrency_limit: u64,
     shadow_admitted: u64,
 }
 
@@ -100,8 +99,7 @@ impl Totals {
             overloaded: counts[Count::Ended(Outcome::Overload)] + counts[Count::LateOverloads],
             // No law could end the refusals by a user's own limit.
             rejected: rejected.wrapping_sub(counts[Count::ByMaxInFlight]),
-            by_shared_limit: counts[Count::BySharedLimit],
-            by_alone_limit: counts[Count::ByAloneLimit],
+            by_concurrency_limit: counts[Count::BySharedLimit] + counts[Count::ByAloneLimit],
             shadow_admitted: counts[Count::WouldReject],
         }
     }
@@ -109,19 +107,19 @@ impl Totals {
     /// Waiters that a concurrency limit has held count as one refusal by it.
     fn since(&self, earlier: &Self, reading: &ClassReading) -> Traffic {
         let new = |total: fn(&Self) -> u64| (total(self).wrapping_sub(total(earlier)) as i64).max(0) as f64;
-        let [held_by_shared, held_alone] =
-            [reading.waited_for_shared_limit, reading.waited_for_alone_limit].map(f64::from);
+        let held = f64::from(reading.waited_for_shared_limit || reading.waited_for_alone_limit);
         let (admitted, waived) = (new(|totals| totals.admitted), new(|totals| totals.shadow_admitted));
+        // Shadow mode does not count by reason, but a class with no rate can only have met a limit.
+        let waived_by_limit = if reading.rate >= Class::MAX_RATE { waived } else { 0.0 };
         Traffic {
             admitted,
             tokens: admitted + new(|totals| totals.extra_tokens),
             ended: new(|totals| totals.ended),
             succeeded: new(|totals| totals.succeeded),
             overloaded: new(|totals| totals.overloaded),
-            refused: new(|totals| totals.rejected) + held_by_shared + held_alone + waived,
-            guarded: new(|totals| totals.by_shared_limit) + held_by_shared,
-            refused_alone: new(|totals| totals.by_alone_limit) + held_alone,
-            waived,
+            refused: new(|totals| totals.rejected) + held + waived,
+            limited: new(|totals| totals.by_concurrency_limit) + held + waived_by_limit,
+            shadow_admitted: waived,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What happens in a tick. Nothing here reads a clock, locks or sleeps.
 //!
 //! The [`regulator`] gathers a [`window`] from each class's [`ledger`], has a law judge it, and carries the
-//! decision out. The laws, [`classic`] and [`adaptive`], see only numbers.
+//! decision out. The laws, [`classic`] and [`adaptive`], share one trait and see only numbers.
 
 mod adaptive;
 mod classic;
@@ -12,6 +12,6 @@ pub(crate) mod regulator;
 mod signal;
 pub(crate) mod window;
 
-pub use decision::{Cause, Verdict};
+pub use decision::{Cause, Mode, Verdict};
 pub use law::Law;
-pub use signal::Signal;
+pub use signal::{CauseTimes, Signal};

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::adaptive::{self, Adaptive, Member};
 use super::classic::{self, Classic};
-use super::decision::Decision;
+use super::decision::{ControlLaw, Decision};
 use super::ledger::Ledger;
 use super::window::{Latencies, Outside, Traffic, Window};
-use super::{Law, Signal, Verdict};
+use super::{Law, Signal};
 use crate::admission::settings::Defaults;
-use crate::admission::{ClassDecision, Cut, Growth, Limits, RING, Sample, Shared, Stamp};
+use crate::admission::{Cut, Growth, Limits, Shared, Stamp};
 use crate::time::{NANOS_PER_SECOND, Nanos, Timestamp, duration};
 use crate::{Class, Outcome};
 
@@ -19,12 +19,6 @@ const SWEEP_TICKS: usize = 256;
 
 /// A window on a clock that stands still counts as this long, so that nothing is divided by zero.
 const SHORTEST_WINDOW: Nanos = Nanos::from_micros(1);
-
-#[derive(Debug)]
-enum Judge {
-    Classic(Classic),
-    Adaptive(Box<Adaptive>),
-}
 
 /// What the engine hands to a tick.
 #[derive(Debug)]
@@ -38,10 +32,9 @@ pub(crate) struct TickInput {
 
 #[derive(Debug)]
 pub(crate) struct Regulator {
-    judge: Judge,
+    law: Box<dyn ControlLaw>,
     fixed_tick: Option<Duration>,
     latencies: Latencies,
-    samples: Vec<(Sample, f64)>,
     signal: Signal,
 }
 
@@ -51,7 +44,7 @@ impl Law {
         let (initial_rate, limits) = if self.classic {
             (classic::INITIAL_RATE, Limits::NONE)
         } else {
-            (Class::MAX_RATE, adaptive::COLD_LIMITS)
+            (Class::MAX_RATE, adaptive::first_limits())
         };
         (Defaults { coefficients: self.coefficients, initial_rate }, limits)
     }
@@ -59,17 +52,13 @@ impl Law {
 
 impl Regulator {
     pub(crate) fn new(law: &Law, fixed_tick: Option<Duration>, target: Option<Duration>) -> Self {
-        let (judge, tick, digits) = if law.classic {
-            (Judge::Classic(Classic::new(law)), classic::DEFAULT_TICK, classic::LATENCY_DIGITS)
-        } else {
-            (Judge::Adaptive(Box::default()), adaptive::SHORTEST_TICK, adaptive::LATENCY_DIGITS)
-        };
+        let law: Box<dyn ControlLaw> =
+            if law.classic { Box::new(Classic::new(law)) } else { Box::new(Adaptive::new()) };
         Self {
-            judge,
             fixed_tick,
-            latencies: Latencies::new(digits),
-            samples: Vec::new(),
-            signal: Signal::before_first_tick(fixed_tick.unwrap_or(tick), target),
+            latencies: Latencies::new(law.latency_digits()),
+            signal: Signal::before_first_tick(fixed_tick.unwrap_or(law.first_tick()), target),
+            law,
         }
     }
 
@@ -88,48 +77,37 @@ impl Regulator {
         // Samples first: each belongs to an admission that the counts below will then include.
         self.drain_samples(shared, ledgers, target);
         let slots = self.slots_to_read(shared, ledgers);
-        let p99 = self.latencies.percentile(99.0);
-        let length = input.elapsed.max(SHORTEST_WINDOW).as_secs_f64();
-        let window = |total: Traffic| Window {
-            length,
+        let (mut total, mut classes, mut members) =
+            (Traffic::default(), Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
+        for ledger in in_slots(ledgers, &slots) {
+            let class = ledger.close_window();
+            total.add(&class.traffic);
+            members.push(Member::new(classes.len(), class, &mut ledger.books.memory));
+            classes.push(&ledger.class);
+        }
+        let window = Window {
+            length: input.elapsed.max(SHORTEST_WINDOW).as_secs_f64(),
             time_of_day: input.time_of_day.as_secs_f64(),
             total,
-            in_flight: shared.in_flight() as f64,
             latencies: &self.latencies,
             target,
             outside: input.outside,
         };
-        let mut total = Traffic::default();
-        let decision = match &mut self.judge {
-            Judge::Classic(law) => {
-                in_slots(ledgers, &slots).for_each(|ledger| total.add(&ledger.close_window().traffic));
-                let decision = law.decide(&window(total));
-                if decision.verdict == Verdict::Cut {
-                    let cut = Cut { from: f64::INFINITY, at_least: 0.0 };
-                    ledgers.iter().flatten().for_each(|ledger| ledger.class.cut(cut, input.now));
-                }
-                decision
-            }
-            Judge::Adaptive(law) => {
-                profile_classes(&self.samples, ledgers, p99);
-                let (mut classes, mut members) =
-                    (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
-                for ledger in in_slots(ledgers, &slots) {
-                    let class = ledger.close_window();
-                    total.add(&class.traffic);
-                    classes.push(&ledger.class);
-                    members.push(Member::new(class, &mut ledger.books.memory));
-                }
-                let decision = law.decide(&window(total), &mut members);
-                classes
-                    .into_iter()
-                    .zip(members)
-                    .for_each(|(class, member)| class.apply(decision_for(&member), input.now));
-                decision
-            }
-        };
-        let throughput = (input.elapsed > Nanos::ZERO).then(|| total.succeeded / length);
-        self.publish(shared, decision, throughput, p99);
+        let decision = self.law.decide(&window, &mut members);
+        let mut has_backlog = [false; 3];
+        for member in members {
+            has_backlog[member.priority()] |= member.decision.backlogged && member.decision.alone.is_none();
+            classes[member.position].apply(member.decision, input.now);
+        }
+        if decision.cuts_every_class {
+            let cut = Cut { from: f64::INFINITY, at_least: 0.0 };
+            ledgers.iter().flatten().for_each(|ledger| ledger.class.cut(cut, input.now));
+        }
+        if input.elapsed > Nanos::ZERO {
+            self.signal.throughput = total.succeeded / window.length;
+        }
+        self.signal.cause_times.add(&self.signal.cause, input.elapsed.into());
+        self.publish(shared, decision, has_backlog);
         in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick());
         slots
     }
@@ -147,43 +125,44 @@ impl Regulator {
         slots
     }
 
-    fn drain_samples(&mut self, shared: &Shared, ledgers: &[Option<Ledger>], target: Option<f64>) {
-        self.samples.clear();
+    fn drain_samples(&mut self, shared: &Shared, ledgers: &mut [Option<Ledger>], target: Option<f64>) {
         self.latencies.clear();
-        shared.drain_samples(|mut sample, weight| {
+        shared.drain_samples(|sample, weight| {
+            let seconds = f64::from(sample.nanos) / NANOS_PER_SECOND;
+            let ledger = ledgers.get_mut(sample.slot as usize).and_then(Option::as_mut);
+            let memory = ledger.filter(|ledger| ledger.owns_samples()).map(|ledger| &mut ledger.books.memory);
             // A caller that gives up late has seen slow work. One that hangs up early has seen nothing.
-            let healthy = || {
-                target.or_else(|| ledgers.get(sample.slot as usize)?.as_ref()?.books.memory.profile.healthy())
+            let healthy = || target.or_else(|| memory.as_ref()?.healthy_latency());
+            let outcome = match sample.outcome {
+                Outcome::Cancelled if healthy().is_none_or(|healthy| seconds <= healthy) => Outcome::Ignored,
+                outcome => outcome,
             };
-            if sample.outcome == Outcome::Cancelled {
-                let late = healthy().is_some_and(|healthy| seconds(sample) > healthy);
-                sample.outcome = if late { Outcome::Cancelled } else { Outcome::Ignored };
-            }
-            if matches!(sample.outcome, Outcome::Success | Outcome::Cancelled) {
+            if matches!(outcome, Outcome::Success | Outcome::Cancelled) {
                 self.latencies.record(sample.nanos, weight);
             }
-            // The buffer is kept between ticks. Doubling it would add megabytes at one rare, full tick.
-            if self.samples.len() == self.samples.capacity() {
-                self.samples.reserve_exact(RING);
+            if let Some(memory) = memory {
+                memory.observe(seconds, weight, outcome);
             }
-            self.samples.push((sample, weight));
         });
     }
 
-    fn publish(&mut self, shared: &Shared, decision: Decision, throughput: Option<f64>, p99: Option<f64>) {
-        let signal = &mut self.signal;
+    fn publish(&mut self, shared: &Shared, decision: Decision, has_backlog: [bool; 3]) {
+        let (signal, limits) = (&mut self.signal, decision.limits);
         signal.ticks += 1;
-        shared
-            .publish(decision.limits, Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
-        (signal.verdict, signal.cause, signal.level) = (decision.verdict, decision.cause, decision.level);
+        shared.publish(limits, Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
+        (signal.verdict, signal.cause, signal.mode) = (decision.verdict, decision.cause, decision.mode);
+        (signal.level, signal.capacity) = (decision.level, decision.capacity);
+        signal.concurrency_limits = std::array::from_fn(|priority| {
+            let limit = if has_backlog[priority] { limits.backlogged } else { limits.app_limited }[priority];
+            limit.is_finite().then_some(limit.ceil() as u64)
+        });
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
         signal.in_flight = shared.in_flight();
         signal.baseline = decision.baseline.map(duration);
-        signal.throughput = throughput.unwrap_or(signal.throughput);
-        if p99.is_some() {
+        if let Some(p99) = self.latencies.percentile(99.0) {
             signal.latency_p50 = self.latencies.percentile(50.0).map(duration);
             signal.latency_p90 = self.latencies.percentile(90.0).map(duration);
-            signal.latency_p99 = p99.map(duration);
+            signal.latency_p99 = Some(duration(p99));
         }
     }
 }
@@ -197,28 +176,4 @@ fn in_slots<'a>(
     slots
         .iter()
         .filter_map(move |&slot| rest.nth(slot - std::mem::replace(&mut next_slot, slot + 1))?.as_mut())
-}
-
-fn profile_classes(samples: &[(Sample, f64)], ledgers: &mut [Option<Ledger>], p99: Option<f64>) {
-    for &(sample, weight) in samples {
-        if let Some(Some(ledger)) = ledgers.get_mut(sample.slot as usize)
-            && ledger.owns_samples()
-        {
-            ledger.books.memory.profile.observe(seconds(sample), weight, sample.outcome, p99);
-        }
-    }
-}
-
-/// What the default law left for a class.
-fn decision_for(member: &Member<'_>) -> ClassDecision {
-    ClassDecision {
-        cut: member.cut_from.map(|from| Cut { from, at_least: 0.0 }),
-        increase_unit: member.tokens_per_work,
-        backlogged: member.is_greedy(),
-        alone: None,
-    }
-}
-
-fn seconds(sample: Sample) -> f64 {
-    f64::from(sample.nanos) / NANOS_PER_SECOND
 }

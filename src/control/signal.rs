@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cause, Verdict};
+use super::{Cause, Mode, Verdict};
 
 /// The engine's judgement of the protected resource, as of the last tick.
 ///
@@ -13,10 +13,21 @@ use super::{Cause, Verdict};
 pub struct Signal {
     /// What rates did.
     pub verdict: Verdict,
-    /// Why.
+    /// Why work is held back. Under the default law it is `Clear` or `Idle` only while the law refuses nothing.
     pub cause: Cause,
-    /// How stubborn the congestion is, from 0 to 10. The higher it is, the more important the work that is
-    /// cut. Always 0 under the classic law, which cuts every class.
+    /// The time spent under each cause so far.
+    #[cfg_attr(feature = "serde", serde(rename = "cause_seconds"))]
+    pub cause_times: CauseTimes,
+    /// What the default law is doing. `None` under the classic law, and before the first tick.
+    pub mode: Option<Mode>,
+    /// The requests that the resource works on at once, as the default law has learned it. While nothing is shed
+    /// it is the most seen lately, and the resource may well take more.
+    pub capacity: Option<f64>,
+    /// In the order of [`Priority::ALL`](crate::Priority::ALL), the work in flight from which that priority's
+    /// busiest classes are refused. `None` if there is no limit.
+    pub concurrency_limits: [Option<u64>; 3],
+    /// How deep the shedding goes, from 0 to 10. Bulk work is refused from 0, normal work from 4 and critical
+    /// work from 8. Always 0 under the classic law, which cuts every class.
     pub level: f64,
     /// Ticks so far.
     pub ticks: u64,
@@ -69,11 +80,37 @@ pub struct Signal {
     pub latency_target: Option<Duration>,
 }
 
+/// The time that an engine has spent under each [`Cause`]. All sensors count as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CauseTimes(pub(crate) [Duration; Cause::NAMES.len()]);
+
+impl CauseTimes {
+    /// The time spent under this cause.
+    pub fn get(&self, cause: &Cause) -> Duration {
+        self.0[cause.index()]
+    }
+
+    pub(super) fn add(&mut self, cause: &Cause, time: Duration) {
+        self.0[cause.index()] = self.get(cause).saturating_add(time);
+    }
+}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for CauseTimes {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(Cause::NAMES.into_iter().zip(self.0.map(|time| time.as_secs_f64())))
+    }
+}
+
 impl Signal {
     pub(crate) fn before_first_tick(tick: Duration, latency_target: Option<Duration>) -> Self {
         Self {
             verdict: Verdict::Hold,
             cause: Cause::Idle,
+            cause_times: CauseTimes::default(),
+            mode: None,
+            capacity: None,
+            concurrency_limits: [None; 3],
             level: 0.0,
             ticks: 0,
             tick,

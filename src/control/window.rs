@@ -73,7 +73,6 @@ pub(super) struct Window<'a> {
     /// Seconds since a moment that replicas agree on.
     pub(super) time_of_day: f64,
     pub(super) total: Traffic,
-    pub(super) in_flight: f64,
     pub(super) latencies: &'a Latencies,
     pub(super) target: Option<f64>,
     pub(super) outside: Outside,
@@ -90,27 +89,13 @@ pub(super) struct Traffic {
     pub(super) overloaded: f64,
     /// Refusals of any kind that the law could end, those that shadow mode waived included.
     pub(super) refused: f64,
-    /// The refusals by the guard among those.
-    pub(super) guarded: f64,
-    /// Those by a limit that the law has given the class alone.
-    pub(super) refused_alone: f64,
+    /// Those by one of the law's concurrency limits.
+    pub(super) limited: f64,
     /// The refusals that shadow mode waived.
-    pub(super) waived: f64,
+    pub(super) shadow_admitted: f64,
 }
 
-/// Work in flight is filling or draining when admissions and ends differ by this factor, and this many more.
-const UNSTEADY: f64 = 1.25;
-const UNSTEADY_REQUESTS: f64 = 3.0;
-
 impl Traffic {
-    pub(super) fn is_filling(&self) -> bool {
-        self.admitted > UNSTEADY * self.ended + UNSTEADY_REQUESTS
-    }
-
-    pub(super) fn is_draining(&self) -> bool {
-        self.ended > UNSTEADY * self.admitted + UNSTEADY_REQUESTS
-    }
-
     pub(super) fn add(&mut self, other: &Self) {
         self.admitted += other.admitted;
         self.tokens += other.tokens;
@@ -118,9 +103,8 @@ impl Traffic {
         self.succeeded += other.succeeded;
         self.overloaded += other.overloaded;
         self.refused += other.refused;
-        self.guarded += other.guarded;
-        self.refused_alone += other.refused_alone;
-        self.waived += other.waived;
+        self.limited += other.limited;
+        self.shadow_admitted += other.shadow_admitted;
     }
 }
 
@@ -138,7 +122,12 @@ pub(super) struct ClassWindow {
 }
 
 impl ClassWindow {
-    pub(super) fn asked(&self) -> bool {
-        self.traffic.admitted + self.traffic.refused + self.waiters > 0.0
+    /// The requests that the law refused or kept waiting. What a user's own rate refuses is no demand.
+    pub(super) fn unmet(&self) -> f64 {
+        match self.traffic {
+            Traffic { refused, .. } if self.can_grow => refused + self.waiters,
+            Traffic { limited, .. } if limited > 0.0 => limited + self.waiters,
+            _ => 0.0,
+        }
     }
 }

@@ -3,9 +3,9 @@
 //! AIMD goes from growing to cutting and back many times a second, so a single verdict is no news.
 
 use crate::time::{Nanos, Timestamp};
-use crate::{Cause, Signal, Verdict};
+use crate::{Cause, Mode, Signal, Verdict};
 
-/// An episode of congestion ends after this long without a cut.
+/// An episode of congestion ends after this long with nothing held back.
 const EPISODE_GAP: Nanos = Nanos::from_secs(5);
 
 #[derive(Debug, Default)]
@@ -17,19 +17,28 @@ pub(super) struct Events {
 
 impl Events {
     pub(super) fn observe(&mut self, signal: &Signal, now: Timestamp) {
-        let Signal { verdict, cause, in_flight, throughput, .. } = signal;
-        if *verdict == Verdict::Cut {
+        let Signal { verdict, cause, in_flight, throughput, capacity, mode, .. } = signal;
+        let is_clear = matches!(cause, Cause::Clear | Cause::Idle);
+        if !is_clear {
             self.last_congested = now;
-            if !self.causes.contains(cause) {
-                self.causes.push(cause.clone());
-                tracing::warn!(target: "tidegate", %verdict, %cause, in_flight, throughput, "congested: cutting rates");
-            }
-        } else if *verdict == Verdict::Grow
-            && !self.causes.is_empty()
-            && now.since(self.last_congested) >= EPISODE_GAP
-        {
+        }
+        // A start and a burst may meet a limit, and that is no reason to wake anyone.
+        let is_congested = match (cause, mode) {
+            (Cause::Clear | Cause::Idle | Cause::InFlight | Cause::Recovering, _) => false,
+            (Cause::Latency, Some(mode)) => *mode != Mode::Learning,
+            _ => *verdict == Verdict::Cut,
+        };
+        let mode = mode.map(Mode::as_str);
+        if is_congested && !self.causes.contains(cause) {
+            self.causes.push(cause.clone());
+            tracing::warn!(
+                target: "tidegate", %verdict, %cause, mode, in_flight, throughput, capacity, "congested: cutting rates"
+            );
+        } else if is_clear && !self.causes.is_empty() && now.since(self.last_congested) >= EPISODE_GAP {
             self.causes.clear();
-            tracing::info!(target: "tidegate", %verdict, %cause, in_flight, throughput, "clear: rates are growing");
+            tracing::info!(
+                target: "tidegate", %verdict, %cause, mode, in_flight, throughput, capacity, "clear: rates are growing"
+            );
         }
     }
 }

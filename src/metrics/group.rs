@@ -1,7 +1,7 @@
 //! The series of a group of classes: all of one priority, or one class alone.
 
 use super::ledger::Counts;
-use super::series::Scope;
+use super::series::{Increase, Scope};
 use crate::{ClassSnapshot, Reason};
 
 #[derive(Debug, Default)]
@@ -16,6 +16,7 @@ pub(super) struct Group {
     waiters: u64,
     in_shadow: usize,
     overridden: usize,
+    limited_alone: usize,
 }
 
 impl Group {
@@ -34,12 +35,17 @@ impl Group {
         }
         self.waiters += class.waiters;
         self.in_shadow += usize::from(class.shadow);
+        self.limited_alone += usize::from(class.limited_alone.is_some());
         self.overridden += usize::from(class.overridden);
     }
 
     /// Counters are written at zero too: `rate()` misses the first rise of a series that was absent.
-    pub fn publish(&self, scope: &Scope) {
-        let [admitted, would_reject, succeeded, overloaded, ignored, cancelled, rejected @ ..] = self.news.0;
+    /// `totals` are the group's counts as published before, and gain the news.
+    pub fn publish(&self, scope: &Scope, totals: &mut Counts) {
+        *totals = totals.plus(self.news);
+        let mut totals = totals.0.into_iter();
+        let increases = self.news.0.map(|news| Increase { news, total: totals.next().unwrap_or(news) });
+        let [admitted, would_reject, succeeded, overloaded, ignored, cancelled, rejected @ ..] = increases;
         scope.add("admitted_total", "Requests admitted.", admitted);
         scope.add("would_reject_total", "Requests admitted only because of shadow mode.", would_reject);
         let outcomes = [
@@ -61,6 +67,11 @@ impl Group {
         scope.set("max_in_flight", "The most work in flight that the user allows.", most);
         scope.set("waiters", "Callers waiting for admission.", self.waiters as f64);
         scope.set("shadowed", "Classes in shadow mode.", self.in_shadow as f64);
+        scope.set(
+            "limited_alone",
+            "Classes that the law limits apart from the others.",
+            self.limited_alone as f64,
+        );
         scope.set("overridden", "Classes whose rate is overridden.", self.overridden as f64);
     }
 }

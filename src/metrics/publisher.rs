@@ -1,13 +1,13 @@
 //! From snapshots to the recorder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
 use super::group::Group;
-use super::ledger::Ledger;
-use super::series::Scope;
-use super::signal::publish_signal;
+use super::ledger::{Counts, Ledger};
+use super::series::{Scope, recorder_address};
+use super::signal::{SignalCounters, publish_signal};
 use crate::engine::{WeakEngine, detach};
 use crate::{Engine, Error, Priority, Snapshot};
 
@@ -23,10 +23,13 @@ pub struct Publisher {
     engine: WeakEngine,
     scope: Scope,
     ledger: Ledger,
-    ticks: u64,
+    signal: SignalCounters,
+    /// What has been published for each priority, and to which recorder.
+    totals: [Counts; 3],
+    recorder: Option<usize>,
     max_class_labels: usize,
     /// Every name that was ever given series. The facade cannot remove one, so none leaves.
-    labelled: BTreeSet<String>,
+    labelled: BTreeMap<String, Counts>,
 }
 
 impl Publisher {
@@ -36,9 +39,11 @@ impl Publisher {
             engine: engine.downgrade(),
             scope: Scope::root(),
             ledger: Ledger::default(),
-            ticks: 0,
+            signal: SignalCounters::default(),
+            totals: Default::default(),
+            recorder: None,
             max_class_labels: 0,
-            labelled: BTreeSet::new(),
+            labelled: BTreeMap::new(),
         }
     }
 
@@ -91,13 +96,10 @@ impl Publisher {
 
     fn publish_engine(&mut self, engine: &Engine) {
         let snapshot = engine.snapshot();
+        let recorder = recorder_address();
+        self.scope.catches_up = self.recorder.replace(recorder).is_some_and(|last| last != recorder);
         publish_signal(&self.scope, &snapshot.signal);
-        self.scope.add(
-            "ticks_total",
-            "Ticks of the controller.",
-            snapshot.signal.ticks.saturating_sub(self.ticks),
-        );
-        self.ticks = snapshot.signal.ticks;
+        self.signal.publish(&self.scope, &snapshot.signal);
         self.publish_classes(&snapshot);
     }
 
@@ -114,7 +116,7 @@ impl Publisher {
 
         for (priority, group) in Priority::ALL.iter().zip(&priorities) {
             let scope = self.scope.with("priority", priority.as_str());
-            group.publish(&scope);
+            group.publish(&scope, &mut self.totals[priority.index()]);
             scope.set("classes", "Classes that exist.", group.classes as f64);
         }
         if self.max_class_labels > 0 {
@@ -126,14 +128,15 @@ impl Publisher {
             );
         }
         // A class that is gone is an empty group, which takes its gauges to zero.
-        for name in &self.labelled {
-            classes.remove(name.as_str()).unwrap_or_default().publish(&self.scope.for_class(name));
+        for (name, totals) in &mut self.labelled {
+            classes.remove(name.as_str()).unwrap_or_default().publish(&self.scope.for_class(name), totals);
         }
     }
 
     fn claim_label(&mut self, name: &str) -> bool {
-        self.labelled.contains(name)
-            || (self.labelled.len() < self.max_class_labels && self.labelled.insert(name.to_owned()))
+        self.labelled.contains_key(name)
+            || (self.labelled.len() < self.max_class_labels
+                && self.labelled.insert(name.to_owned(), Counts::default()).is_none())
     }
 }
 

@@ -12,11 +12,25 @@ use super::label::label_value;
 pub(super) struct Scope {
     prefix: &'static str,
     labels: Vec<Label>,
+    /// Whether the recorder is another than last time, and has missed what was counted before.
+    pub catches_up: bool,
+}
+
+/// What a counter has gained since the last publication, and its value with that.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Increase {
+    pub news: u64,
+    pub total: u64,
+}
+
+/// Tells one recorder from another, and from the one that stands in until any is installed.
+pub(super) fn recorder_address() -> usize {
+    metrics::with_recorder(|recorder| std::ptr::from_ref(recorder).addr())
 }
 
 impl Scope {
     pub fn root() -> Self {
-        Self { prefix: "tidegate", labels: Vec::new() }
+        Self { prefix: "tidegate", labels: Vec::new(), catches_up: false }
     }
 
     pub fn with(&self, key: &'static str, text: &str) -> Self {
@@ -30,10 +44,11 @@ impl Scope {
         Self { prefix: "tidegate_class", ..self.with("class", name) }
     }
 
-    pub fn add(&self, name: &str, help: &'static str, amount: u64) {
+    pub fn add(&self, name: &str, help: &'static str, increase: Increase) {
         let name = format!("{}_{name}", self.prefix);
         describe_counter!(name.clone(), help);
-        counter!(name, self.labels.clone()).increment(amount);
+        let counter = counter!(name, self.labels.clone());
+        if self.catches_up { counter.absolute(increase.total) } else { counter.increment(increase.news) }
     }
 
     pub fn set(&self, name: &str, help: &'static str, value: f64) {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::series::Scope;
-use crate::{Cause, Signal, Verdict};
+use super::series::{Increase, Scope};
+use crate::{Cause, Mode, Priority, Signal, Verdict};
 
 pub(super) fn publish_signal(scope: &Scope, signal: &Signal) {
     scope.set("last_tick_age_seconds", "Time since the last tick.", signal.last_tick_age.as_secs_f64());
@@ -27,16 +27,47 @@ pub(super) fn publish_signal(scope: &Scope, signal: &Signal) {
             signal.verdict == verdict,
         );
     }
-    let causes = [
-        ("clear", signal.cause == Cause::Clear),
-        ("idle", signal.cause == Cause::Idle),
-        ("latency", signal.cause == Cause::Latency),
-        ("in_flight", signal.cause == Cause::InFlight),
-        ("errors", signal.cause == Cause::Errors),
-        ("sensor", matches!(signal.cause, Cause::Sensor(_))),
-    ];
-    for (name, is_cause) in causes {
-        scope.with("cause", name).flag("cause", "1 for the cause of the last tick's verdict.", is_cause);
+    for (index, name) in Cause::NAMES.into_iter().enumerate() {
+        let help = "1 for the cause of the last tick's verdict.";
+        scope.with("cause", name).flag("cause", help, index == signal.cause.index());
+    }
+    for mode in Mode::ALL {
+        scope.with("mode", mode.as_str()).flag(
+            "mode",
+            "1 for the default law's mode.",
+            signal.mode == Some(mode),
+        );
+    }
+    let help = "The requests that the resource works on at once, as learned.";
+    scope.set("capacity", help, signal.capacity.unwrap_or(f64::NAN));
+    for (priority, limit) in Priority::ALL.into_iter().zip(signal.concurrency_limits) {
+        let help = "The work in flight from which the priority's busiest classes are refused.";
+        let limit = limit.map_or(f64::INFINITY, |limit| limit as f64);
+        scope.with("priority", priority.as_str()).set("concurrency_limit", help, limit);
+    }
+}
+
+/// The signal's counters, as last published.
+#[derive(Debug, Default)]
+pub(super) struct SignalCounters {
+    ticks: u64,
+    cause_seconds: [u64; Cause::NAMES.len()],
+}
+
+impl SignalCounters {
+    pub(super) fn publish(&mut self, scope: &Scope, signal: &Signal) {
+        let advance = |published: &mut u64, total: u64| {
+            let news = total.saturating_sub(std::mem::replace(published, total));
+            Increase { news, total }
+        };
+        scope.add("ticks_total", "Ticks of the controller.", advance(&mut self.ticks, signal.ticks));
+        for ((name, published), time) in
+            Cause::NAMES.into_iter().zip(&mut self.cause_seconds).zip(signal.cause_times.0)
+        {
+            // The facade counts in whole numbers. The fractions add up in the signal, so none is lost.
+            let increase = advance(published, time.as_secs());
+            scope.with("cause", name).add("cause_seconds_total", "Time spent under each cause.", increase);
+        }
     }
 }
 

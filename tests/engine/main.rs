@@ -9,7 +9,6 @@ mod classes;
 mod classic;
 mod clocks;
 mod costs;
-mod default_law;
 mod drain;
 mod fairness;
 mod feedback;
@@ -17,6 +16,7 @@ mod fixed_rate;
 mod guard;
 #[cfg(feature = "tokio")]
 mod handoff;
+mod law;
 mod max_in_flight;
 mod pauses;
 mod properties;

@@ -190,3 +190,36 @@ fn a_spawned_publisher_follows_its_engine_under_its_own_label() {
     assert!(error.to_string().contains("10ms or more"), "{error}");
     assert_eq!(error.setting(), "interval");
 }
+
+#[test]
+fn a_recorder_that_is_installed_late_gets_the_totals() {
+    let mut rig = Rig::new(1);
+    let class = rig.class("a", Priority::Bulk);
+    admitted_of(&class, 3);
+    rig.controller.tick();
+    rig.publisher.publish();
+    admitted_of(&class, 2);
+    let series = rig.scrape();
+    assert_eq!(series["admitted_total{priority='bulk'}"], 5.0);
+    assert_eq!((series["class_admitted_total{class='a'}"], series["ticks_total"]), (5.0, 1.0));
+    admitted_of(&class, 1);
+    assert_eq!(rig.admitted(), [0.0, 0.0, 6.0]);
+}
+
+#[test]
+fn the_law_s_state_and_the_time_under_each_cause_are_published() {
+    let mut rig = Rig::new(0);
+    let blocked = rig.engine.sensor("blocked", Duration::from_secs(60)).unwrap();
+    blocked.flag(true);
+    for _ in 0..11 {
+        rig.controller.tick();
+        rig.clock.advance(Duration::from_millis(300));
+        rig.scrape();
+    }
+    let series = rig.scrape();
+    assert_eq!(series["cause_seconds_total{cause='sensor'}"], 3.0);
+    assert_eq!(series["cause_seconds_total{cause='clear'}"], 0.0);
+    assert_eq!((series["mode{mode='learning'}"], series["mode{mode='healthy'}"]), (1.0, 0.0));
+    assert_eq!(series["concurrency_limit{priority='bulk'}"], 32.0);
+    assert!(series["capacity"].is_nan());
+}

@@ -1,246 +1,200 @@
-//! The default law: the same table, with everything that the classic law is told learned instead.
+//! The default law. `docs/law.md` gives the idea and the formulas.
 //!
-//! Each class has a [`profile`] and a [`demand`]. From those come the sums by priority, the [`tiers`], and
-//! the [`load`]. This file turns them and the [`errors`] into a verdict, and by way of the [`level`] into the
-//! rates' moves. [`limits`] turns them into the guard.
+//! All classes share one [`bottleneck`] until [`isolation`] gives a class its own. A bottleneck's [`meter`] sums
+//! what each [`class`] did. Its concurrency limits come from the mode that it is in:
+//!
+//! ```text
+//! learning ──> healthy <──> shedding, with the response test and drain probes
+//!     └────────────────────────^
+//! ```
+//!
+//! Beside the limits, [`errors`] and sensors move the classes' [`rates`].
 
-mod baseline;
-mod batches;
-mod blame;
-mod demand;
+mod bottleneck;
+mod class;
+mod drain;
 mod errors;
-mod knee;
-mod level;
-mod limits;
-mod load;
-mod lull;
+mod healthy;
+mod isolation;
+mod learning;
+mod meter;
 mod parked;
-mod profile;
-mod slowdown;
-mod tiers;
+mod rates;
+mod response;
+mod shedding;
+mod tally;
+mod units;
 
 use std::time::Duration;
 
-pub(super) use limits::COLD as COLD_LIMITS;
+pub(super) use self::class::{Member, Memory};
 
-use self::demand::Demand;
-use self::errors::Errors;
-use self::level::Level;
-use self::load::{Finding, Load};
-use self::profile::Profile;
-use self::tiers::Tiers;
-use super::decision::Decision;
-use super::window::{ClassWindow, Outside, Window};
+use self::bottleneck::Bottleneck;
+use self::isolation::Inquiry;
+use self::meter::{SHORTEST_TICK, SLACK};
+use self::rates::Move;
+use self::units::{InFlight, Seconds, ratio};
+use super::decision::{ControlLaw, Decision};
+use super::window::Window;
 use super::{Cause, Verdict};
 use crate::admission::Limits;
-use crate::time::duration;
+use crate::time::{Nanos, duration};
 
-pub(super) const SHORTEST_TICK: Duration = Duration::from_millis(25);
+/// A tick lasts a baseline, or until two requests have come. The bound keeps probes and sensors on time.
+const LONGEST_TICK: Seconds = Seconds(0.25);
 
-/// The histogram's precision. This law goes by means, so it is coarse, and quick to clear in a short tick.
-pub(super) const LATENCY_DIGITS: u8 = 2;
+/// Reading a busy class costs up to a microsecond of cache misses. This much of a tick for each keeps the
+/// congestion thread under 2 % of a core.
+const TICK_PER_CLASS: Seconds = Seconds(60e-6);
 
-/// Reading a busy class costs a tick up to a microsecond of cache misses. This much time for each keeps the
-/// congestion thread under 2 % of a core. It lengthens the tick from 400 busy classes on, to `LONGEST_WAIT` at most.
-const TICK_PER_CLASS: Duration = Duration::from_micros(60);
+/// A cause is reported for this long after the last refusal, so that it does not flicker.
+const CAUSE_TIME: Seconds = Seconds(1.0);
 
-/// A tick lasts two baselines, up to the first of these in seconds. It also waits for `TICK_REQUESTS` to
-/// end, up to the second.
-const LONGEST_TICK: f64 = 10.0;
-const LONGEST_WAIT: f64 = 0.25;
-const TICK_REQUESTS: f64 = 15.0;
+/// By priority, the range of the level while that priority is the most important one refused.
+const LEVELS: [(f64, f64); 3] = [(8.0, 10.0), (4.0, 8.0), (0.0, 4.0)];
 
-/// Latency up to this many baselines is healthy, unless the user sets a target.
-const HEALTHY_SLOWDOWN: f64 = 2.0;
-
-/// From this many, there may be a queue.
-const SOME_QUEUE: f64 = 1.25;
-
-/// On top of what is healthy, this many requests may queue, or this many seconds of throughput if that is more.
-const LEAST_SLACK: f64 = 6.0;
-const SLACK_SECONDS: f64 = 0.01;
-
-/// The verdict turns at this share of what is healthy, before the guard hides the queue from it.
-const EARLY: f64 = 0.9;
-
-/// The table's increases are in this fraction of the capacity, shared by a priority's greedy classes.
-const INCREASE_UNIT: f64 = 1.0 / 300.0;
-
-/// Once congestion is over, the guard allows for this many standard deviations of random arrivals more.
-const CHANCE: f64 = 2.5;
-
-/// The guard, and not chance, is what holds work back when it refuses this share of what is admitted.
-const PRESSING: f64 = 0.2;
-
-/// What is assumed until it is measured: a baseline in seconds, and the least requests a second.
-const GUESSED_BASELINE: f64 = 0.01;
-const LEAST_THROUGHPUT: f64 = 10.0;
-
-/// When the guard has let nothing in for this many seconds, it lets one request try.
-const PROBE_SECONDS: f64 = 1.0;
-
-fn blend(average: &mut f64, value: f64, gain: f64) {
-    *average += gain * (value - *average);
+pub(super) fn first_limits() -> Limits {
+    let limits = learning::FIRST_LIMITS.map(|limit| limit.0);
+    Limits { app_limited: limits, backlogged: limits, retry_after: Nanos::from_millis(1) }
 }
 
-/// What the law remembers of one class.
-#[derive(Debug, Default)]
-pub(super) struct Memory {
-    pub(super) profile: Profile,
-    demand: Demand,
-}
-
-/// One class in one tick: what the law reads of it, and what the law leaves for it.
 #[derive(Debug)]
-pub(super) struct Member<'a> {
-    class: ClassWindow,
-    memory: &'a mut Memory,
-    /// The rate at which the class keeps one request being worked on.
-    pub(super) tokens_per_work: f64,
-    /// If the class is cut, the most that the cut starts from: cutting an unused rate changes nothing.
-    pub(super) cut_from: Option<f64>,
-}
-
-impl<'a> Member<'a> {
-    pub(super) fn new(class: ClassWindow, memory: &'a mut Memory) -> Self {
-        Self { class, memory, tokens_per_work: 0.0, cut_from: None }
-    }
-
-    pub(super) fn is_greedy(&self) -> bool {
-        self.memory.demand.greedy
-    }
-}
-
-#[derive(Debug, Default)]
 pub(super) struct Adaptive {
-    /// Seconds of windows so far.
-    now: f64,
-    load: Load,
-    errors: Errors,
-    tiers: Tiers,
-    level: Level,
-    last_admitted: f64,
+    /// The windows so far, end to end.
+    now: Seconds,
+    shared: Bottleneck,
+    inquiry: Inquiry,
+    /// Why work was last refused, and when.
+    last_refusal: Option<(Cause, Seconds)>,
 }
 
 impl Adaptive {
-    pub(super) fn decide(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) -> Decision {
-        self.now += window.length;
-        self.read_classes(window, members);
-        let shedding = self.tiers.hold_back_work();
-        let finding =
-            self.load.measure(window, members, &self.tiers, self.now, shedding || self.level.value > 0.0);
-        if finding == Some(Finding::NotLoad) {
-            members.iter_mut().for_each(|member| member.memory.demand.greedy = false);
-            (self.level.value, self.tiers) = (0.0, Tiers::default());
-        }
-        let baseline = self.load.mean_baseline.unwrap_or(GUESSED_BASELINE);
-        let tolerance = window.target.map_or(HEALTHY_SLOWDOWN, |target| target / baseline);
-        let slack = (SLACK_SECONDS * self.load.throughput).max(LEAST_SLACK);
-
-        let (verdict, cause) = self.judge(window, finding, EARLY * tolerance * self.load.busy + slack);
-        let capacity = self.load.capacity.max(self.load.busy);
-        let released = self.level.is_over() && !shedding;
-        let by_chance = if released { CHANCE * capacity.sqrt() } else { 0.0 };
-        let limits =
-            limits::limits(&self.load, &self.tiers, tolerance.max(1.0) * capacity + slack + by_chance);
-        let capacity = capacity.max(LEAST_THROUGHPUT * baseline);
-        let pressed = self.tiers.press_the_guard() && window.total.guarded > PRESSING * window.total.admitted;
-        self.level.follow(verdict, &cause, self.errors.is_outage(), pressed);
-        if verdict == Verdict::Cut {
-            self.cut(window, members, &cause, capacity);
-        }
-        let tick = (HEALTHY_SLOWDOWN * baseline).max((TICK_REQUESTS * baseline / capacity).min(LONGEST_WAIT));
-        Decision {
-            verdict,
-            cause,
-            level: self.level.value,
-            scales: if verdict == Verdict::Grow { self.increases(capacity) } else { [0.0; 3] },
-            released: finding == Some(Finding::NotLoad) || (released && verdict != Verdict::Cut),
-            limits: self.with_probe(window, limits),
-            tick: if self.load.warm { duration(tick.min(LONGEST_TICK)) } else { Duration::ZERO }
-                .max(SHORTEST_TICK)
-                .max((TICK_PER_CLASS * members.len() as u32).min(duration(LONGEST_WAIT))),
-            baseline: self.load.mean_baseline,
+    pub(super) fn new() -> Self {
+        Self {
+            now: Seconds::ZERO,
+            shared: Bottleneck::cold(),
+            inquiry: Inquiry::default(),
+            last_refusal: None,
         }
     }
 
-    fn read_classes(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) {
-        let usual = self.load.mean_baseline.unwrap_or(GUESSED_BASELINE);
-        for member in members.iter_mut() {
-            let Memory { profile, demand } = &mut *member.memory;
-            profile.scale = self.load.baseline.scale;
-            member.tokens_per_work = demand.tokens_per_request() / profile.baseline().unwrap_or(usual);
-            let fair_share = self.tiers.fair_share(member.class.priority.index(), self.load.capacity);
-            demand.read(&member.class, self.now, window.length, fair_share * member.tokens_per_work);
+    fn decide_shared(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) -> Move {
+        self.shared.read(window, self.now, Seconds(window.length), members);
+        if self.inquiry.step(self.now, &self.shared, members) {
+            self.shared.acquit();
         }
-        self.tiers = Tiers::of(members);
-    }
-
-    fn judge(&mut self, window: &Window<'_>, finding: Option<Finding>, healthy: f64) -> (Verdict, Cause) {
-        // Latency alone would take a short pause for a queue, and work in flight alone a burst.
-        let by_latency = self.load.slowdown.now.map_or(f64::INFINITY, |slowdown| slowdown * self.load.busy);
-        let slow = self.load.warm && by_latency.min(self.load.in_flight(window)) > healthy;
-        let failing = self.errors.are_failing(window, slow);
-        // One queue is not punished twice, and one that the guard has not had to stop may yet be a burst.
-        let draining = window.total.admitted < window.total.ended;
-        let lasting = self.tiers.hold_back_work() || window.target.is_some();
-        match &window.outside {
-            Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
-            _ if failing => (Verdict::Cut, Cause::Errors),
-            _ if finding == Some(Finding::StartedInQueue) && window.target.is_none() => {
-                (Verdict::Cut, Cause::Latency)
+        let chosen = self.shared.decide(window, self.inquiry.only_suspects_fail(), members);
+        let is_any_hung = self.inquiry.hung(&self.shared.meter).is_some();
+        for member in members {
+            if member.memory.alone.is_some() {
+                // Its own bottleneck takes over in the next tick.
+                member.decision.alone = Some(member.class.in_flight as u32 + SLACK.0 as u32);
+            } else if is_any_hung {
+                member.decision.backlogged = member.memory.suspect;
             }
-            _ if slow && !draining && lasting => (Verdict::Cut, Cause::Latency),
-            _ if slow => (Verdict::Hold, Cause::Latency),
-            Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
-            _ if self.tiers.0.iter().any(|tier| tier.is_wound_up(self.load.capacity)) => {
-                (Verdict::Cut, Cause::InFlight)
-            }
-            _ if window.total.ended == 0.0 => (Verdict::Grow, Cause::Idle),
-            _ => (Verdict::Grow, Cause::Clear),
         }
+        chosen
     }
 
-    fn cut(&self, window: &Window<'_>, members: &mut [Member<'_>], cause: &Cause, capacity: f64) {
-        for member in members.iter_mut().filter(|member| member.class.asked()) {
-            let priority = member.class.priority.index();
-            let tier = &self.tiers.0[priority];
-            let in_use = (capacity / tier.asking * member.tokens_per_work).max(member.memory.demand.used);
-            // A class that is only waiting its turn added nothing, and more cuts would just slow its return.
-            let class = &member.class;
-            let held =
-                class.traffic.admitted == 0.0 && (class.waiters > 0.0 || matches!(cause, Cause::Sensor(_)));
-            let in_use = Some(in_use).filter(|&in_use| !held || class.rate > in_use);
-            member.cut_from = match (cause, &window.outside) {
-                (Cause::InFlight, _) => {
-                    (tier.is_wound_up(self.load.capacity) && member.is_greedy()).then_some(f64::INFINITY)
-                }
-                (_, Outside::Over(_, open)) => in_use.filter(|_| priority >= usize::from(*open)),
-                _ => in_use.filter(|_| self.level.cuts(priority)),
-            };
+    /// Returns why the class is refused, if it is.
+    fn decide_alone(&self, window: &Window<'_>, member: &mut Member<'_>) -> Option<Cause> {
+        let mut alone = member.memory.alone.take()?;
+        let (own, length) =
+            (&mut alone.bottleneck, (self.now - member.memory.read_at).max(Seconds(window.length)));
+        own.read(window, self.now, length, std::slice::from_mut(member));
+        own.decide(window, false, std::slice::from_mut(member));
+        let cause =
+            (own.meter.tick.refused > 0.0).then(|| own.cause(&window.outside).unwrap_or(Cause::InFlight));
+        if alone.should_rejoin(self.now, &self.shared, member) {
+            member.memory.learned =
+                member.memory.learned * (alone.bottleneck.meter.scale() / self.shared.meter.scale());
+            return cause;
         }
+        let (app_limited, backlogged) = alone.bottleneck.limits()[member.priority()];
+        member.decision.alone =
+            Some(if member.decision.backlogged { backlogged } else { app_limited }.0.ceil() as u32);
+        // The release of the shared rates passes a backlogged class by.
+        member.decision.backlogged |= !alone.bottleneck.rates.are_released();
+        member.memory.alone = Some(alone);
+        cause
     }
 
-    /// By priority, the work that one unit of the table's increase adds.
-    fn increases(&self, capacity: f64) -> [f64; 3] {
-        let haste = self.level.haste();
-        std::array::from_fn(|priority| {
-            let each = haste * capacity * INCREASE_UNIT / self.tiers.0[priority].greedy.max(1.0);
-            // The most important work that there is always grows, so that someone finds out when an outage ends.
-            let leads = self.tiers.0[..priority].iter().all(|tier| tier.asking == 0.0);
-            if leads || self.level.lets_grow(priority) { each } else { 0.0 }
+    fn cause(&mut self, window: &Window<'_>, of_alone: Option<Cause>) -> Cause {
+        let (tick, lasting) = (&self.shared.meter.tick, self.shared.cause(&window.outside));
+        let passing = match tick {
+            _ if tick.limited > 0.0 => Some(Cause::InFlight),
+            _ if tick.refused > 0.0 => Some(Cause::Recovering),
+            _ => of_alone,
+        };
+        self.last_refusal = passing.map(|cause| (cause, self.now)).or(self.last_refusal.take());
+        let lately = self.last_refusal.as_ref().filter(|(_, at)| self.now - *at < CAUSE_TIME);
+        let idle = if window.total.ended > 0.0 { Cause::Clear } else { Cause::Idle };
+        lasting.or(lately.map(|(cause, _)| cause.clone())).unwrap_or(idle)
+    }
+
+    fn level(&self) -> f64 {
+        let (meter, shared) = (&self.shared.meter, &self.shared);
+        let first = (0..3).find(|&priority| meter.refused_share[priority] > 0.01);
+        first.filter(|_| shared.is_shedding() || shared.is_throttled()).map_or(0.0, |priority| {
+            let (low, high) = LEVELS[priority];
+            low + (high - low) * meter.refused_share[priority]
         })
     }
 
-    /// Permits that never end would otherwise hold the guard shut with nothing to show that it may open.
-    fn with_probe(&mut self, window: &Window<'_>, limits: Limits) -> Limits {
-        if window.total.admitted + window.total.ended > 0.0 {
-            self.last_admitted = self.now;
+    fn limits(&self) -> Limits {
+        let (meter, limits) = (&self.shared.meter, self.shared.limits());
+        let for_witnesses = self.inquiry.hung(meter).map_or(InFlight::ZERO, |hung| hung + SLACK);
+        Limits {
+            app_limited: limits.map(|(limit, _)| limit.max(for_witnesses).0),
+            backlogged: limits.map(|(_, limit)| limit.0),
+            // By then a good part of the work in flight has ended.
+            retry_after: Nanos::from_secs_f64(meter.baseline().0 / 4.0).max(Nanos::from_millis(1)),
         }
-        if self.now - self.last_admitted < PROBE_SECONDS {
-            return limits;
+    }
+}
+
+impl ControlLaw for Adaptive {
+    fn first_tick(&self) -> Duration {
+        duration(SHORTEST_TICK.0)
+    }
+
+    /// This law goes by means, so the histogram is coarse, and quick to clear in a short tick.
+    fn latency_digits(&self) -> u8 {
+        2
+    }
+
+    fn decide(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) -> Decision {
+        self.now += Seconds(window.length);
+        members.sort_unstable_by_key(|member| member.memory.alone.is_some());
+        let (shared, alone) =
+            members.split_at_mut(members.partition_point(|member| member.memory.alone.is_none()));
+        let chosen = self.decide_shared(window, shared);
+        let of_alone = alone.iter_mut().filter_map(|member| self.decide_alone(window, member)).last();
+
+        let cause = self.cause(window, of_alone);
+        let verdict = match chosen {
+            Move::Cut(_) | Move::Shut(_) => Verdict::Cut,
+            _ if members.iter().any(|member| member.decision.cut.is_some()) => Verdict::Cut,
+            Move::Hold => Verdict::Hold,
+            Move::Grow(_) | Move::Released => Verdict::Grow,
+        };
+        let meter = &self.shared.meter;
+        let baseline = Some(meter.baseline()).filter(|&baseline| baseline > Seconds::ZERO);
+        let tick =
+            baseline.map_or(Seconds::ZERO, |baseline| baseline.max(Seconds(ratio(2.0, meter.arrivals.0))));
+        let tick = tick.max(TICK_PER_CLASS * members.len() as f64).max(SHORTEST_TICK).min(LONGEST_TICK);
+        Decision {
+            verdict,
+            cause,
+            mode: Some(self.shared.mode()),
+            level: self.level(),
+            scales: [1.0; 3],
+            released: chosen == Move::Released,
+            cuts_every_class: false,
+            limits: self.limits(),
+            tick: duration(tick.0),
+            baseline: baseline.map(|baseline| baseline.0),
+            capacity: baseline.map(|_| self.shared.capacity().0),
         }
-        let open = |limits: [f64; 3]| limits.map(|limit| limit.max(window.in_flight + 1.0));
-        Limits { app_limited: open(limits.app_limited), backlogged: open(limits.backlogged), ..limits }
     }
 }

@@ -1,31 +1,51 @@
-//! Permits that stay in flight while all others pass at a healthy pace, such as those of open streams. They
-//! are no queue, so the law leaves them out.
+//! Long-lived requests: permits that stay in flight while all others pass quickly. They are no load, so they
+//! are left out of every measurement, and added to every limit.
 
-use super::{HEALTHY_SLOWDOWN, blend};
-use crate::control::window::Window;
+use super::tally::Tally;
+use super::units::{InFlight, Seconds};
 
-/// Permits come to count as parked over this many seconds, or this many latencies if that is longer.
-const SECONDS: f64 = 2.0;
-const LATENCIES: f64 = 20.0;
+/// A queue that the law allows holds fewer than this many times the requests being worked on.
+const BEYOND_ANY_QUEUE: f64 = 3.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Parked {
-    pub(super) permits: f64,
-    /// Seconds since a window had samples.
-    waited: f64,
+    pub(super) count: InFlight,
+    /// Since the count was last taken: the time, the least in flight, and what the requests did.
+    age: Seconds,
+    least: Option<InFlight>,
+    saw_success: bool,
+    saw_trouble: bool,
+    /// How long nothing has been admitted or has ended.
+    stillness: Seconds,
+    /// The limit that lets one request try, if permits that never end hold all the others shut.
+    pub(super) trial: Option<InFlight>,
 }
 
 impl Parked {
-    /// `time_spent` is the sum of the window's latencies, which says how much in flight they explain.
-    pub(super) fn observe(&mut self, window: &Window<'_>, time_spent: f64, slowdown: Option<f64>, lag: f64) {
-        self.waited += window.length;
-        if let Some(slowdown) = slowdown {
-            let waited = std::mem::take(&mut self.waited);
-            let unexplained = window.in_flight - time_spent / window.length;
-            if (slowdown < HEALTHY_SLOWDOWN && !window.total.is_filling()) || unexplained < self.permits {
-                blend(&mut self.permits, unexplained, waited / (waited + SECONDS.max(LATENCIES * lag)));
+    /// `is_quick` says whether this tick's latencies were healthy. Returns the count.
+    pub(super) fn observe(
+        &mut self,
+        tick: &Tally,
+        is_quick: bool,
+        busy: InFlight,
+        slack: InFlight,
+        period: Seconds,
+    ) -> InFlight {
+        let in_flight = tick.mean_in_flight();
+        let least = self.least.map_or(in_flight, |least| least.min(in_flight));
+        self.stillness =
+            if tick.admitted + tick.ended > 0.0 { Seconds::ZERO } else { self.stillness + tick.length };
+        self.trial = (self.stillness >= period).then_some(in_flight + InFlight(1.0));
+        self.saw_success |= tick.succeeded > 0.0 && is_quick;
+        self.saw_trouble |= tick.timed_out > 0.0 || !is_quick && tick.samples > 1.0;
+        (self.age, self.least, self.count) = (self.age + tick.length, Some(least), self.count.min(in_flight));
+        if self.age >= period {
+            if self.saw_success && !self.saw_trouble && least > busy * BEYOND_ANY_QUEUE + slack {
+                self.count = least - busy;
             }
+            *self =
+                Self { count: self.count, stillness: self.stillness, trial: self.trial, ..Self::default() };
         }
-        self.permits = self.permits.clamp(0.0, window.in_flight);
+        self.count
     }
 }

@@ -1,0 +1,108 @@
+//! One class's trouble stays its own, unless the classes share a bottleneck.
+
+use tidegate::Priority::{self, Bulk, Critical, Normal};
+
+use super::world::{Resource, SEEDS, World, seeds_and_priorities};
+
+fn is_alone(world: &World, flow: usize) -> bool {
+    world.flows[flow].class.snapshot().limited_alone.is_some()
+}
+
+#[test]
+fn one_class_s_quota_does_not_limit_another() {
+    for (seed, priority) in seeds_and_priorities() {
+        for (wanted, other_rate) in [(60.0, 60.0), (100.0, 30.0), (40.0, 300.0)] {
+            let mut world = World::new(seed, 0);
+            let limited = world.add(Normal, Resource::Quota(20.0), wanted, 0.02);
+            let other = world.add(priority, Resource::Ample, other_rate, 0.02);
+            let tallies = world.run(90.0);
+            let case = format!("seed {seed}, {priority}, {wanted} and {other_rate} a second: {tallies:?}");
+            assert!(tallies[other].refused() <= 0.05 && !is_alone(&world, other), "{case}");
+            assert!(tallies[limited].succeeded > 0.75 * tallies[limited].admitted, "{case}");
+        }
+    }
+}
+
+/// Healthy classes of every priority, with a quiet start behind them.
+fn shop(seed: u64) -> World {
+    let mut world = World::new(seed, 10);
+    for (priority, rate) in Priority::ALL.into_iter().zip([60.0, 300.0, 40.0]) {
+        world.add(priority, Resource::Workers, rate, 0.004);
+    }
+    world
+}
+
+fn assert_others_are_served(world: &mut World, case: &str) {
+    world.run(2.0);
+    for tally in &world.run(10.0)[..3] {
+        assert!(tally.served() > 0.99, "{case}: {tally:?}");
+    }
+}
+
+#[test]
+fn a_class_whose_dependency_hangs_is_limited_alone_until_that_is_over() {
+    for (seed, priority) in seeds_and_priorities() {
+        for (rate, deadline) in [(50.0, 2.0), (400.0, 5.0), (20.0, 30.0)] {
+            let (mut world, case) = (shop(seed), format!("seed {seed}, {priority}, {rate} a second"));
+            let hung = world.add(priority, Resource::Ample, rate, 0.05);
+            world.run(4.0);
+            (world.flows[hung].service, world.flows[hung].deadline) = (100.0, deadline);
+            assert_others_are_served(&mut world, &case);
+            assert!(is_alone(&world, hung), "{case}");
+
+            world.flows[hung].service = 0.05;
+            world.run(deadline + 10.0);
+            assert!(world.run(5.0)[hung].served() > 0.99 && !is_alone(&world, hung), "{case}");
+        }
+    }
+}
+
+#[test]
+fn long_polls_take_no_room_from_other_classes() {
+    for (seed, priority) in seeds_and_priorities() {
+        let (mut world, case) = (shop(seed), format!("seed {seed}, {priority}"));
+        world.run(4.0);
+        let polls = world.add(priority, Resource::Ample, 50.0, 4.0);
+        world.flows[polls].deadline = 10.0;
+        assert_others_are_served(&mut world, &case);
+        world.run(20.0);
+        assert!(world.run(10.0)[polls].served() > 0.99, "{case}");
+
+        // They do not blunt the limits either.
+        world.flows[2].rate = 6000.0;
+        let tallies = world.run(5.0);
+        assert!(tallies[0].served() > 0.99 && world.backlog() < 0.05, "{case}: {tallies:?}");
+    }
+}
+
+#[test]
+fn permits_that_never_end_do_not_keep_their_own_class_out() {
+    for (seed, priority) in seeds_and_priorities() {
+        let mut world = World::new(seed, 0);
+        let flow = world.add(priority, Resource::Ample, 200.0, 0.01);
+        world.run(5.0);
+        let class = world.flows[flow].class.clone();
+        let leaked: Vec<_> = (0..500).flat_map(|_| class.try_admit()).collect();
+        world.run(10.0);
+        let tally = world.run(5.0)[flow];
+        assert!(tally.served() > 0.99, "seed {seed}, {priority}, {} leaked: {tally:?}", leaked.len());
+    }
+}
+
+#[test]
+fn classes_that_share_a_queue_are_not_set_apart() {
+    for seed in SEEDS {
+        let mut world = World::new(seed, 16);
+        let critical = world.add(Critical, Resource::Workers, 400.0, 0.005);
+        let bulk = world.add(Bulk, Resource::Workers, 20.0, 0.1);
+        world.run(10.0);
+        world.flows[bulk].rate = 800.0;
+        for _ in 0..20 {
+            let tally = world.run(1.0)[critical];
+            assert!(
+                tally.served() > 0.9 && !is_alone(&world, critical) && !is_alone(&world, bulk),
+                "seed {seed}: {tally:?}"
+            );
+        }
+    }
+}

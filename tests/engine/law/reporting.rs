@@ -1,0 +1,50 @@
+//! The signal says what the law is doing.
+
+use tidegate::Priority::{Bulk, Critical};
+use tidegate::{Cause, Mode};
+
+use super::world::{Resource, World};
+use crate::support::secs;
+
+#[test]
+fn a_flood_shows_in_the_mode_the_capacity_the_limits_and_the_cause() {
+    let mut world = World::new(1, 20);
+    world.add(Critical, Resource::Workers, 200.0, 0.02);
+    let bulk = world.add(Bulk, Resource::Workers, 200.0, 0.02);
+    world.run(5.0);
+    let healthy = world.rig.engine.signal();
+    assert_eq!((healthy.mode, &healthy.cause, healthy.level), (Some(Mode::Healthy), &Cause::Clear, 0.0));
+
+    world.flows[bulk].rate = 3000.0;
+    world.run(0.1);
+    for _ in 0..200 {
+        assert!(world.run(0.05)[bulk].refused() > 0.0);
+        assert!(!matches!(world.rig.engine.signal().cause, Cause::Clear | Cause::Idle));
+    }
+    let signal = world.rig.engine.signal();
+    let [critical, normal, bulk_limit] = signal.concurrency_limits.map(Option::unwrap);
+    assert!(matches!(signal.mode, Some(Mode::Shedding | Mode::Probing)), "{signal:?}");
+    assert!(
+        (17.0..23.0).contains(&signal.capacity.unwrap()) && (2.0..4.0).contains(&signal.level),
+        "{signal:?}"
+    );
+    assert!(critical > normal && normal > bulk_limit && bulk_limit < 35, "{signal:?}");
+    assert!((secs(9)..secs(11)).contains(&signal.cause_times.get(&Cause::Latency)), "{signal:?}");
+
+    world.flows[bulk].rate = 200.0;
+    world.run(3.0);
+    let signal = world.rig.engine.signal();
+    assert_eq!((signal.mode, signal.cause), (Some(Mode::Healthy), Cause::Clear));
+    assert_eq!(world.flows[bulk].class.snapshot().rate_limit, None);
+}
+
+#[test]
+fn an_outage_is_named() {
+    let mut world = World::new(1, 0);
+    let flow = world.add(Critical, Resource::Ample, 200.0, 0.02);
+    world.run(5.0);
+    world.flows[flow].resource = Resource::Flaky(1.0);
+    world.run(5.0);
+    let signal = world.rig.engine.signal();
+    assert_eq!((signal.mode, signal.cause), (Some(Mode::Outage), Cause::Errors));
+}

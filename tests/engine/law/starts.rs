@@ -1,0 +1,77 @@
+//! Starts with no healthy time to learn from.
+
+use tidegate::Engine;
+use tidegate::Priority::{Bulk, Critical, Normal};
+
+use super::world::{Resource, SEEDS, World};
+use crate::support::{Rig, ms};
+
+#[test]
+fn a_start_in_a_flood_protects_critical_work_and_uses_the_workers() {
+    for (seed, flooding) in SEEDS.flat_map(|seed| [(seed, Bulk), (seed, Normal)]) {
+        for (workers, service) in [(20, 0.025), (4, 0.01), (60, 0.05)] {
+            let (mut world, capacity) = (World::new(seed, workers), workers as f64 / service);
+            world.add(Critical, Resource::Workers, 0.2 * capacity, service);
+            world.add(flooding, Resource::Workers, 3.5 * capacity, service);
+            world.run(2.0);
+            let tallies = world.run(15.0);
+            let goodput = (tallies[0].succeeded + tallies[1].succeeded) / 15.0 / capacity;
+            let case = format!("seed {seed}, {flooding}, {workers} workers: {tallies:?}");
+            assert!(tallies[0].served() > 0.99 && goodput > 0.88, "{case}, goodput {goodput}");
+        }
+    }
+}
+
+#[test]
+fn a_load_test_from_a_cold_start_is_not_taken_for_the_baseline() {
+    for (seed, flooding) in SEEDS.flat_map(|seed| [(seed, Bulk), (seed, Normal)]) {
+        for (workers, connections) in [(4, 200), (10, 100)] {
+            let mut world = World::new(seed, workers);
+            let critical = world.add(Critical, Resource::Workers, 20.0, 0.005);
+            let load = world.add(flooding, Resource::Workers, 0.0, 0.04);
+            world.flows[load].deadline = 10.0;
+            world.flows[critical].deadline = 0.3;
+            world.connect(load, connections);
+            world.run(6.0);
+            let tally = world.run(10.0)[critical];
+            assert!(tally.served() > 0.95, "seed {seed}, {flooding}, {connections} connections: {tally:?}");
+        }
+    }
+}
+
+#[test]
+fn a_start_in_which_no_call_succeeds_recovers() {
+    for seed in SEEDS {
+        let mut world = World::new(seed, 20);
+        world.add(Critical, Resource::Workers, 200.0, 0.02);
+        world.add(Bulk, Resource::Workers, 2000.0, 0.02);
+        world.stall(3.0);
+        world.run(9.0);
+        let tally = world.run(5.0)[0];
+        assert!(tally.served() > 0.95, "seed {seed}: {tally:?}");
+    }
+}
+
+#[test]
+fn a_flood_in_shadow_mode_leaves_the_baseline_as_it_was() {
+    for (seed, in_shadow) in SEEDS.zip([1.0, 2.0, 4.0]) {
+        let mut world = World::new(seed, 10);
+        world.rig = Rig::new(Engine::builder().shadow(true));
+        world.add(Critical, Resource::Workers, 50.0, 0.02);
+        let bulk = world.add(Bulk, Resource::Workers, 200.0, 0.02);
+        world.flows.iter_mut().for_each(|flow| flow.deadline = 30.0);
+        world.run(3.0);
+        world.flows[bulk].rate = 1200.0;
+        world.run(in_shadow);
+        world.rig.engine.set_shadow(false);
+        for _ in 0..20 {
+            world.run(1.0);
+            assert!(
+                world.rig.engine.signal().baseline < Some(ms(30)),
+                "seed {seed}: {:?}",
+                world.rig.engine.signal()
+            );
+        }
+        assert!(world.backlog() < 0.05);
+    }
+}
