@@ -100,20 +100,18 @@ fn admit_at(
     local: Option<Local<'_>>,
     cost: u32,
 ) -> Result<Work, Rejected> {
-    let granted = acquire_and_lease(core, cost, local, reading);
-    start_or_refuse(core, granted, cost, local, reading)
+    start_or_refuse(core, cost, local, reading, || acquire_and_lease(core, cost, local, reading))
 }
 
 #[inline]
 pub(super) fn start_or_refuse(
     core: &ClassCore,
-    granted: Result<Grant, Refusal>,
     cost: u32,
     local: Option<Local<'_>>,
     reading: Reading,
+    attempt: impl FnMut() -> Result<Grant, Refusal>,
 ) -> Result<Work, Rejected> {
-    let mut grant =
-        core.unless_closed(granted.or_else(|refusal| core.refuse(Ask::Permit(cost), refusal))?)?;
+    let mut grant = core.answer(Ask::Permit(cost), attempt)?;
     let place = core.concurrency().start(&mut grant.places).expect("a permit's grant has its place");
     Ok(core.start_timed(place, cost, local, reading))
 }

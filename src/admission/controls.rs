@@ -1,7 +1,7 @@
 //! What people and downstreams have told a class: its settings, shadow mode, a pause, and the close.
 
 use super::settings::Settings;
-use crate::sync::{AtomicBool, AtomicU8, AtomicU64, Bits, Mutex, Relaxed, lock};
+use crate::sync::{Acquire, AtomicBool, AtomicU8, AtomicU64, Bits, Mutex, Relaxed, Release, lock};
 use crate::time::{Nanos, Timestamp};
 use crate::{Priority, Reason, Rejected};
 
@@ -56,11 +56,12 @@ impl Controls {
 
     #[inline]
     pub(super) fn in_shadow(&self) -> bool {
-        self.shadow.load(Relaxed)
+        self.shadow.load(Acquire)
     }
 
     pub(super) fn set_shadow(&self, shadow: bool) {
-        self.shadow.store(shadow, Relaxed);
+        // Whoever sees shadow mode end also sees the changes that came first.
+        self.shadow.store(shadow, Release);
     }
 
     #[inline]

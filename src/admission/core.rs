@@ -223,15 +223,36 @@ impl ClassCore {
         paid.map_err(|passes_in| Refusal { passes_in, ..self.refusal(full) })
     }
 
+    /// Runs `attempt` on the pipeline, and makes its result final.
+    #[inline]
+    pub(super) fn answer(&self, ask: Ask, mut attempt: impl FnMut() -> Result<Grant, Refusal>) -> Answer {
+        loop {
+            let epoch = self.epoch();
+            let refusal = match attempt() {
+                Ok(grant) => return self.unless_closed(grant),
+                Err(refusal) => refusal,
+            };
+            // A change may have lifted the limit and then ended shadow mode. That limit was never to be enforced.
+            let in_shadow = self.in_shadow();
+            if in_shadow || self.epoch() == epoch {
+                return self.unless_closed(self.refuse_or_admit(ask, refusal, in_shadow)?);
+            }
+        }
+    }
+
     /// Counts a refusal, which shadow mode turns into a grant.
     pub(super) fn refuse(&self, ask: Ask, refusal: Refusal) -> Answer {
+        self.refuse_or_admit(ask, refusal, self.in_shadow())
+    }
+
+    fn refuse_or_admit(&self, ask: Ask, refusal: Refusal, in_shadow: bool) -> Answer {
         let (local, reason) = (self.local_or_new(), refusal.rejected.reason());
-        if reason != Reason::Closed && self.in_shadow() {
+        if reason != Reason::Closed && in_shadow {
             // A reservation counts its own as it starts them.
             if !ask.is_reservation() {
                 self.count(local, Count::WouldReject, 1);
             }
-            return Ok(self.fill_in_shadow(ask, Grant::default()));
+            return Ok(self.fill(ask, Grant::default()));
         }
         self.count(local, Count::Rejected(reason), 1);
         match refusal.full {
@@ -244,9 +265,13 @@ impl ClassCore {
     }
 
     /// In shadow mode, makes a grant up to all that was asked.
-    fn fill_in_shadow(&self, ask: Ask, mut grant: Grant) -> Grant {
+    fn fill_in_shadow(&self, ask: Ask, grant: Grant) -> Grant {
+        if self.in_shadow() { self.fill(ask, grant) } else { grant }
+    }
+
+    fn fill(&self, ask: Ask, mut grant: Grant) -> Grant {
         let missing = ask.places() - grant.places.len();
-        if missing > 0 && self.in_shadow() {
+        if missing > 0 {
             self.concurrency().force(&mut grant.places, missing, ask.is_reservation());
             grant.shadow_admitted = if ask.is_reservation() { missing } else { 0 };
         }

@@ -94,13 +94,9 @@ fn admit_keyed_at(
     local: Option<Local<'_>>,
     reading: Reading,
 ) -> Result<Work, Rejected> {
-    start_or_refuse(
-        core,
-        acquire_keyed(core, fairness, Some(claim), cost, local, reading),
-        cost,
-        local,
-        reading,
-    )
+    start_or_refuse(core, cost, local, reading, || {
+        acquire_keyed(core, fairness, Some(claim), cost, local, reading)
+    })
 }
 
 /// The pipeline for one request of a key, which has a `claim` if the class is limited. A refusal is not

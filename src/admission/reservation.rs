@@ -82,8 +82,6 @@ impl Class {
     /// As [`try_admit`](Self::try_admit), if there is none.
     pub fn try_reserve(&self, most: u32) -> Result<Reservation, Rejected> {
         let (core, ask) = (self.core(), Ask::UpTo(most));
-        let grant =
-            core.try_acquire(ask).or_else(|refusal| core.unless_closed(core.refuse(ask, refusal)?))?;
-        Ok(Reservation::new(self, grant))
+        core.answer(ask, || core.try_acquire(ask)).map(|grant| Reservation::new(self, grant))
     }
 }

@@ -6,7 +6,7 @@ use super::rate::{Growth, GrowthWord};
 use super::settings::Defaults;
 use super::shard::{SLOTS, Sample, Shards};
 use crate::clock::{Clock, Timeline};
-use crate::sync::{AtomicBool, Relaxed};
+use crate::sync::{Acquire, AtomicBool, Release};
 
 #[derive(Debug)]
 pub(crate) struct Shared {
@@ -63,11 +63,11 @@ impl Shared {
 
     #[inline]
     pub(crate) fn in_shadow(&self) -> bool {
-        self.shadow.load(Relaxed)
+        self.shadow.load(Acquire)
     }
 
     pub(crate) fn set_shadow(&self, shadow: bool) {
-        self.shadow.store(shadow, Relaxed);
+        self.shadow.store(shadow, Release);
     }
 
     /// Permits that have not ended, in all classes.

@@ -120,3 +120,19 @@ fn the_longer_of_two_racing_pauses_stands() {
         assert_eq!(class.snapshot().paused_for, Some(Duration::from_secs(2)));
     });
 }
+
+#[test]
+fn a_request_that_races_the_end_of_shadow_mode_meets_no_limit_that_was_lifted_first() {
+    explore(|| {
+        let class = class(Class::MAX_RATE, |settings| settings);
+        class.set_shadow(true);
+        class.core().shared().keep_open(0);
+        let operator = spawn(&class, |class| {
+            class.core().shared().keep_open(3);
+            class.core().revoke_leases();
+            class.core().controls().set_shadow(false);
+        });
+        assert!(start(&class).is_some());
+        operator.join().unwrap();
+    });
+}
