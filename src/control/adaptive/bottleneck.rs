@@ -16,6 +16,7 @@ use crate::control::{Cause, Mode};
 const OVERFLOW: f64 = 0.03;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each bottleneck, and it is never moved")]
 enum State {
     Learning(Learning),
     /// With how many verdicts' worth of samples it has been calm.

@@ -199,8 +199,8 @@ impl Errors {
         let has_stopped = now < (test.share_before * (1.0 - TEST_DEPTH)).max(TOLERATED / 2.0);
         let was_chance = now < self.usual.max(self.tested) * (1.0 + TOLERATED) + TOLERATED / 2.0;
         let is_unmoved = now > test.share_before / 2.0 && now < NEARLY_ALL;
-        if !has_stopped && !was_chance && !(test.is_deep && is_unmoved && calls * AIM < test.successes_before)
-        {
+        let is_usual = test.is_deep && is_unmoved && calls * AIM < test.successes_before;
+        if !(has_stopped || was_chance || is_usual) {
             return self.cut(meter, Some(test), true);
         }
         (self.state, self.window, self.follows_load) = (State::Watching, Tally::default(), has_stopped);
