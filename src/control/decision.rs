@@ -37,6 +37,7 @@ pub enum Mode {
 }
 
 impl Mode {
+    #[cfg(feature = "metrics")]
     pub(crate) const ALL: [Mode; 5] =
         [Mode::Learning, Mode::Healthy, Mode::Shedding, Mode::Probing, Mode::Outage];
 
