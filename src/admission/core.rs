@@ -278,10 +278,11 @@ impl ClassCore {
         grant
     }
 
-    /// The pipeline for a caller who is not in the queue. A refusal is not counted yet.
+    /// The pipeline for a caller who is not in the queue. Neither result is final: a refusal is not counted
+    /// yet, and a grant may have raced a close.
     pub(super) fn try_acquire(&self, ask: Ask) -> Result<Grant, Refusal> {
         let grant = self.acquire(ask, Turn::New, self.local_or_new(), self.shared.time().now())?;
-        Ok(self.unless_closed(self.fill_in_shadow(ask, grant))?)
+        Ok(self.fill_in_shadow(ask, grant))
     }
 
     /// A close may have come while the places were taken. Then its drain may not have seen them.
@@ -289,6 +290,7 @@ impl ClassCore {
     pub(super) fn unless_closed(&self, grant: Grant) -> Answer {
         let Err(closed) = self.controls.check_open() else { return Ok(grant) };
         self.release(grant);
+        self.count(None, Count::Rejected(Reason::Closed), 1);
         Err(closed)
     }
 

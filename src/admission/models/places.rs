@@ -162,6 +162,7 @@ fn a_drain_sees_every_request_that_a_close_did_not_refuse() {
             let reservation = reserves.then(|| class.try_reserve(1).ok()).flatten();
             let admitted = if reserves { usize::from(reservation.is_some()) } else { admits(&class) };
             assert!(closer.join().unwrap() >= admitted as u64);
+            assert_eq!(class.snapshot().rejected.total(), 1 - admitted as u64);
         });
     }
 }

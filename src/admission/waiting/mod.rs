@@ -45,7 +45,7 @@ impl<'a> Wait<'a> {
     /// The answer, if it needs no wait.
     pub(super) fn try_now(core: &ClassCore, ask: Ask) -> Option<Answer> {
         match core.try_acquire(ask) {
-            Ok(grant) => Some(Ok(grant)),
+            Ok(grant) => Some(core.unless_closed(grant)),
             Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => None,
             Err(refusal) => Some(core.refuse(ask, refusal).and_then(|grant| core.unless_closed(grant))),
         }
