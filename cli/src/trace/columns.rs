@@ -1,216 +1,130 @@
-//! The role of each column of a CSV or JSON file, and the reading of one row by them.
+//! The role of each column of a CSV or JSON file.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::counts::{self, Amount};
-use super::names::{self, DURATION_NAMES, METHOD_NAMES, PATH_NAMES, quoted};
-use super::number;
-use super::options::{Command, DateOrder, NO_COLUMN, Options, Stamp};
+use super::calendar::Shape;
+use super::counts::{self, Amount, Counts};
+use super::names::{self, DURATION_NAMES, METHOD_NAMES, PATH_NAMES};
+use super::notation::Notation;
+use super::options::{Command, NO_COLUMN, Options, Stamp};
 use super::producers::Producer;
-use super::reading::{Convention, Reading};
-use super::record::{Entry, Layout, Recorder, path_of};
+use super::record::path_of;
 use super::sample::{Row, Sample};
-use super::time::{self, Shape, Timeline, Unit};
+use super::time::{self, Timeline, Unit};
 
 pub struct Columns {
-    pub layout: Layout,
     pub time: usize,
     /// Set when the time column holds only the clock.
-    date: Option<usize>,
-    method: Option<usize>,
-    path: Option<usize>,
-    duration: Option<(usize, Option<Unit>)>,
-    cost: Option<usize>,
-    amount: Option<usize>,
-    only: Option<(usize, &'static str, &'static str)>,
-    needs_path: bool,
-    /// Spreadsheets that separate with semicolons are those that write 1.234 for 1234.
-    pub dot_may_group: bool,
-    timeline: Timeline,
+    pub date: Option<usize>,
+    pub method: Option<usize>,
+    pub path: Option<usize>,
+    pub duration: Option<usize>,
+    pub cost: Option<usize>,
+    pub counts: Option<Counts>,
+    /// These two are the units of plain numbers.
+    pub time_unit: Option<Unit>,
+    pub duration_unit: Option<Unit>,
+    pub stamp: Stamp,
+    pub note: Option<String>,
 }
 
 impl Columns {
-    /// `plain` stands for a file that no known program wrote.
-    pub fn find(mut sample: Sample, plain: &'static Producer, options: &Options) -> Result<Self> {
-        let producer = Producer::of(&sample).unwrap_or(plain);
-        let only =
-            producer.only.and_then(|[name, value, reason]| Some((sample.find(name).ok()?, value, reason)));
-        let is_wanted = |row: &Row| only.is_none_or(|(column, value, _)| row.cell(column) == value);
-        if sample.body.iter().any(is_wanted) {
-            sample.body.retain(is_wanted);
-        }
-        let sample = &sample;
-        let pick = |given: &Option<String>, found: Option<usize>| match given.as_deref() {
-            Some(NO_COLUMN) => Ok(None),
-            Some(name) => sample.find(name).map(Some),
-            None => Ok(found),
-        };
-
+    pub fn find(sample: &Sample, producer: &Producer, options: &Options) -> Result<Self> {
         let time = match options.time_column.as_deref().or(producer.time) {
             Some(name) => sample.find(name)?,
             None => sample.time_column(options)?,
         };
-        let date = (0..sample.width).take_while(|_| sample.shape(time) == Some(Shape::Clock));
-        let date = date.into_iter().find(|&column| sample.shape(column) == Some(Shape::Date));
-        let unit = match options.time_unit.or(producer.time_unit) {
+        let is_clock = matches!(sample.shape(time), Some(Shape::Clock(_)));
+        let date = (0..sample.width).find(|&column| is_clock && sample.shape(column) == Some(Shape::Date));
+        let time_unit = match options.time_unit.or(producer.time_unit) {
             None => sample.time_unit(time, options)?,
             given => given,
         };
-        let says = |words: &str| names::has_any(sample.name(time), words);
-        let stamp = options.time_is.unwrap_or(match producer.stamp {
-            _ if says("start started arrival arrived received") => Stamp::Arrival,
-            _ if says("end ended finished completed") => Stamp::Response,
-            stamp => stamp,
+        let stamp = options.time_is.unwrap_or(match sample.name(time) {
+            name if names::has_any(name, "start started arrival arrived received") => Stamp::Arrival,
+            name if names::has_any(name, "end ended finished completed") => Stamp::Response,
+            _ => producer.stamp,
         });
-
-        let has_paths = |&column: &usize| sample.cells(column).any(|cell| !path_of(cell).is_empty());
-        let is_path = |cell: &str| cell.starts_with('/') || (cell.contains(" /") && cell.contains(" HTTP/"));
-        let by_cells = || {
-            (0..sample.width).find(|&column| {
-                2 * sample.cells(column).filter(|cell| is_path(cell)).count() > sample.body.len()
-            })
-        };
-        let path = pick(
-            &options.path_column,
-            sample.like(PATH_NAMES).into_iter().find(has_paths).or_else(by_cells),
-        )?;
+        let path = pick(sample, &options.path_column, find_path(sample))?;
         let cost = options.cost_column.as_deref().map(|name| sample.find(name)).transpose()?;
-        let lengths = |column: usize| sample.cells(column).filter_map(|cell| time::read_length(cell, false));
-        let is_duration = |&column: &usize| {
-            column != time && sample.shape(column) != Some(Shape::Instant) && lengths(column).next().is_some()
-        };
-        let known = producer.duration.and_then(|(name, unit)| Some((sample.find(name).ok()?, unit)));
-        let found = known.map(|known| known.0).or(sample.like(DURATION_NAMES).into_iter().find(is_duration));
-        let duration = pick(&options.duration_column, found)?;
+        let (duration, duration_unit) = find_duration(sample, time, producer, options)?;
 
         let taken = [Some(time), date, path, cost, duration];
         let free: Vec<usize> = (0..sample.width).filter(|column| !taken.contains(&Some(*column))).collect();
-        let mut timeline = Timeline::new(unit);
-        let read_time = |row: &Row| Some(timeline.read(&time_cell(row, date, time), false).ok()?.any_value());
+        let mut timeline = Timeline { named_unit: time_unit, ..Timeline::default() };
+        let read_time = |row: &Row| timeline.read(&time_cell(row, date, time), &mut Notation::default()).ok();
         let times: Vec<f64> = sample.body.iter().filter_map(read_time).collect();
-        let amount = match producer.total {
-            Some(name) => Some((sample.find(name)?, Amount::RunningTotal)),
-            None if producer.marks.is_empty() => counts::find(sample, &times, &free, options)?,
-            None => None,
-        };
-
-        let duration = match duration.filter(|_| options.command == Command::Log || stamp == Stamp::Response)
-        {
-            None => None,
-            Some(column) => {
-                let usual = known.filter(|known| known.0 == column).map(|known| known.1);
-                match options.duration_unit.or(sample.named_unit(column)).or(usual) {
-                    None if lengths(column).all(|(_, unit)| unit.is_some()) => Some((column, None)),
-                    None if options.command != Command::Log => None,
-                    None => bail!(
-                        "in which unit are the durations in {}? Pass --duration-unit s, ms, us or ns, or \
-                         --duration-column none",
-                        sample.label(column)
-                    ),
-                    unit => Some((column, unit)),
-                }
+        let counts = match producer.total {
+            _ if options.names_counts() || producer.marks.is_empty() => {
+                counts::find(sample, &times, &free, options)?
             }
+            Some(name) => Some((sample.find(name)?, Amount::RunningTotal { from_zero: true })),
+            None => None,
         };
-        let is_offset = unit.is_none() && sample.shape(time) == Some(Shape::Number);
-        if is_offset && producer.asks_unit && sample.cells(time).all(number::is_digits) {
-            bail!(
-                "in which unit are the offsets in {}? Name it, as in time_ms{}",
-                sample.label(time),
-                options.or_set("time_unit", "ms")
-            );
-        }
+        let note = counts::doubt(&times, options).filter(|_| counts.is_none() && path.is_none());
 
-        let roles = [
-            (if is_offset { "times, as seconds," } else { "times" }, Some(time)),
-            ("paths", path),
-            ("durations", duration.map(|duration| duration.0)),
-            ("counts", amount.map(|amount| amount.0)),
-        ];
-        let sources = roles
-            .into_iter()
-            .filter_map(|(role, column)| Some(format!("{role} from {}", sample.label(column?))));
-        let layout = Layout {
-            format: producer.name,
-            sources: sources.collect(),
-            note: counts::doubt(&times, options).filter(|_| amount.is_none() && path.is_none()),
-            stamp,
-            amount: amount.map(|amount| amount.1),
-            starts_at_zero: producer.total.is_some(),
-            has_seconds: !producer.marks.is_empty(),
-            day_first: options
-                .date_order
-                .map(|order| order == DateOrder::DayFirst)
-                .or(names::says_day_first(sample.name(date.unwrap_or(time)))),
-        };
-        Ok(Self {
-            method: sample.like(METHOD_NAMES).first().copied(),
-            amount: amount.map(|amount| amount.0),
-            // A label is a path only where its author chose so.
-            needs_path: producer.needs_path && path.is_some_and(|path| sample.name(path) != "label"),
-            dot_may_group: false,
-            timeline: Timeline::new(unit),
-            layout,
-            time,
-            date,
-            path,
-            duration,
-            cost,
-            only,
-        })
-    }
-
-    pub fn used(&self) -> Vec<usize> {
-        let pairs = [self.duration.map(|pair| pair.0), self.only.map(|pair| pair.0)];
-        let singles = [Some(self.time), self.date, self.method, self.path, self.cost, self.amount];
-        singles.into_iter().chain(pairs).flatten().collect()
-    }
-
-    /// Gives the row to `recorder`, or says which cell cannot be read.
-    pub fn read(&mut self, row: &Row, recorder: &mut Recorder<'_>) -> Result<()> {
-        let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
-        let unwanted = self.only.filter(|&(column, value, _)| row.cell(column) != value).map(|only| only.2);
-        let pathless = (self.needs_path && path_of(cell(self.path)).is_empty()).then_some("no path");
-        let uncounted = (self.amount.is_some() && cell(self.amount).is_empty()).then_some("no count");
-        if let Some(reason) = unwanted.or(pathless).or(uncounted) {
-            recorder.skip(row.line, reason);
-            return Ok(());
-        }
-        let dot_may_group = self.dot_may_group || recorder.has_chosen(Convention::DecimalMark, false);
-        let fault = |what: &str, cell: &str, cause: &str| {
-            anyhow!("line {}: cannot read the {what} {}: {cause}", row.line, quoted(cell))
-        };
-        let number = |what: &str, column: usize| {
-            let number =
-                number::read(row.cell(column), dot_may_group).filter(|number| number.any_value() >= 0.0);
-            number.ok_or_else(|| fault(what, row.cell(column), "expected a number, 0 or more"))
-        };
-        let text = time_cell(row, self.date, self.time);
-        if self.date.is_some() && (cell(self.date).is_empty() || row.cell(self.time).is_empty()) {
-            return Err(fault("time", &text, "the date or the time is missing"));
-        }
-        let took = self.duration.map(|(column, usual)| {
-            let length = time::read_length(row.cell(column), dot_may_group);
-            let seconds = length
-                .and_then(|(number, unit)| unit.or(usual).map(|unit| number.map(|n| unit.to_seconds(n))));
-            seconds.unwrap_or(Reading::Plain(f64::NAN))
-        });
-        // A request line has its method before the path.
-        let method = self.method.map_or_else(
-            || cell(self.path).split_once(" /").unwrap_or_default().0,
-            |column| row.cell(column),
+        let is_offset = time_unit.is_none() && sample.shape(time) == Some(Shape::Number);
+        ensure!(
+            !(is_offset && producer.is_log && sample.cells(time).all(|cell| cell.parse::<u64>().is_ok())),
+            "in which unit are the offsets in {}? Name it, as in time_ms{}",
+            sample.label(time),
+            options.or_set("time_unit", "ms")
         );
-        recorder.add(Entry {
-            line: row.line,
-            time: self.timeline.read(&text, dot_may_group).map_err(|cause| fault("time", &text, &cause))?,
-            cost: self.cost.map(|column| number("cost", column)).transpose()?,
-            amount: self.amount.map(|column| number("count", column)).transpose()?,
-            target: cell(self.path),
-            took,
-            method,
-        })
+        let method = sample.like(METHOD_NAMES).first().copied();
+        Ok(Self { time, date, method, path, duration, cost, counts, time_unit, duration_unit, stamp, note })
+    }
+
+    /// Such as `times from "ts"`.
+    pub fn sources(&self, sample: &Sample) -> Vec<String> {
+        let is_offset = self.time_unit.is_none() && sample.shape(self.time) == Some(Shape::Number);
+        let roles = [if is_offset { "times, as seconds," } else { "times" }, "paths", "durations", "counts"];
+        let columns = [Some(self.time), self.path, self.duration, self.counts.map(|counts| counts.0)];
+        let describe =
+            |(role, column): (&str, Option<usize>)| Some(format!("{role} from {}", sample.label(column?)));
+        roles.into_iter().zip(columns).filter_map(describe).collect()
     }
 }
 
-fn time_cell(row: &Row, date: Option<usize>, time: usize) -> String {
+pub fn time_cell(row: &Row, date: Option<usize>, time: usize) -> String {
     date.map_or_else(|| row.cell(time).to_owned(), |date| format!("{} {}", row.cell(date), row.cell(time)))
+}
+
+fn pick(sample: &Sample, given: &Option<String>, found: Option<usize>) -> Result<Option<usize>> {
+    match given.as_deref() {
+        Some(NO_COLUMN) => Ok(None),
+        Some(name) => sample.find(name).map(Some),
+        None => Ok(found),
+    }
+}
+
+fn find_path(sample: &Sample) -> Option<usize> {
+    let has_paths = |&column: &usize| sample.cells(column).any(|cell| !path_of(cell).is_empty());
+    let is_path = |cell: &&str| regex::regex!("^/| /.* HTTP/").is_match(cell);
+    let is_mostly_paths =
+        |&column: &usize| 2 * sample.cells(column).filter(is_path).count() > sample.body.len();
+    sample.like(PATH_NAMES).into_iter().find(has_paths).or_else(|| (0..sample.width).find(is_mostly_paths))
+}
+
+/// The column, and the unit of its plain numbers.
+type Durations = (Option<usize>, Option<Unit>);
+
+fn find_duration(sample: &Sample, time: usize, producer: &Producer, options: &Options) -> Result<Durations> {
+    let read = |cell: &str| time::read_length(cell, &mut Notation::default());
+    let lengths = |column: usize| sample.cells(column).filter_map(read);
+    let is_duration = |&column: &usize| {
+        column != time && sample.shape(column) != Some(Shape::Instant) && lengths(column).next().is_some()
+    };
+    let known = sample.find(producer.duration.0).ok();
+    let found = known.or_else(|| sample.like(DURATION_NAMES).into_iter().find(is_duration));
+    let Some(column) = pick(sample, &options.duration_column, found)? else { return Ok((None, None)) };
+    let usual = (known == Some(column)).then_some(producer.duration.1);
+    let unit = options.duration_unit.or(sample.named_unit(column)).or(usual);
+    if unit.is_none() && options.command == Command::Log && lengths(column).any(|(_, unit)| unit.is_none()) {
+        let name = sample.label(column);
+        bail!(
+            "in which unit are the durations in {name}? Pass --duration-unit s, ms, us or ns, or \
+             --duration-column none"
+        );
+    }
+    Ok((Some(column), unit))
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::names::{self, has_any, has_only};
-use super::number;
+use super::notation::Notation;
 use super::options::{NO_COLUMN, Options};
 use super::sample::Sample;
 use super::time::FIRST_UNIX_TIME;
@@ -25,16 +25,17 @@ pub enum Amount {
     Count,
     /// Requests in this many seconds.
     Rate(f64),
-    RunningTotal,
+    /// The requests since some start, which is the first row's unless `from_zero`.
+    RunningTotal {
+        from_zero: bool,
+    },
 }
 
+/// A column, and what it holds.
+pub type Counts = (usize, Amount);
+
 /// `times` are the sample's, and `free` are the columns that have no other role.
-pub fn find(
-    sample: &Sample,
-    times: &[f64],
-    free: &[usize],
-    options: &Options,
-) -> Result<Option<(usize, Amount)>> {
+pub fn find(sample: &Sample, times: &[f64], free: &[usize], options: &Options) -> Result<Option<Counts>> {
     match (options.count_column.as_deref(), &options.rate_column) {
         (_, Some(name)) => return Ok(Some((sample.find(name)?, Amount::Rate(1.0)))),
         (Some(NO_COLUMN), _) => return Ok(None),
@@ -103,7 +104,7 @@ fn by_name(sample: &Sample, column: usize) -> Amount {
         Some(unit) => Amount::Rate(unit.to_seconds(1.0)),
         None if has_any(name, "rps qps rate") => Amount::Rate(1.0),
         None if has_any(name, "total cumulative") && rises.max(falls) > 4 * rises.min(falls) => {
-            Amount::RunningTotal
+            Amount::RunningTotal { from_zero: false }
         }
         None => Amount::Count,
     }
@@ -111,7 +112,7 @@ fn by_name(sample: &Sample, column: usize) -> Amount {
 
 /// Also of cells that a dashboard has formatted, such as `12 req/s`.
 fn numbers(sample: &Sample, column: usize) -> impl Iterator<Item = f64> {
-    sample.cells(column).filter_map(|cell| Some(number::read(cell.split(' ').next()?, false)?.any_value()))
+    sample.cells(column).filter_map(|cell| Notation::default().number(cell.split(' ').next()?))
 }
 
 fn rises_and_falls(sample: &Sample, column: usize) -> (usize, usize) {

@@ -4,15 +4,17 @@ use std::cmp::Reverse;
 
 use anyhow::{Context, Result, ensure};
 use csv_core::ReadRecordResult;
+use regex::regex;
 
-use super::columns::Columns;
-use super::lines::{Lines, MAX_ROW_BYTES};
+use super::calendar::Shape;
+use super::lines::{Line, MAX_ROW_BYTES, Source};
 use super::names::{self, Hint};
 use super::options::Options;
 use super::producers::CSV;
-use super::record::{Recorder, Router};
+use super::record::{Router, Trace};
 use super::sample::{Row, SAMPLE_ROWS, Sample, most_common};
-use super::time::{Shape, Unit, shape};
+use super::table::Table;
+use super::time::{Unit, shape};
 
 /// Stands for no separator, since text has no such byte.
 const ONE_COLUMN: u8 = 0;
@@ -21,28 +23,23 @@ const SEPARATORS: [u8; 6] = [b'\t', b';', b'|', b',', ONE_COLUMN, b' '];
 /// As in a spreadsheet.
 const MAX_COLUMNS: usize = 16_384;
 
-pub fn read<'a>(head: &str, lines: Lines<'_>, options: &Options, router: Router<'a>) -> Result<Recorder<'a>> {
-    let (separator, mut sample) = SEPARATORS
-        .into_iter()
-        .filter(|&separator| separator == ONE_COLUMN || head.contains(char::from(separator)))
-        .filter_map(|separator| Some((separator, sample(head, separator)?)))
+pub fn read(head: &[Line], lines: Source<'_>, options: &Options, router: Router<'_>) -> Result<Trace> {
+    let samples = SEPARATORS.into_iter().filter_map(|separator| Some((separator, sample(head, separator)?)));
+    let (separator, mut sample) = samples
         .min_by_key(|(separator, sample)| {
             Reverse((fits(sample, *separator), hint(&sample.header) > Hint::None))
         })
         .context("no arrivals: expected one row per request, with its time")?;
     let (header, preamble_end) = (sample.header.cells.clone(), sample.header.line.max(sample.units.line));
     sample.width = sample.width.max(header.len());
-    let mut columns = Columns::find(sample, &CSV, options)?;
-    columns.dot_may_group = separator == b';';
-    let mut recorder = Recorder::new(columns.layout.clone(), router);
+    let mut table = Table::new(sample, &CSV, options)?;
+    table.notation.has_semicolons = separator == b';';
     let mut rows = Rows::new(lines, separator);
     while let Some(row) = rows.next_row()? {
-        let first = row.cell(0);
         // A spreadsheet's `#N/A`, `#VALUE!` or `#####` is a lost time, not a comment.
-        let is_lost = first == "#N/A"
-            || first.starts_with("####")
-            || (first.ends_with(['!', '?']) && !first.contains(' '));
-        let is_comment = first.starts_with('#') && !is_lost && shape(row.cell(columns.time)).is_none();
+        let is_lost = || regex!(r"^(#N/A$|####|\S*[!?]$)").is_match(row.cell(0));
+        let is_comment =
+            row.cell(0).starts_with('#') && !is_lost() && shape(row.cell(table.columns.time)).is_none();
         // Files that were joined repeat the header.
         if row.line <= preamble_end || is_comment || row.cells == header || row.cells == ["```"] {
             continue;
@@ -52,9 +49,9 @@ pub fn read<'a>(head: &str, lines: Lines<'_>, options: &Options, router: Router<
             names == 0 || cells <= names,
             "line {line}: {cells} cells under a header of {names}: quote any cell that holds the separator"
         );
-        columns.read(&row, &mut recorder)?;
+        table.add(&row, router)?;
     }
-    Ok(recorder)
+    table.finish()
 }
 
 /// How strongly the row, as a header, names a time.
@@ -76,8 +73,9 @@ fn is_units_row(row: &Row) -> bool {
 }
 
 /// The first rows as `separator` splits them. `None` when it does not occur.
-fn sample(head: &str, separator: u8) -> Option<Sample> {
-    let mut reader = Rows::new(Lines::new(head.as_bytes()), separator);
+fn sample(head: &[Line], separator: u8) -> Option<Sample> {
+    let mut lines = head.iter().cloned().map(Ok);
+    let mut reader = Rows::new(&mut lines, separator);
     // A fault in these rows is reported when they are read in earnest.
     let mut rows: Vec<Row> = std::iter::from_fn(|| reader.next_row().ok()?).take(SAMPLE_ROWS).collect();
     let widths: Vec<usize> =
@@ -123,7 +121,7 @@ fn fits(sample: &Sample, separator: u8) -> bool {
 }
 
 struct Rows<'a> {
-    lines: Lines<'a>,
+    lines: Source<'a>,
     parser: csv_core::Reader,
     separator: u8,
     text: Vec<u8>,
@@ -131,7 +129,7 @@ struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    fn new(lines: Lines<'a>, separator: u8) -> Self {
+    fn new(lines: Source<'a>, separator: u8) -> Self {
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
         Self { lines, parser, separator, text: vec![0; MAX_ROW_BYTES + 1], ends: vec![0; MAX_COLUMNS] }
     }
@@ -139,48 +137,36 @@ impl<'a> Rows<'a> {
     /// The next row that is not blank: trimmed cells, of which the last is not empty.
     fn next_row(&mut self) -> Result<Option<Row>> {
         let (mut open_since, mut bytes, mut count) = (None, 0, 0);
-        let unclosed =
+        let cut =
             |line: u64| format!("line {line}: a quote is opened and never closed: is the line cut short?");
-        while let Some((number, text)) = self.lines.next_line()? {
-            if open_since.is_none() && text.is_empty() {
-                continue;
-            }
-            let line = *open_since.get_or_insert(number);
-            // A quote that ends a cell of several lines has a separator after it. One that starts the next
-            // row's cell has not.
+        while let Some((number, text)) = self.lines.next().transpose()? {
+            let line = open_since.take().unwrap_or(number);
+            // A quote that ends a cell of several lines has a separator after it, unlike one that starts a cell.
             if line < number
                 && let Some((_, rest)) = text.replace("\"\"", "").split_once('"')
             {
-                ensure!(rest.trim().is_empty() || rest.as_bytes()[0] == self.separator, unclosed(line));
+                ensure!(rest.trim().is_empty() || rest.as_bytes()[0] == self.separator, cut(line));
             }
-            let mut result = ReadRecordResult::InputEmpty;
-            for input in [text.as_bytes(), b"\n"].into_iter().filter(|input| !input.is_empty()) {
-                let (state, _, written, ended) =
-                    self.parser.read_record(input, &mut self.text[bytes..], &mut self.ends[count..]);
-                (result, bytes, count) = (state, bytes + written, count + ended);
-                ensure!(result != ReadRecordResult::OutputFull, unclosed(line));
-                ensure!(
-                    result != ReadRecordResult::OutputEndsFull,
-                    "line {line}: over {MAX_COLUMNS} columns"
-                );
+            let (input, output) = (text + "\n", &mut self.text[bytes..]);
+            let (result, _, written, ended) =
+                self.parser.read_record(input.as_bytes(), output, &mut self.ends[count..]);
+            (bytes, count) = (bytes + written, count + ended);
+            ensure!(result != ReadRecordResult::OutputFull, cut(line));
+            ensure!(result != ReadRecordResult::OutputEndsFull, "line {line}: over {MAX_COLUMNS} columns");
+            if result != ReadRecordResult::Record {
+                open_since = (bytes > 0).then_some(line);
+                continue;
             }
-            if result == ReadRecordResult::Record {
-                let starts = [0].iter().chain(&self.ends);
-                let mut cells: Vec<String> = starts
-                    .zip(&self.ends[..count])
-                    .map(|(&start, &end)| clean(&self.text[start..end]))
-                    .collect();
-                if self.separator == b' ' {
-                    cells = rejoin_times(cells);
-                }
-                cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
-                if !cells.is_empty() {
-                    return Ok(Some(Row { line, cells }));
-                }
-                (open_since, bytes, count) = (None, 0, 0);
+            let spans = [0].iter().chain(&self.ends).zip(&self.ends[..count]);
+            let cells = spans.map(|(&start, &end)| clean(&self.text[start..end]));
+            let mut cells = if self.separator == b' ' { rejoin_times(cells) } else { cells.collect() };
+            cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+            if !cells.is_empty() {
+                return Ok(Some(Row { line, cells }));
             }
+            (bytes, count) = (0, 0);
         }
-        open_since.map_or(Ok(None), |line| Err(anyhow::Error::msg(unclosed(line))))
+        open_since.map_or(Ok(None), |line| Err(anyhow::Error::msg(cut(line))))
     }
 }
 
@@ -193,15 +179,15 @@ fn clean(cell: &[u8]) -> String {
 }
 
 /// Where spaces separate cells, they also split a date from its clock, and that from its zone.
-fn rejoin_times(words: Vec<String>) -> Vec<String> {
+fn rejoin_times(words: impl Iterator<Item = String>) -> Vec<String> {
     let mut cells: Vec<String> = Vec::new();
-    for word in words.into_iter().filter(|word| !word.is_empty()) {
+    for word in words.filter(|word| !word.is_empty()) {
         let continues = |cell: &str| {
             (cell.eq_ignore_ascii_case("date") && word.eq_ignore_ascii_case("time"))
                 || (!word.bytes().all(|byte| byte.is_ascii_digit())
-                    && matches!(shape(cell), Some(Shape::Date | Shape::Instant | Shape::Clock))
+                    && matches!(shape(cell), Some(Shape::Date | Shape::Instant | Shape::Clock(_)))
                     && shape(&word) != Some(Shape::Instant)
-                    && matches!(shape(&format!("{cell} {word}")), Some(Shape::Instant | Shape::Clock))
+                    && matches!(shape(&format!("{cell} {word}")), Some(Shape::Instant | Shape::Clock(_)))
                     && cell.len() < "Wednesday, 1 September 2024 09:30:00".len())
         };
         match cells.last_mut() {

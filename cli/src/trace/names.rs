@@ -25,20 +25,12 @@ pub enum Hint {
 
 /// The lower-case words of `arrivalTime`, `ARRIVAL_TIME` or `Arrival time (ms)`.
 fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower_case = false;
-    for c in name.chars() {
-        if c.is_uppercase() && after_lower_case {
-            spaced.push(' ');
-        }
-        after_lower_case = c.is_lowercase();
-        spaced.extend(c.to_lowercase());
-    }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(String::from).collect()
+    let word = regex::regex!(r"[A-Z]+[^\WA-Z_]*|[^\WA-Z_]+");
+    word.find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
 }
 
 fn listed(list: &str, word: &str) -> bool {
-    list.contains(word) && list.split(' ').any(|known| known == word)
+    list.split(' ').any(|known| known == word)
 }
 
 pub fn has_any(name: &str, list: &str) -> bool {
@@ -57,22 +49,16 @@ pub fn same(a: &str, b: &str) -> bool {
 
 /// In one word, and without notes such as `(ms)` or `(dd/mm/yyyy)`.
 pub fn bare(name: &str) -> String {
-    words(name)
-        .into_iter()
-        .filter(|word| Unit::named(word).is_none() && !listed("dd mm yy yyyy utc", word))
-        .collect()
+    let is_note = |word: &str| Unit::named(word).is_some() || listed("dd mm yy yyyy utc", word);
+    words(name).into_iter().filter(|word| !is_note(word)).collect()
 }
 
 pub fn hint(name: &str) -> Hint {
-    let bare = bare(name);
-    if listed(TIME_NAMES, &bare) {
-        Hint::Exact
-    } else if (has_any(name, TIME_WORDS) && !has_any(name, NOT_ARRIVAL))
-        || (bare.is_empty() && !words(name).is_empty())
-    {
-        Hint::Partial
-    } else {
-        Hint::None
+    match &*bare(name) {
+        bare if listed(TIME_NAMES, bare) => Hint::Exact,
+        "" if !words(name).is_empty() => Hint::Partial,
+        _ if has_any(name, TIME_WORDS) && !has_any(name, NOT_ARRIVAL) => Hint::Partial,
+        _ => Hint::None,
     }
 }
 
@@ -81,11 +67,7 @@ pub fn unit(name: &str) -> Option<Unit> {
 }
 
 pub fn says_day_first(name: &str) -> Option<bool> {
-    words(name).windows(2).find_map(|pair| match (pair[0].as_str(), pair[1].as_str()) {
-        ("dd", "mm") => Some(true),
-        ("mm", "dd") => Some(false),
-        _ => None,
-    })
+    regex::regex!("dd mm|mm dd").find(&words(name).join(" ")).map(|order| order.as_str() == "dd mm")
 }
 
 /// A name or a cell as an error message shows it: short, and with no terminal escape.

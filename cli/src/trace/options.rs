@@ -84,15 +84,22 @@ impl Options {
         }
     }
 
+    /// Whether a setting says if a row is one request or several.
+    pub fn names_counts(&self) -> bool {
+        self.count_column.is_some() || self.rate_column.is_some()
+    }
+
+    pub fn wants_durations(&self) -> bool {
+        self.duration_column.as_deref() != Some(NO_COLUMN)
+    }
+
     /// A server's log has fixed fields, so a setting for a column would silently do nothing.
     pub fn refuse_columns(&self, format: &str, may_name_duration: bool) -> Result<()> {
         let duration = self.duration_column.as_ref().filter(|_| !may_name_duration);
         let named = [&self.path_column, &self.count_column, &self.rate_column];
         let given = named.into_iter().flatten().chain(duration).find(|name| *name != NO_COLUMN);
-        ensure!(
-            given.is_none() && self.time_unit.is_none(),
-            "this log's format is {format}, which has no column to choose: remove the setting"
-        );
+        let is_unset = given.is_none() && self.time_unit.is_none();
+        ensure!(is_unset, "this log's format is {format}, which has no column to choose: remove the setting");
         Ok(())
     }
 }

@@ -1,14 +1,11 @@
-//! Gathers what a reader finds, and turns it into arrivals.
+//! What a reader fills in, and the corrections that make arrivals of its times.
 
 use anyhow::{Result, ensure};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use serde::Serialize;
 
-use super::arrivals::{Arrival, coarse_step, expand, sort};
-use super::counts::Amount;
-use super::options::{Options, Stamp};
-use super::reading::{Choices, Convention, Reading, Values};
+use super::options::Stamp;
+use super::time::FIRST_UNIX_TIME;
 
 /// Seconds. A longer duration is a time or a size.
 const MAX_DURATION: f64 = 7.0 * 86_400.0;
@@ -16,7 +13,46 @@ const MAX_DURATION: f64 = 7.0 * 86_400.0;
 /// Numbers a request by its method and its path. Either is empty if the file does not say.
 pub type Router<'a> = &'a mut dyn FnMut(&str, &str) -> u32;
 
+/// One recorded request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Arrival {
+    /// Since 1970 for dates, so that two files line up. As written for plain offsets.
+    pub seconds: f64,
+    /// 1 without a cost column. Finite and not negative.
+    pub cost: f64,
+    /// Seconds, or NaN if the file does not say.
+    pub took: f32,
+    /// What the `Router` returned.
+    pub route: u32,
+}
+
+impl Arrival {
+    pub(super) fn new(seconds: f64, took: Option<f64>, route: u32) -> Self {
+        // A proxy writes -1 for a request that no server answered.
+        let took = took.filter(|took| (0.0..MAX_DURATION).contains(took)).unwrap_or(f64::NAN) as f32;
+        Self { seconds, cost: 1.0, took, route }
+    }
+}
+
+/// It never quotes a line, which may hold an address or a secret.
+#[derive(serde::Serialize)]
+pub struct Skipped {
+    pub reason: String,
+    pub lines: u64,
+    pub first_line: u64,
+}
+
+impl std::fmt::Display for Skipped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.lines {
+            1 => write!(f, "Skipped line {}: {}.", self.first_line, self.reason),
+            lines => write!(f, "Skipped {lines} lines, from line {} on: {}.", self.first_line, self.reason),
+        }
+    }
+}
+
 /// A file's requests, and how they were read.
+#[derive(Default)]
 pub struct Trace {
     /// At least one, earliest first. Those at the same time keep the order of the file.
     pub arrivals: Vec<Arrival>,
@@ -28,166 +64,59 @@ pub struct Trace {
     pub notes: Vec<String>,
 }
 
-/// It never quotes a line, which may hold an address or a secret.
-#[derive(Serialize)]
-pub struct Skipped {
-    pub reason: &'static str,
-    pub lines: u64,
-    pub first_line: u64,
-}
+impl Trace {
+    /// What a user should hear of, as sentences.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        self.skipped.iter().map(Skipped::to_string).chain(self.notes.iter().cloned())
+    }
 
-impl std::fmt::Display for Skipped {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match *self {
-            Self { reason, lines: 1, first_line } => write!(f, "Skipped line {first_line}: {reason}."),
-            Self { reason, lines, first_line } => {
-                write!(f, "Skipped {lines} lines, from line {first_line} on: {reason}.")
-            }
+    pub(super) fn skip(&mut self, line: u64, reason: &str) {
+        match self.skipped.iter_mut().find(|skipped| skipped.reason == reason) {
+            Some(skipped) => skipped.lines += 1,
+            None => self.skipped.push(Skipped { reason: reason.to_owned(), lines: 1, first_line: line }),
         }
     }
-}
 
-/// What holds for a whole file.
-#[derive(Clone)]
-pub struct Layout {
-    pub format: &'static str,
-    pub sources: Vec<String>,
-    pub note: Option<String>,
-    pub stamp: Stamp,
-    pub amount: Option<Amount>,
-    /// A running total's first row counts too.
-    pub starts_at_zero: bool,
-    /// The format's times always have seconds, so requests on the minute did come then.
-    pub has_seconds: bool,
-    pub day_first: Option<bool>,
-}
-
-impl Layout {
-    pub fn of_log(format: &'static str, stamp: Stamp, source: Option<String>) -> Self {
-        Self {
-            format,
-            sources: Vec::from_iter(source),
-            note: None,
-            stamp,
-            amount: None,
-            starts_at_zero: false,
-            has_seconds: true,
-            day_first: None,
+    /// Undoes a clock that is so coarse that requests seem to come at one instant.
+    pub(super) fn spread(&mut self, may_lack_seconds: bool) {
+        self.arrivals.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let all_whole = |step: f64| self.arrivals.iter().all(|arrival| arrival.seconds % step == 0.0);
+        if !all_whole(1.0) || !self.arrivals.windows(2).any(|pair| pair[0].seconds == pair[1].seconds) {
+            return;
         }
+        let (first, last) = (self.arrivals[0].seconds, self.arrivals[self.arrivals.len() - 1].seconds);
+        let minutes = may_lack_seconds && first >= FIRST_UNIX_TIME && last > first && all_whole(60.0);
+        let (step, unit) = if minutes { (60.0, "minute") } else { (1.0, "second") };
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(self.arrivals.len() as u64);
+        self.arrivals.iter_mut().for_each(|arrival| arrival.seconds += step * random.random::<f64>());
+        let note =
+            format!("The times are whole {unit}s, so each {unit}'s requests are spread over it at random.");
+        self.notes.push(note);
     }
-}
 
-/// One line. Each optional value is there in all of a file's entries, or in none.
-pub struct Entry<'a> {
-    pub line: u64,
-    pub time: Reading,
-    pub took: Option<Reading>,
-    pub cost: Option<Reading>,
-    pub amount: Option<Reading>,
-    pub method: &'a str,
-    /// A path, a URL or a request line.
-    pub target: &'a str,
+    pub(super) fn finish(mut self, stamp: Stamp) -> Result<Self> {
+        let reasons: String = self.skipped.iter().map(|skipped| format!(" {skipped}")).collect();
+        ensure!(
+            !self.arrivals.is_empty(),
+            "no arrivals: expected one row per request, with its time.{reasons}"
+        );
+        if stamp == Stamp::Response && self.arrivals.iter().any(|arrival| arrival.took > 0.0) {
+            // `max` gives 0 for NaN.
+            self.arrivals.iter_mut().for_each(|arrival| arrival.seconds -= f64::from(arrival.took.max(0.0)));
+            let note = "The times are those of the responses, so each arrival is moved back by its duration.";
+            self.notes.push(note.into());
+        }
+        self.arrivals.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        Ok(self)
+    }
 }
 
 /// The path in a URL or a request line, without the host, the query or the fragment.
 pub fn path_of(target: &str) -> &str {
     let target = target.split(['?', '#']).next().unwrap_or_default();
-    let word =
-        target.split(' ').find(|word| word.starts_with('/') || word.contains("://")).unwrap_or_default();
+    let word = target.split(' ').find(|word| word.starts_with('/') || word.contains("://")).unwrap_or("");
     match word.split_once("://").filter(|_| !word.starts_with('/')) {
         Some((_, rest)) => rest.find('/').map_or("/", |slash| &rest[slash..]),
         None => word,
-    }
-}
-
-pub struct Recorder<'a> {
-    layout: Layout,
-    router: Router<'a>,
-    choices: Choices,
-    /// Times, durations, costs and amounts.
-    columns: [Values; 4],
-    routes: Vec<u32>,
-    skipped: Vec<Skipped>,
-}
-
-impl<'a> Recorder<'a> {
-    pub fn new(layout: Layout, router: Router<'a>) -> Self {
-        let choices = [layout.day_first, None];
-        Self { layout, router, choices, columns: Default::default(), routes: Vec::new(), skipped: Vec::new() }
-    }
-
-    pub fn has_chosen(&self, convention: Convention, choice: bool) -> bool {
-        self.choices[convention as usize] == Some(choice)
-    }
-
-    pub fn add(&mut self, entry: Entry<'_>) -> Result<()> {
-        for (values, reading) in
-            self.columns.iter_mut().zip([Some(entry.time), entry.took, entry.cost, entry.amount])
-        {
-            reading.map_or(Ok(()), |reading| values.push(reading, entry.line, &mut self.choices))?;
-        }
-        self.routes.push((self.router)(entry.method, path_of(entry.target)));
-        Ok(())
-    }
-
-    pub fn skip(&mut self, line: u64, reason: &'static str) {
-        match self.skipped.iter_mut().find(|skipped| skipped.reason == reason) {
-            Some(skipped) => skipped.lines += 1,
-            None => self.skipped.push(Skipped { reason, lines: 1, first_line: line }),
-        }
-    }
-
-    pub fn finish(self, options: &Options) -> Result<Trace> {
-        let Self { layout, routes, skipped, .. } = self;
-        let or_set_order = options.or_set("date_order", "day-first|month-first");
-        let [times, took, costs, amounts] =
-            self.columns.map(|values| values.settle(self.choices, &or_set_order));
-        let (times, took, costs, amounts) = (times?, took?, costs?, amounts?);
-        let row = move |(index, seconds): (usize, f64)| Arrival {
-            seconds,
-            cost: costs.get(index).copied().unwrap_or(1.0),
-            took: took
-                .get(index)
-                .filter(|took| (0.0..MAX_DURATION).contains(*took))
-                .map_or(f32::NAN, |&took| took as f32),
-            route: routes[index],
-        };
-        let mut arrivals: Vec<Arrival> = times.into_iter().enumerate().map(row).collect();
-        let (mut random, mut notes) =
-            (Xoshiro256PlusPlus::seed_from_u64(arrivals.len() as u64), Vec::from_iter(layout.note));
-        if let Some(amount) = layout.amount {
-            let rows = arrivals.into_iter().zip(amounts).collect();
-            let interval;
-            (arrivals, interval) =
-                expand(rows, amount, layout.starts_at_zero, options.max_counted, &mut random)?;
-            let kind = match amount {
-                Amount::Count => "count",
-                Amount::Rate(_) => "rate",
-                Amount::RunningTotal => "running total",
-            };
-            notes.push(format!(
-                "Each row has the {kind} for an interval of {interval:.0} s. Its requests are spread over it at \
-                 random, so shorter bursts are lost."
-            ));
-        } else if let Some((step, unit)) =
-            coarse_step(&mut arrivals, layout.has_seconds).filter(|_| !options.exact_times)
-        {
-            arrivals.iter_mut().for_each(|arrival| arrival.seconds += step * random.random::<f64>());
-            notes.push(format!(
-                "The times are whole {unit}s, so each {unit}'s requests are spread over it at random."
-            ));
-        }
-        if layout.stamp == Stamp::Response && arrivals.iter().any(|arrival| arrival.took > 0.0) {
-            // `max` gives 0 for NaN.
-            arrivals.iter_mut().for_each(|arrival| arrival.seconds -= f64::from(arrival.took.max(0.0)));
-            notes.push(
-                "The times are those of the responses, so each arrival is moved back by its duration.".into(),
-            );
-        }
-        let reasons: String =
-            skipped.iter().map(|skipped| format!(". {skipped}").trim_end_matches('.').to_owned()).collect();
-        ensure!(!arrivals.is_empty(), "no arrivals: expected one row per request, with its time{reasons}");
-        sort(&mut arrivals);
-        Ok(Trace { arrivals, format: layout.format, sources: layout.sources, skipped, notes })
     }
 }

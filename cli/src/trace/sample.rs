@@ -2,11 +2,15 @@
 
 use anyhow::{Result, bail};
 
+use super::calendar::Shape;
 use super::names::{self, Hint, quoted};
+use super::notation::Notation;
 use super::options::Options;
-use super::time::{self, Shape, Unit, shape};
+use super::time::{Unit, shape};
 
 pub const SAMPLE_ROWS: usize = 100;
+/// The years 2000 to 2049 as a spreadsheet counts them.
+const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
 
 #[derive(Default)]
 pub struct Row {
@@ -84,7 +88,7 @@ impl Sample {
     pub fn time_column(&self, options: &Options) -> Result<usize> {
         let rank = |column: usize| {
             let hint = names::hint(self.name(column));
-            let is_moment = matches!(self.shape(column), Some(Shape::Instant | Shape::Clock));
+            let is_moment = matches!(self.shape(column), Some(Shape::Instant | Shape::Clock(_)));
             let least = if is_moment { Hint::Partial } else { Hint::None };
             (is_moment && hint > Hint::None, hint.max(least), is_moment)
         };
@@ -105,20 +109,22 @@ impl Sample {
     }
 
     pub fn time_unit(&self, column: usize, options: &Options) -> Result<Option<Unit>> {
-        let cells: Vec<&str> = self.cells(column).filter(|cell| shape(cell).is_some()).collect();
-        match (self.named_unit(column), self.body.first()) {
-            (None, Some(first)) if time::may_be_spreadsheet_days(&cells) => {
-                if names::has_any(self.name(column), "date dates datetime") {
-                    return Ok(Some(Unit::Days));
-                }
-                bail!(
-                    "line {}: the time {} is ambiguous: it may be a spreadsheet's date or seconds. Name the \
-                     column \"time (days)\" or \"time (s)\"{}",
-                    first.line,
-                    quoted(first.cell(column)),
-                    options.or_set("time_unit", "UNIT")
-                )
+        let may_be_day = |cell: &str| {
+            let number = Notation::default().number(cell);
+            shape(cell).is_none() || number.is_some_and(|number| SPREADSHEET_DAYS.contains(&number))
+        };
+        let fraction = self.cells(column).find(|cell| shape(cell).is_some() && cell.contains(['.', ',']));
+        match (self.named_unit(column), fraction.filter(|_| self.cells(column).all(may_be_day))) {
+            (None, Some(_)) if names::has_any(self.name(column), "date dates datetime") => {
+                Ok(Some(Unit::Days))
             }
+            (None, Some(_)) => bail!(
+                "line {}: the time {} is ambiguous: it may be a spreadsheet's date or seconds. Name the column \
+                 \"time (days)\" or \"time (s)\"{}",
+                self.body[0].line,
+                quoted(self.body[0].cell(column)),
+                options.or_set("time_unit", "UNIT")
+            ),
             (unit, _) => Ok(unit),
         }
     }
@@ -128,9 +134,8 @@ impl Sample {
         if self.header.cells.is_empty() {
             return format!("The file has no header: its columns are 1 to {}", self.width);
         }
-        let names: Vec<String> =
-            self.header.cells.iter().take(SHOWN_NAMES).map(|name| quoted(name)).collect();
-        format!("The columns are {}", names.join(", "))
+        let names = self.header.cells.iter().take(SHOWN_NAMES).map(|name| quoted(name));
+        format!("The columns are {}", Vec::from_iter(names).join(", "))
     }
 }
 

@@ -2,50 +2,43 @@
 
 use anyhow::Result;
 
-use super::lines::Lines;
-use super::options::{NO_COLUMN, Options, Stamp};
-use super::record::{Entry, Layout, Recorder, Router};
-use super::servers::{read_duration, read_time};
-use super::time::Unit;
+use super::lines::{Line, Source};
+use super::notation::Notation;
+use super::options::{Options, Stamp};
+use super::record::{Arrival, Router, Trace, path_of};
+use super::time::{Unit, read_duration, read_instant};
 
-const NAME: &str = "IIS (W3C)";
-const FIELDS: &str = "#Fields:";
-
-pub fn is_w3c(head: &str) -> bool {
-    head.split(['\n', '\r'])
-        .any(|line| line.starts_with(FIELDS) && line.contains(" date") && line.contains(" time"))
+pub fn is_w3c(head: &[Line]) -> bool {
+    head.iter()
+        .any(|(_, text)| text.starts_with("#Fields:") && text.contains(" date") && text.contains(" time"))
 }
 
-pub fn read<'a>(mut lines: Lines<'_>, options: &Options, router: Router<'a>) -> Result<Recorder<'a>> {
-    options.refuse_columns(NAME, false)?;
-    let wants_durations = options.duration_column.as_deref() != Some(NO_COLUMN);
-    let mut recorder =
-        Recorder::new(Layout::of_log(NAME, options.time_is.unwrap_or(Stamp::Response), None), router);
-    let mut names: Vec<String> = Vec::new();
-    while let Some((line, text)) = lines.next_line()? {
-        if let Some(list) = text.strip_prefix(FIELDS) {
-            names = list.split_whitespace().map(str::to_lowercase).collect();
-        }
+pub fn read(lines: Source<'_>, options: &Options, router: Router<'_>) -> Result<Trace> {
+    let (mut trace, mut names) = (Trace { format: "IIS (W3C)", ..Trace::default() }, Vec::new());
+    options.refuse_columns(trace.format, false)?;
+    while let Some((line, text)) = lines.next().transpose()? {
         let fields: Vec<&str> = text.split_ascii_whitespace().collect();
-        if fields.first().is_none_or(|first| first.starts_with('#')) {
-            continue;
-        }
-        if fields.len() != names.len() {
-            recorder.skip(line, "its fields are not those of the #Fields line");
-            continue;
-        }
         let field =
-            |name: &str| names.iter().position(|known| known == name).map_or("", |place| fields[place]);
-        let Some(time) = read_time(&format!("{} {}", field("date"), field("time"))) else {
-            recorder.skip(line, "the time cannot be read");
+            |name: &str| names.iter().zip(&fields).find(|pair| pair.0 == name).map_or("", |pair| pair.1);
+        if let Some(list) = text.strip_prefix("#Fields:") {
+            names = list.split_whitespace().map(str::to_lowercase).collect();
+        } else if fields.first().is_none_or(|first| first.starts_with('#')) {
             continue;
-        };
-        // IIS writes whole milliseconds, and CloudFront seconds.
-        let usual = if field("time-taken").contains('.') { Unit::Seconds } else { Unit::Milliseconds };
-        let took = wants_durations
-            .then(|| read_duration(field("time-taken"), options.duration_unit.unwrap_or(usual)));
-        let (method, target) = (field("cs-method"), field("cs-uri-stem"));
-        recorder.add(Entry { line, time, took, cost: None, amount: None, method, target })?;
+        } else if fields.len() != names.len() {
+            trace.skip(line, "its fields are not those of the #Fields line");
+        } else if let Some(seconds) = read_instant(&[field("date"), " ", field("time")].concat()) {
+            let took = if options.wants_durations() { field("time-taken") } else { "" };
+            // IIS writes whole milliseconds, and CloudFront seconds.
+            let usual = if took.contains('.') { Unit::Seconds } else { Unit::Milliseconds };
+            let took = read_duration(took, options.duration_unit.or(Some(usual)), &mut Notation::default());
+            let route = router(field("cs-method"), path_of(field("cs-uri-stem")));
+            trace.arrivals.push(Arrival::new(seconds, took, route));
+        } else {
+            trace.skip(line, "the time cannot be read");
+        }
     }
-    Ok(recorder)
+    if !options.exact_times {
+        trace.spread(false);
+    }
+    trace.finish(options.time_is.unwrap_or(Stamp::Response))
 }

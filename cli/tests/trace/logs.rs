@@ -186,6 +186,27 @@ fn load_tools_count_each_request_once() {
 }
 
 #[test]
+fn k6_output_that_lost_its_metric_names_is_refused() {
+    let point =
+        r#"{"type":"Point","data":{"time":"2024-02-21T15:30:05Z","value":1,"tags":{"url":"http://h/pay"}}}"#;
+    let named = "http_reqs,1708529405,1,/pay\nhttp_req_duration,1708529405,250,/pay\n";
+    let nameless = "timestamp,metric_value,url\n1708529405,1,/pay\n1708529405,250,/pay\n";
+    for (text, missing) in [
+        (nameless, "without metric_name"),
+        (&format!("{point}\n{point}"), "without metric."),
+        (named, "without metric_name"),
+        (&format!("metric,timestamp,metric_value,url\n{named}"), "without metric_name"),
+        (&format!("name,timestamp,value,url\n{named}"), "without metric_name"),
+    ] {
+        let error = refusal(text);
+        assert!(error.contains("looks like k6") && error.contains(missing), "{text}: {error}");
+    }
+    assert!(refusal(nameless).contains("--count-column none"));
+    let one_a_row = Options { count_column: Some("none".into()), ..Options::default() };
+    assert_eq!(read_with(nameless, &one_a_row).unwrap().0.arrivals.len(), 2);
+}
+
+#[test]
 fn lines_that_hold_no_request_are_counted_by_reason_and_take_no_other_with_them() {
     let lines = [
         COMBINED,
@@ -203,7 +224,7 @@ fn lines_that_hold_no_request_are_counted_by_reason_and_take_no_other_with_them(
     let skipped: Vec<(u64, u64)> =
         trace.skipped.iter().map(|skipped| (skipped.first_line, skipped.lines)).collect();
     assert_eq!(skipped, [(2, 1), (5, 2), (7, 1), (8, 1), (9, 1)]);
-    assert_eq!(trace.skipped[0].to_string(), "Skipped line 2: cut short inside a quote or a bracket.");
+    assert_eq!(trace.skipped[0].to_string(), "Skipped line 2: cut short inside a quote.");
 
     let json = read("{\"ts\":1.5}\n{\"ts\":2.5,\"a\":\"cut\n{\"ts\":3.5}\n").unwrap();
     assert_eq!((times(&json), json.skipped[0].first_line), (vec![1.5, 3.5], 2));

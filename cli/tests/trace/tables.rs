@@ -41,6 +41,8 @@ fn every_spelling_of_a_moment_gives_the_same_time() {
         "20240221T153005.25Z",
         "20240221153005.25",
         "20240221_153005.25",
+        "20240221-15:30:05.25",
+        "21FEB2024:15:30:05.25",
         "2024-02-21 21:00:05.25 GMT+5:30",
         "21.02.2024 15:30:05,25",
         "21/02/24 15:30:05.25",
@@ -78,6 +80,7 @@ fn offsets_are_seconds_unless_a_unit_is_named() {
     assert_times("offset_ms\n0\n1500\n", &[0.0, 1.5]);
     assert_times("id,Arrival time (µs)\n7,1500000\n", &[1.5]);
     assert_times("arrivalNanos\n1500000000\n200000000000\n", &[1.5, 200.0]);
+    assert_times("offset_ns\n20240221153005\n", &[20_240.221_153_005]);
     assert_times("time\n250ms\n1.5 s\n2min\n", &[0.25, 1.5, 120.0]);
     assert_times("time\n00:00:01.5\n01:00:00\n", &[1.5, 3600.0]);
     assert_times("time\n15:46.7\n", &[946.7]);
@@ -191,6 +194,9 @@ fn an_unreadable_row_names_its_file_and_line() {
         ("time\n2023-02-29 10:00:00\n", 2, "no such date"),
         ("time\n2024-02-21 25:00:00\n", 2, "no such time"),
         ("time\n2024-02-21 10:00:00 IST\n", 2, "time zone"),
+        ("time\n2024-02-21 10:00:00 Europe/Paris\n", 2, "time zone"),
+        ("time\n2024-02-21 3:00:00 +01:00 PM\n", 2, "expected a date"),
+        ("time\nFeb 21 10:00:00\n", 2, "expected a date"),
         ("time\n24-02-21 10:00:00\n", 2, "four"),
         ("time\n10:30\n", 2, "minutes and seconds"),
         ("time\n23:59:59\n00:00:01\n", 3, "Add the full date"),
