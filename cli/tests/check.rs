@@ -40,7 +40,7 @@ fn an_error_has_the_file_the_line_and_the_nearest_key() {
     let output = check(format!("{SMALLEST}brust = 5"));
     assert_refused(
         output,
-        "gate.toml: line 3, column 1: classes.\"café\".brust: unknown key `brust` (did you mean `burst`?)",
+        "gate.toml: line 3, column 1: classes.\"café\".brust: unknown field `brust`, expected one of",
     );
 }
 

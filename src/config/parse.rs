@@ -83,7 +83,7 @@ fn value_error(text: &str, error: &serde_path_to_error::Error<toml::de::Error>) 
     if let Some((_, span)) = culprit.filter(|(culprit, _)| culprit.len() > path.len()) {
         return ConfigError::at(text, span, with_path);
     }
-    let message = joined(&path, ": ", &reworded(error.message()));
+    let message = joined(&path, ": ", &format!("{}{}", error.message(), hint(error.message())));
     match error.span().filter(|_| !path.is_empty()) {
         Some(span) => ConfigError::at(text, span, message),
         None => ConfigError::new(message),
@@ -117,33 +117,14 @@ fn joined(path: &str, separator: &str, rest: &str) -> String {
     if path.is_empty() { rest.to_owned() } else { format!("{path}{separator}{rest}") }
 }
 
-/// Puts `serde`'s messages in TOML's words, and adds the nearest valid word.
-fn reworded(message: &str) -> String {
-    for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        let parts = message.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected "));
-        if let Some((given, expected)) = parts {
-            let nearest = suggestion(given, expected.split('`').skip(1).step_by(2));
-            return format!("unknown {noun} `{given}`{nearest}; expected {expected}");
-        }
+/// What follows `serde`'s own message: the nearest valid word, or how TOML writes a list of tables.
+fn hint(message: &str) -> String {
+    if message == "invalid type: map, expected a sequence" {
+        return " (a list of tables has [[double brackets]])".into();
     }
-    const WORDS: [(&str, &str); 3] = [
-        ("missing field ", "missing key "),
-        ("invalid type: map,", "invalid type: table,"),
-        ("invalid type: sequence,", "invalid type: array,"),
-    ];
-    const TYPES: [(&str, &str); 5] = [
-        ("expected u32", "expected a whole number from 0 to 4294967295"),
-        ("expected i64", "expected a whole number"),
-        ("expected f64", "expected a number"),
-        ("expected a map", "expected a [table]"),
-        ("expected a sequence", "expected an array, or tables with [[double brackets]]"),
-    ];
-    let mut message = message.to_owned();
-    if let Some((from, to)) = WORDS.iter().find(|(from, _)| message.starts_with(from)) {
-        message.replace_range(..from.len(), to);
+    let quoted = message.strip_prefix("unknown ").and_then(|rest| rest.split_once('`'));
+    match quoted.and_then(|(_, rest)| rest.rsplit_once("`, expected ")) {
+        Some((given, valid)) => suggestion(given, valid.split('`').skip(1).step_by(2)),
+        None => String::new(),
     }
-    if let Some((from, to)) = TYPES.iter().find(|(from, _)| message.ends_with(from)) {
-        message.replace_range(message.len() - from.len().., to);
-    }
-    message
 }
