@@ -25,7 +25,18 @@ impl Added {
 
 /// What stands between blanks, outside quotes and brackets.
 fn fields(line: &str) -> impl Iterator<Item = &str> {
-    regex!(r#"\[[^\]]*\]\S*|(?:"(?:[^"\\]|\\.)*"|\S)+"#).find_iter(line).map(|field| field.as_str())
+    let (mut closer, mut before) = (None, ' ');
+    let ends_field = move |c: char| {
+        closer = match (closer, before, c) {
+            (None, _, '"') => Some('"'),
+            (None, ' ' | '\t', '[') => Some(']'),
+            _ => closer.filter(|&closer| c != closer || before == '\\'),
+        };
+        // An escaped backslash escapes nothing.
+        before = if before == '\\' { '_' } else { c };
+        closer.is_none() && matches!(c, ' ' | '\t')
+    };
+    line.split(ends_field).filter(|field| !field.is_empty())
 }
 
 /// The name and the value of `rt=0.025`, or the value of `"0.025"`.

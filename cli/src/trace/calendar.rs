@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime};
 use jiff::fmt::{strtime, temporal::Pieces};
 use regex::{Regex, regex};
 
@@ -41,7 +41,7 @@ pub enum Shape {
 
 /// Seconds since 1970, or on a lone clock. A time with no zone counts as UTC.
 pub fn read(text: &str, day_first: &mut Choice) -> Result<(Shape, f64), &'static str> {
-    if let Some(seconds) = read_iso(text) {
+    if let Some(seconds) = read_iso(text).or_else(|| read_haproxy(text)) {
         return Ok((Shape::Instant, seconds));
     }
     // 20240201_093000 and 01FEB2024 get the separators that they lack.
@@ -77,18 +77,22 @@ pub fn read(text: &str, day_first: &mut Choice) -> Result<(Shape, f64), &'static
     }
 }
 
-/// The usual spelling, which `jiff` alone reads several times as fast.
+/// This spelling and HAProxy's differ on every line, and `jiff` alone reads them several times as fast.
 fn read_iso(text: &str) -> Option<f64> {
     // A bare hour is valid ISO 8601, but in a file it is a row cut short.
     let pieces = Pieces::parse(text).ok().filter(|_| text.len() >= "20240201T093000".len())?;
     let east = pieces.to_numeric_offset().map(|offset| offset.seconds());
     let east = east.or(pieces.time_zone_annotation().is_none().then_some(0))?;
-    let clock = pieces.time()?.duration_since(Time::midnight()).as_secs_f64();
-    Some(since_1970(pieces.date()) - f64::from(east) + clock)
+    Some(since_1970(pieces.date().to_datetime(pieces.time()?)) - f64::from(east))
 }
 
-fn since_1970(date: Date) -> f64 {
-    date.duration_since(Date::constant(1970, 1, 1)).as_secs_f64()
+fn read_haproxy(text: &str) -> Option<f64> {
+    let time = DateTime::strptime("%d/%b/%Y:%H:%M:%S%.f", text).ok().filter(|time| time.year() > 999)?;
+    Some(since_1970(time))
+}
+
+fn since_1970(time: DateTime) -> f64 {
+    time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_secs_f64()
 }
 
 /// Seconds east of UTC. Names with several meanings (CST, IST, BST) are left out.
@@ -120,7 +124,7 @@ fn read_date(parts: [&str; 3], has_dashes: bool, day_first: &mut Choice) -> Resu
     let midnight = |year: &str, month: &str, day: &str| {
         let century = [(2, "20"), (4, "")].into_iter().find(|(digits, _)| *digits == year.len())?.1;
         let format = if names_month { "%Y %b %d" } else { "%Y %m %d" };
-        Date::strptime(format, [century, year, " ", month, " ", day].concat()).ok().map(since_1970)
+        Some(since_1970(Date::strptime(format, [century, year, " ", month, " ", day].concat()).ok()?.into()))
     };
     let (day_month, month_day) = (|| midnight(third, second, first), || midnight(third, first, second));
     match (first.len(), third.len()) {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv_core::ReadRecordResult;
 use regex::regex;
 
@@ -34,8 +34,8 @@ pub fn read(head: &[Line], lines: Source<'_>, options: &Options, router: Router<
     sample.width = sample.width.max(header.len());
     let mut table = Table::new(sample, &CSV, options)?;
     table.notation.has_semicolons = separator == b';';
-    let mut rows = Rows::new(lines, separator);
-    while let Some(row) = rows.next_row()? {
+    for row in rows(lines, separator) {
+        let row = row?;
         // A spreadsheet's `#N/A`, `#VALUE!` or `#####` is a lost time, not a comment.
         let is_lost = || regex!(r"^(#N/A$|####|\S*[!?]$)").is_match(row.cell(0));
         let is_comment =
@@ -75,9 +75,8 @@ fn is_units_row(row: &Row) -> bool {
 /// The first rows as `separator` splits them. `None` when it does not occur.
 fn sample(head: &[Line], separator: u8) -> Option<Sample> {
     let mut lines = head.iter().cloned().map(Ok);
-    let mut reader = Rows::new(&mut lines, separator);
     // A fault in these rows is reported when they are read in earnest.
-    let mut rows: Vec<Row> = std::iter::from_fn(|| reader.next_row().ok()?).take(SAMPLE_ROWS).collect();
+    let mut rows: Vec<Row> = rows(&mut lines, separator).map_while(Result::ok).take(SAMPLE_ROWS).collect();
     let widths: Vec<usize> =
         rows.iter().filter(|row| first_value(row).is_some()).map(|row| row.cells.len()).collect();
     let width = most_common(&widths).or(rows.last().map(|row| row.cells.len()))?;
@@ -120,54 +119,44 @@ fn fits(sample: &Sample, separator: u8) -> bool {
         && !sample.body.iter().all(is_spaced_number)
 }
 
-struct Rows<'a> {
-    lines: Source<'a>,
-    parser: csv_core::Reader,
-    separator: u8,
-    text: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl<'a> Rows<'a> {
-    fn new(lines: Source<'a>, separator: u8) -> Self {
-        let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        Self { lines, parser, separator, text: vec![0; MAX_ROW_BYTES + 1], ends: vec![0; MAX_COLUMNS] }
-    }
-
-    /// The next row that is not blank: trimmed cells, of which the last is not empty.
-    fn next_row(&mut self) -> Result<Option<Row>> {
+/// The rows that are not blank: trimmed cells, of which the last is not empty. The `csv` crate's parser is
+/// given a line at a time, so that a row that is cut short inside a quote can be named.
+fn rows(lines: Source<'_>, separator: u8) -> impl Iterator<Item = Result<Row>> {
+    let mut parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
+    let (mut output, mut ends) = (vec![0; MAX_ROW_BYTES + 1], vec![0; MAX_COLUMNS]);
+    let cut = |line: u64| anyhow!("line {line}: a quote is opened and never closed: is the line cut short?");
+    let mut next_row = move || {
         let (mut open_since, mut bytes, mut count) = (None, 0, 0);
-        let cut =
-            |line: u64| format!("line {line}: a quote is opened and never closed: is the line cut short?");
-        while let Some((number, text)) = self.lines.next().transpose()? {
+        while let Some((number, text)) = lines.next().transpose()? {
             let line = open_since.take().unwrap_or(number);
-            // A quote that ends a cell of several lines has a separator after it, unlike one that starts a cell.
-            if line < number
-                && let Some((_, rest)) = text.replace("\"\"", "").split_once('"')
-            {
-                ensure!(rest.trim().is_empty() || rest.as_bytes()[0] == self.separator, cut(line));
-            }
-            let (input, output) = (text + "\n", &mut self.text[bytes..]);
+            // A quote that ends a cell of several lines has a separator after it. One that starts a cell has not.
+            let is_end = |(_, rest): (&str, &str)| rest.trim().is_empty() || rest.as_bytes()[0] == separator;
+            ensure!(line == number || text.replace("\"\"", "").split_once('"').is_none_or(is_end), cut(line));
+            let input = (text + "\n").into_bytes();
             let (result, _, written, ended) =
-                self.parser.read_record(input.as_bytes(), output, &mut self.ends[count..]);
+                parser.read_record(&input, &mut output[bytes..], &mut ends[count..]);
             (bytes, count) = (bytes + written, count + ended);
-            ensure!(result != ReadRecordResult::OutputFull, cut(line));
-            ensure!(result != ReadRecordResult::OutputEndsFull, "line {line}: over {MAX_COLUMNS} columns");
-            if result != ReadRecordResult::Record {
-                open_since = (bytes > 0).then_some(line);
-                continue;
+            match result {
+                ReadRecordResult::OutputFull => return Err(cut(line)),
+                ReadRecordResult::OutputEndsFull => bail!("line {line}: over {MAX_COLUMNS} columns"),
+                ReadRecordResult::InputEmpty | ReadRecordResult::End => {
+                    open_since = (bytes > 0).then_some(line)
+                }
+                ReadRecordResult::Record => {
+                    let spans = [0].iter().chain(&ends).zip(&ends[..count]);
+                    let cells = spans.map(|(&start, &end)| clean(&output[start..end]));
+                    let mut cells = if separator == b' ' { rejoin_times(cells) } else { cells.collect() };
+                    if let Some(last) = cells.iter().rposition(|cell| !cell.is_empty()) {
+                        cells.truncate(last + 1);
+                        return Ok(Some(Row { line, cells }));
+                    }
+                    (bytes, count) = (0, 0);
+                }
             }
-            let spans = [0].iter().chain(&self.ends).zip(&self.ends[..count]);
-            let cells = spans.map(|(&start, &end)| clean(&self.text[start..end]));
-            let mut cells = if self.separator == b' ' { rejoin_times(cells) } else { cells.collect() };
-            cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
-            if !cells.is_empty() {
-                return Ok(Some(Row { line, cells }));
-            }
-            (bytes, count) = (0, 0);
         }
-        open_since.map_or(Ok(None), |line| Err(anyhow::Error::msg(cut(line))))
-    }
+        open_since.map_or(Ok(None), |line| Err(cut(line)))
+    };
+    std::iter::from_fn(move || next_row().transpose())
 }
 
 /// Drops padding, and the marks with which spreadsheets keep a value as text: `="..."` and `'...`.

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
@@ -39,7 +40,7 @@ impl<'a> Lines<'a> {
             _ => Box::new(source),
         };
         let text =
-            Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source));
+            Box::new(DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(source));
         Ok(Self { text: BufReader::with_capacity(HEAD_BYTES, text), number: 0, bytes: 0, after_cr: false })
     }
 
@@ -77,7 +78,7 @@ impl<'a> Lines<'a> {
             ensure!(self.number <= MAX_LINES, "more than {MAX_LINES} lines: cut it to a shorter period");
             ensure!(self.bytes <= MAX_BYTES, "more than 8 GiB of text: cut it to a shorter period");
             if used == 0 || end.is_some() {
-                return Ok(Some((self.number, String::from_utf8_lossy(&line).into_owned())));
+                return Ok(Some((self.number, String::from_utf8(line)?)));
             }
         }
     }

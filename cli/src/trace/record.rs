@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::options::Stamp;
+use super::options::{Options, Stamp};
 use super::time::FIRST_UNIX_TIME;
 
 /// Seconds. A longer duration is a time or a size.
@@ -78,10 +78,11 @@ impl Trace {
     }
 
     /// Undoes a clock that is so coarse that requests seem to come at one instant.
-    pub(super) fn spread(&mut self, may_lack_seconds: bool) {
+    pub(super) fn spread(&mut self, may_lack_seconds: bool, options: &Options) {
         self.arrivals.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         let all_whole = |step: f64| self.arrivals.iter().all(|arrival| arrival.seconds % step == 0.0);
-        if !all_whole(1.0) || !self.arrivals.windows(2).any(|pair| pair[0].seconds == pair[1].seconds) {
+        let has_ties = self.arrivals.windows(2).any(|pair| pair[0].seconds == pair[1].seconds);
+        if options.exact_times || !has_ties || !all_whole(1.0) {
             return;
         }
         let (first, last) = (self.arrivals[0].seconds, self.arrivals[self.arrivals.len() - 1].seconds);

@@ -111,9 +111,7 @@ impl Server {
                 Err(reason) => trace.skip(line, reason),
             }
         }
-        if !options.exact_times {
-            trace.spread(false);
-        }
+        trace.spread(false, options);
         trace.finish(options.time_is.or(added.map(|added| added.stamp)).unwrap_or(self.stamp))
     }
 }

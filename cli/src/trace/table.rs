@@ -103,8 +103,8 @@ impl<'a> Table<'a> {
         }
         if let Some((_, amount)) = self.columns.counts.filter(|_| !self.counts.is_empty()) {
             super::intervals::expand(&mut self.trace, self.counts, amount, self.options.max_counted)?;
-        } else if !self.options.exact_times {
-            self.trace.spread(self.is_plain);
+        } else {
+            self.trace.spread(self.is_plain, self.options);
         }
         self.trace.finish(self.columns.stamp)
     }

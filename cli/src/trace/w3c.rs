@@ -37,8 +37,6 @@ pub fn read(lines: Source<'_>, options: &Options, router: Router<'_>) -> Result<
             trace.skip(line, "the time cannot be read");
         }
     }
-    if !options.exact_times {
-        trace.spread(false);
-    }
+    trace.spread(false, options);
     trace.finish(options.time_is.unwrap_or(Stamp::Response))
 }

@@ -33,6 +33,8 @@ fn nginx_logs_the_response_and_traefik_the_arrival() {
         "nginx or Apache",
         0.0,
     );
+    let escaped = COMBINED.replace(" c\"", r#" c\\""#);
+    assert_one_request(&format!("{escaped} 0.250"), "nginx or Apache", -0.25);
     let plain = read(COMBINED).unwrap();
     assert!(times(&plain) == [MOMENT] && plain.arrivals[0].took.is_nan());
 }

@@ -152,6 +152,9 @@ fn an_ambiguous_date_is_settled_by_a_later_row_or_the_header() {
     assert_eq!(times(&read_with("01/02/2024 00:00\n", &options).unwrap().0), [january_2]);
     assert!(refusal("01/02/2024 00:00\n").contains("--date-order"));
     assert_refused("time\n02/02/2024 00:00\n01/02/2024 00:00\n", 3, "time (dd/mm/yyyy)");
+    let in_doubt = format!("time\n{}", "01/02/2024 00:00\n".repeat(2_000));
+    let trace = read_with(in_doubt + "01/13/2024 00:00\n", &Options::default()).unwrap().0;
+    assert!(times(&trace)[..2_000].iter().all(|time| (0.0..60.0).contains(&(time - january_2))));
     assert_refused("time\n13/02/2024 00:00\n02/14/2024 00:00\n", 3, "order");
 }
 
