@@ -77,7 +77,7 @@ pub fn read(text: &str, day_first: &mut Choice) -> Result<(Shape, f64), &'static
     }
 }
 
-/// This spelling and HAProxy's differ on every line, and `jiff` alone reads them several times as fast.
+/// ISO 8601 and HAProxy's spelling are the usual ones, and `jiff` reads them faster than the pattern does.
 fn read_iso(text: &str) -> Option<f64> {
     // A bare hour is valid ISO 8601, but in a file it is a row cut short.
     let pieces = Pieces::parse(text).ok().filter(|_| text.len() >= "20240201T093000".len())?;

@@ -11,7 +11,7 @@ use super::record::{Arrival, Router, Trace, path_of};
 use super::sample::{Row, Sample};
 use super::time::{self, Timeline};
 
-/// How many rows may wait for one that settles their notation.
+/// Bounds the memory of the rows that wait for one that settles their notation.
 const MAX_DOUBTS: usize = 1_000_000;
 
 /// The cells of a row's time, duration, cost and count.
