@@ -76,6 +76,7 @@ struct Totals {
     overloaded: u64,
     rejected: u64,
     by_concurrency_limit: u64,
+    by_max_in_flight: u64,
     shadow_admitted: u64,
 }
 
@@ -100,6 +101,7 @@ impl Totals {
             // No law could end the refusals by a user's own limit.
             rejected: rejected.wrapping_sub(counts[Count::ByMaxInFlight]),
             by_concurrency_limit: counts[Count::BySharedLimit] + counts[Count::ByAloneLimit],
+            by_max_in_flight: counts[Count::ByMaxInFlight],
             shadow_admitted: counts[Count::WouldReject],
         }
     }
@@ -119,6 +121,7 @@ impl Totals {
             overloaded: new(|totals| totals.overloaded),
             refused: new(|totals| totals.rejected) + held + waived,
             limited: new(|totals| totals.by_concurrency_limit) + held + waived_by_limit,
+            capped: new(|totals| totals.by_max_in_flight),
             shadow_admitted: waived,
         }
     }

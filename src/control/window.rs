@@ -91,6 +91,8 @@ pub(super) struct Traffic {
     pub(super) refused: f64,
     /// Those by one of the law's concurrency limits.
     pub(super) limited: f64,
+    /// The refusals by the class's own `max_in_flight`, which are not among them.
+    pub(super) capped: f64,
     /// The refusals that shadow mode waived.
     pub(super) shadow_admitted: f64,
 }
@@ -104,6 +106,7 @@ impl Traffic {
         self.overloaded += other.overloaded;
         self.refused += other.refused;
         self.limited += other.limited;
+        self.capped += other.capped;
         self.shadow_admitted += other.shadow_admitted;
     }
 }

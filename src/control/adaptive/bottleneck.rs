@@ -1,19 +1,16 @@
 //! One bottleneck: the classes that share it, and the modes that it goes through.
 
+use super::backstop::Backstop;
 use super::class::Member;
-use super::drain::DOUBTFUL;
+use super::episode::Alarm;
 use super::errors::Errors;
-use super::healthy::Backstop;
 use super::learning::{Learning, Start};
-use super::meter::{COLD, Meter, SIGNIFICANT, SLACK, SOME_QUEUE};
+use super::meter::{COLD, Meter, QUEUED, SIGNIFICANT, SOME_QUEUE};
 use super::rates::{Move, Rates};
-use super::shedding::{Outlook, Shedding};
+use super::shedding::Shedding;
 use super::units::{InFlight, Seconds, WorkRate};
 use crate::control::window::{Outside, Window};
 use crate::control::{Cause, Mode};
-
-/// With latency up, this share of errors over the usual one shows a bounded queue that overflows.
-const OVERFLOW: f64 = 0.03;
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each bottleneck, and it is never moved")]
@@ -43,7 +40,7 @@ impl Bottleneck {
     /// One that is known to have done `peak` in good health.
     pub(super) fn healthy(meter: Meter, peak: WorkRate) -> Self {
         let mut new = Self::new(meter, State::Healthy(0.0));
-        new.backstop.peak = peak;
+        new.backstop = Backstop::new(peak);
         new
     }
 
@@ -61,7 +58,7 @@ impl Bottleneck {
     ) {
         let is_calm = match self.state {
             State::Learning(_) => true,
-            State::Healthy(_) => self.backstop.is_calm() && !self.is_throttled(),
+            State::Healthy(_) => (self.backstop.is_calm() || self.meter.is_young()) && !self.is_throttled(),
             State::Shedding(_) => false,
         };
         self.meter.target = window.target.map(Seconds);
@@ -78,10 +75,12 @@ impl Bottleneck {
     ) -> Move {
         self.change_mode(Seconds(window.time_of_day));
         let meter = &self.meter;
-        let available = self.shedding().map(|shedding| shedding.available(meter));
+        let available = self.shedding().map(|shedding| shedding.capacity.work);
+        // Errors behind a queue, or from a burst that overflows one, are for the concurrency limits to answer.
         let is_queued = available.is_some()
-            && meter.slowdown(&meter.recent) > SOME_QUEUE.powi(2) + meter.error(&meter.recent)
-            && meter.round.succeeded > meter.round.failed;
+            && meter.slowdown(&meter.recent) > QUEUED + meter.error(&meter.recent)
+            && meter.round.succeeded > meter.round.failed
+            || !self.backstop.is_calm() && meter.recent.succeeded > meter.recent.failed;
         let advice = self.errors.step(meter, is_queued || errors_can_wait, self.is_throttled());
         let chosen = self.rates.choose(meter, advice, self.errors.follows_load, &window.outside);
         self.cut_for_errors = matches!(chosen, Move::Cut(_)) || self.is_throttled();
@@ -91,43 +90,54 @@ impl Bottleneck {
 
     fn change_mode(&mut self, time_of_day: Seconds) {
         let Self { meter, backstop, errors, state, .. } = self;
-        let is_failing = meter.round_ended && meter.round.lost_over(errors.tolerated());
-        let next = match state {
-            State::Learning(learning) => {
-                backstop.peak = meter.proven(&meter.round);
-                match learning.step(meter, is_failing) {
-                    Start::Undecided => return,
-                    Start::Healthy => Some(State::Healthy(0.0)),
-                    Start::Queued(revision) => {
-                        meter.rebase(revision);
-                        meter.recent = meter.round;
-                        Some(State::Shedding(Shedding::new(meter, backstop.peak)))
-                    }
+        match state {
+            State::Learning(learning) => match learning.step(meter) {
+                Start::Undecided => return backstop.peak = meter.proven(&meter.round),
+                Start::Healthy => {
+                    (*state, *backstop) =
+                        (State::Healthy(0.0), Backstop::new(meter.served.max(backstop.peak)))
                 }
-            }
+                Start::Queued(revision) => {
+                    meter.rebase(revision);
+                    (meter.recent, *backstop) = (meter.round, Backstop::new(meter.served));
+                    // What is served so early is well under the capacity, as the slow requests have yet to end.
+                    let first = meter.marginal(meter.served * 2.0);
+                    *state = State::Shedding(Shedding::new(meter, first, meter.served, false));
+                }
+            },
             State::Healthy(calm) => {
                 *calm += if backstop.is_calm() { meter.tick.samples / meter.enough() } else { 0.0 };
                 meter.uncertainty = meter.uncertainty.min(COLD / SOME_QUEUE / calm.sqrt());
-                meter.raised = if *calm > SLACK.0 { 0.0 } else { meter.raised };
-                let is_queued = backstop.step(meter) || overflows(meter, is_failing, errors.usual);
-                is_queued.then(|| State::Shedding(Shedding::new(meter, backstop.peak)))
+                match backstop.step(meter, 3, backstop.peak, errors.usual) {
+                    Some(Alarm::Overload(first)) => {
+                        let has_risen = backstop.has_demand_risen(meter);
+                        // The response test needs a cut that is deep enough to show.
+                        let for_test = meter.marginal(meter.demand_through(2) * (SOME_QUEUE / 2.0));
+                        let first = if has_risen { first } else { first.min(for_test) };
+                        *state = State::Shedding(Shedding::new(meter, first, backstop.peak, has_risen));
+                    }
+                    Some(Alarm::Slower) => {
+                        meter.rebase_in_doubt(meter.slowdown(&meter.recent));
+                        *calm = 0.0;
+                    }
+                    None => {}
+                }
             }
-            State::Shedding(shedding) => match shedding.step(meter, time_of_day, errors.usual) {
-                Outlook::Overloaded => None,
-                Outlook::Harmless(in_flight) => {
-                    backstop.peak = meter.rate_for(in_flight);
-                    Some(State::Healthy(0.0))
+            State::Shedding(shedding) => {
+                meter.is_past_youth = true;
+                let capacity = shedding.capacity.work.max(meter.served);
+                if let Some(Alarm::Overload(first)) =
+                    backstop.step(meter, shedding.first, capacity, errors.usual)
+                {
+                    shedding.widen(first);
                 }
-                Outlook::Over(capacity) => {
-                    (backstop.peak, backstop.harmless) = (capacity, backstop.harmless * 0.5);
-                    Some(State::Healthy(0.0))
+                shedding.step(meter, time_of_day, backstop.peak, errors.usual);
+                if shedding.first == 3 {
+                    backstop.resume(meter, shedding.capacity.work, shedding.was_needless);
+                    *state = State::Healthy(0.0);
                 }
-            },
-        };
-        if let Some(next) = next {
-            *state = next;
+            }
         }
-        backstop.follow_episode(meter, matches!(state, State::Shedding(_)), errors.usual);
         follow_faster_resource(meter);
     }
 
@@ -144,6 +154,10 @@ impl Bottleneck {
 
     fn shedding(&self) -> Option<&Shedding> {
         if let State::Shedding(shedding) = &self.state { Some(shedding) } else { None }
+    }
+
+    pub(super) fn has_demand_risen(&self) -> bool {
+        self.backstop.has_demand_risen(&self.meter)
     }
 
     pub(super) fn is_shedding(&self) -> bool {
@@ -163,11 +177,18 @@ impl Bottleneck {
         let limits = match &self.state {
             State::Learning(learning) => learning.limits(meter).map(with_gap),
             State::Healthy(_) => self.backstop.limits(meter).map(with_gap),
-            State::Shedding(shedding) => [0, 1, 2].map(|priority| shedding.limits(meter, priority)),
+            State::Shedding(shedding) => {
+                let backstop = self.backstop.limits(meter);
+                [0, 1, 2].map(|priority| {
+                    if priority < shedding.first {
+                        with_gap(shedding.loose(meter, priority, backstop[priority]))
+                    } else {
+                        shedding.limits(meter, priority)
+                    }
+                })
+            }
         };
-        let widen = |limit: InFlight| {
-            (limit + meter.parked.count + self.backstop.held_up).max(meter.parked.trial.unwrap_or_default())
-        };
+        let widen = |limit: InFlight| (limit + meter.uncounted()).max(meter.parked.trial.unwrap_or_default());
         limits.map(|(app_limited, backlogged)| (widen(app_limited), widen(backlogged)))
     }
 
@@ -176,7 +197,7 @@ impl Bottleneck {
             _ if self.errors.is_outage() => Mode::Outage,
             State::Learning(_) => Mode::Learning,
             // Whether a start is slow or queued is not known until latency has followed a cut.
-            State::Shedding(shedding) if self.meter.is_cold() && !shedding.test.has_followed => {
+            State::Shedding(shedding) if self.meter.is_cold() && !shedding.test.is_load_likely => {
                 Mode::Learning
             }
             State::Shedding(shedding) if shedding.is_probing() => Mode::Probing,
@@ -199,31 +220,21 @@ impl Bottleneck {
 
     /// The requests that the resource works on at once: as measured while shedding, else the most seen lately.
     pub(super) fn capacity(&self) -> InFlight {
-        self.meter.busy(self.shedding().map_or(self.backstop.peak, |shedding| shedding.capacity))
+        self.meter.busy(self.shedding().map_or(self.backstop.peak, |shedding| shedding.capacity.work))
     }
-}
-
-/// A bounded queue never grows long. It shows in errors that come with a queue.
-fn overflows(meter: &Meter, is_failing: bool, usual_errors: f64) -> bool {
-    let (round, recent, queued) = (&meter.round, &meter.recent, SOME_QUEUE.powi(2));
-    let is_crowded = round.mean_in_flight() > meter.busy(round.work_rate()) * queued + InFlight(1.0);
-    let is_slow =
-        meter.slowdown(recent) > queued + 2.0 * meter.error(recent) && meter.in_flight() > InFlight(2.0);
-    is_failing && is_crowded || meter.round_ended && is_slow && recent.lost_over(usual_errors + OVERFLOW)
 }
 
 /// No queue makes work quicker, so latency well under the baselines needs no test.
 fn follow_faster_resource(meter: &mut Meter) {
     for tally in [meter.recent, meter.round] {
         let slowdown = meter.slowdown(&tally).max(meter.crowding(&tally));
-        let surely = slowdown * SOME_QUEUE.powi(2) * (SIGNIFICANT * meter.error(&tally)).exp();
+        let surely = slowdown * QUEUED * (SIGNIFICANT * meter.error(&tally)).exp();
         if meter.round_ended
             && tally.samples > meter.enough() * 0.5
             && tally.length > meter.baseline() * meter.variance
             && surely < 1.0
         {
-            meter.rebase(slowdown);
-            meter.uncertainty = meter.uncertainty.max(DOUBTFUL);
+            meter.rebase_in_doubt(slowdown);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the law knows of one class: its baseline latency, and how much it asks for.
 
 use super::isolation::Alone;
+use super::meter::{HEALTHY_SLOWDOWN, SOME_QUEUE};
 use super::tally::Tally;
 use super::units::{PerSecond, Seconds, WorkRate, gain, ratio};
 use crate::Outcome;
@@ -29,6 +30,7 @@ pub(super) struct Timed {
     /// The time spent on requests that did not succeed, up to a baseline each.
     other_work: Seconds,
     timed_out: f64,
+    pub(super) shortest: Option<Seconds>,
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +40,8 @@ pub(in crate::control) struct Memory {
     pub(super) samples: f64,
     /// Whether enough of them were taken in a calm. Until then it also learns beside a short queue.
     pub(super) is_known: bool,
+    /// Whether it may be mostly a queue, which leaves timeouts little longer.
+    is_cold: bool,
     /// The same, leaning on the other classes while samples are few; and that times the scale.
     pub(super) cost: Seconds,
     pub(super) baseline: Seconds,
@@ -48,6 +52,8 @@ pub(in crate::control) struct Memory {
     pub(super) failed: PerSecond,
     extra_tokens: f64,
     pub(super) read_at: Seconds,
+    /// Until when it counts as held by its own `max_in_flight`.
+    capped_until: Seconds,
     pub(super) suspect: bool,
     pub(super) alone: Option<Box<Alone>>,
 }
@@ -66,6 +72,7 @@ pub(super) struct Lesson {
     pub(super) for_new: Option<f64>,
     /// Whether what the classes know was learned behind a queue, so that all count as new.
     pub(super) is_unsure: bool,
+    pub(super) is_cold: bool,
     /// How long demand and baselines are remembered.
     pub(super) demand_memory: Seconds,
     pub(super) baseline_memory: Seconds,
@@ -74,16 +81,18 @@ pub(super) struct Lesson {
 impl Memory {
     /// The latency beyond which a caller that gives up has seen slow work.
     pub(in crate::control) fn healthy_latency(&self) -> Option<f64> {
-        (self.samples > 0.0).then_some(super::meter::HEALTHY_SLOWDOWN * self.baseline.0)
+        (self.samples > 0.0).then_some(HEALTHY_SLOWDOWN * self.baseline.0)
     }
 
     pub(in crate::control) fn observe(&mut self, seconds: f64, weight: f64, outcome: Outcome) {
         // A clock too coarse for the work must not give a baseline of zero.
         let (latency, timed) = (Seconds(seconds.max(1e-9)), &mut self.timed);
-        let late = self.baseline > Seconds::ZERO && latency > self.baseline * TIMEOUT_BASELINES;
+        let late = self.baseline > Seconds::ZERO
+            && latency > self.baseline * if self.is_cold { SOME_QUEUE } else { TIMEOUT_BASELINES };
         match outcome {
             Outcome::Success | Outcome::Cancelled => {
                 timed.samples += 1.0;
+                timed.shortest = Some(timed.shortest.map_or(latency, |shortest| shortest.min(latency)));
                 timed.weight += weight;
                 timed.latency += latency * weight;
                 timed.latency_squared += weight * latency.0.powi(2);
@@ -100,6 +109,7 @@ impl Memory {
         let noise = lesson.variance.max(1.0);
         self.is_known = !lesson.is_unsure
             && (self.is_known || lesson.for_known.is_some() && self.samples >= KNOWN_SAMPLES * noise);
+        self.is_cold = lesson.is_cold;
         let is_known = self.is_known;
         if !is_known && lesson.for_known.is_none() {
             self.samples = self.samples.min(KNOWN_SAMPLES * noise);
@@ -170,6 +180,17 @@ impl<'a> Member<'a> {
         ] {
             rate.follow(PerSecond(ratio(count, gap.0)), gain(gap.0, lesson.demand_memory.0));
         }
+        if traffic.capped > 0.0 {
+            memory.capped_until = lesson.now + lesson.demand_memory * 4.0;
+        }
+        // The user has bounded it, so its wait is no reason to refuse the others. A shared queue shows in theirs.
+        let (timed, in_flight) = if lesson.now < memory.capped_until {
+            let untimed =
+                Timed { other_work: timed.other_work, timed_out: timed.timed_out, ..Timed::default() };
+            (untimed, class.in_flight.min((memory.admitted * memory.baseline).0))
+        } else {
+            (timed, class.in_flight)
+        };
         Tally {
             length: lesson.length,
             admitted: traffic.admitted,
@@ -180,7 +201,7 @@ impl<'a> Member<'a> {
             refused,
             limited: traffic.limited,
             shadow_admitted: traffic.shadow_admitted,
-            in_flight: lesson.length * class.in_flight,
+            in_flight: lesson.length * in_flight,
             work: memory.cost * traffic.succeeded + timed.other_work * lesson.scale.recip(),
             samples: timed.samples,
             weight: timed.weight,

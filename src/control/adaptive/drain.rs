@@ -4,13 +4,13 @@
 //! One replica cannot drain a queue that many share. So probes start on multiples of a power of two seconds by
 //! the system clock, where those of replicas coincide without a message.
 
-use super::meter::{HEALTHY_SLOWDOWN, Meter, ROUND_REQUESTS, SIGNIFICANT, SOME_QUEUE};
-use super::response::is_steady;
+use super::meter::{COLD, DOUBTFUL, Meter, QUEUED, ROUND_REQUESTS, SIGNIFICANT, SOME_QUEUE};
 use super::tally::Tally;
-use super::units::{InFlight, Seconds, WorkRate, gain, ratio};
+use super::units::Seconds;
 
 /// The share of the capacity that a probe leaves: below the knee even if the baselines are a third too high.
-pub(super) const DEPTH: f64 = 0.7;
+const DEPTH: f64 = 0.7;
+const DEPTH_IN_DOUBT: f64 = 0.6;
 
 /// A probe lasts this many latencies at least: one to drain, one to settle and two to measure.
 const LATENCIES: f64 = 4.0;
@@ -18,159 +18,113 @@ const LATENCIES: f64 = 4.0;
 /// It lasts this long at least, as the clocks of replicas differ.
 const SHORTEST: Seconds = Seconds(0.25);
 
-/// Probes take one part in this many of the time: 1 % of the goodput, or 7 % while the baselines are in doubt.
+/// Probes take one part in this many of the time: 1 % of the goodput, or 10 % while the baselines are in doubt.
 const PERIOD: f64 = 32.0;
 const PERIOD_IN_DOUBT: f64 = 4.0;
-
-/// Baselines are in doubt from this relative error on, and never taken to be surer than the second.
-pub(super) const DOUBTFUL: f64 = 0.25;
-const SUREST: f64 = 0.08;
-
-/// Latency or load has moved if it fell to this share.
-const MOVED: f64 = 0.8;
 
 #[derive(Debug, Default)]
 pub(super) struct DrainProbes {
     running: Option<Probe>,
     last_ended: Seconds,
-    /// The rounds between probes, to compare with.
+    /// The rounds between probes, and the probes since the last verdict.
     loaded: Tally,
-    /// Probes that found latency well over the baselines. One alone may be chance, or missed by other replicas.
-    slow: Tally,
-    /// The slowdown that the last probe showed to be a queue.
-    explained: f64,
-    /// The highest capacity since then. Baselines that are too low would make it shrink.
-    best_capacity: WorkRate,
+    drained: Tally,
+    /// Whether the last verdict found latency high and unmoved. Once may be a probe that other replicas missed.
+    was_unmoved: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Probe {
     ends_at: Seconds,
-    /// Whether other replicas have reason to probe now too. If not, a high latency proves nothing.
+    depth: f64,
+    /// Whether other replicas probe now too. If not, a high latency proves nothing.
     is_shared: bool,
-    /// A bound on all work. Holding back only the backlogged may leave too much in flight to learn anything.
-    ceiling: Option<InFlight>,
     /// The requests from before it that have yet to end, and the time to wait after them.
     to_flush: f64,
     to_settle: Seconds,
     timed_out: f64,
-    seen: Tally,
 }
 
 impl DrainProbes {
-    pub(super) fn new(best_capacity: WorkRate) -> Self {
-        Self { best_capacity, ..Self::default() }
-    }
-
-    pub(super) fn is_running(&self) -> bool {
-        self.running.is_some()
-    }
-
-    pub(super) fn ceiling(&self) -> Option<InFlight> {
-        self.running?.ceiling
+    /// The share of the capacity that the probe under way leaves.
+    pub(super) fn depth(&self) -> Option<f64> {
+        self.running.map(|probe| probe.depth)
     }
 
     /// Takes a tick between probes, and starts one if it is due.
-    pub(super) fn wait(&mut self, meter: &Meter, time_of_day: Seconds, capacity: WorkRate) {
+    pub(super) fn wait(&mut self, meter: &Meter, time_of_day: Seconds) {
         if meter.round_ended {
-            self.loaded.fade((1.0 - meter.round.samples / meter.enough() / 2.0).max(0.0));
+            self.loaded.fade((1.0 - meter.round.samples / meter.enough() / 3.0).max(0.5));
             self.loaded.extend(&meter.round);
         }
-        let for_samples = Seconds(ratio(
-            meter.enough().min(2.0 * ROUND_REQUESTS * meter.variance.max(0.4)),
-            meter.recent.throughput().0,
-        ));
-        let wanted = (meter.latency * LATENCIES)
-            .max(meter.settling_time() * SIGNIFICANT)
-            .max(for_samples.min(meter.patience()));
-        let length = Seconds(wanted.max(SHORTEST).0.log2().ceil().exp2());
-        self.best_capacity = self.best_capacity.max(capacity);
-        // Replicas see the same latency, so they come to doubt together.
-        let is_unexplained = meter.slowdown(&self.loaded)
-            > self.explained.max(HEALTHY_SLOWDOWN) * SOME_QUEUE.powi(2)
-            || meter.busy(capacity) + InFlight(1.0) < meter.busy(self.best_capacity) * 0.5
-                && meter.slowdown(&self.loaded) > SOME_QUEUE;
-        let in_doubt = meter.uncertainty >= DOUBTFUL || is_unexplained;
-        let phase = Seconds(time_of_day.0 % (length.0 * if in_doubt { PERIOD_IN_DOUBT } else { PERIOD }));
+        // It goes by latency alone, which is the same for all replicas.
+        let wanted = (meter.latency * LATENCIES).max(meter.settling_time() * SIGNIFICANT).max(SHORTEST);
+        let length = Seconds(wanted.0.log2().ceil().exp2());
+        let (period, depth) =
+            if meter.uncertainty >= DOUBTFUL { (PERIOD_IN_DOUBT, DEPTH_IN_DOUBT) } else { (PERIOD, DEPTH) };
+        let phase = Seconds(time_of_day.0 % (length.0 * period));
         if phase < meter.tick.length * 1.01 && Seconds((time_of_day - self.last_ended).0.abs()) > length {
+            let for_tail = meter.settling_time() * DEPTH - meter.latency;
             self.running = Some(Probe {
                 ends_at: time_of_day - phase + length,
-                is_shared: is_unexplained
-                    || meter.is_cold()
-                    || time_of_day.0 % (length.0 * PERIOD) < length.0,
-                ceiling: is_unexplained.then(|| (self.loaded.mean_in_flight() * 0.5).max(InFlight(1.0))),
+                depth,
+                is_shared: meter.is_cold() || time_of_day.0 % (length.0 * PERIOD) < length.0,
                 to_flush: meter.in_flight().0,
-                to_settle: meter
-                    .baseline()
-                    .min(meter.latency)
-                    .max(meter.settling_time() * DEPTH - meter.latency),
+                to_settle: meter.baseline().min(meter.latency).max(for_tail),
                 timed_out: 0.0,
-                seen: Tally::default(),
             });
         }
     }
 
-    /// Takes a tick of a probe. When that is over, it corrects the baselines.
-    pub(super) fn measure(&mut self, meter: &mut Meter, time_of_day: Seconds) {
-        let (Some(probe), tick) = (&mut self.running, &meter.tick) else { return };
+    /// Takes a tick of a probe. When that is over, returns what the baselines should be multiplied by.
+    pub(super) fn measure(&mut self, meter: &mut Meter, time_of_day: Seconds) -> Option<f64> {
+        let (probe, tick) = (self.running.as_mut()?, &meter.tick);
         probe.timed_out += tick.timed_out;
         if probe.to_flush > 0.0 {
             probe.to_flush -= tick.ended;
         } else if probe.to_settle > Seconds::ZERO {
             probe.to_settle = probe.to_settle - tick.length;
         } else {
-            probe.seen.extend(tick);
+            self.drained.extend(tick);
         }
         let (probe, left) = (*probe, probe.ends_at - time_of_day);
-        let is_losing = probe.timed_out > LATENCIES + probe.seen.ended * DOUBTFUL;
+        let is_void =
+            probe.timed_out > LATENCIES + self.drained.ended / LATENCIES || tick.shadow_admitted > 0.0;
         // A system clock that is set back must not prolong it.
-        if left <= Seconds::ZERO || left > meter.patience() * PERIOD || is_losing {
-            (self.running, self.last_ended) = (None, time_of_day);
-            meter.restart_round();
-            if !is_losing && probe.seen.samples >= LATENCIES && probe.seen.shadow_admitted == 0.0 {
-                self.correct(
-                    meter,
-                    &probe.seen,
-                    probe.is_shared && probe.seen.length > meter.settling_time() * DEPTH,
-                );
-            }
+        if left > Seconds::ZERO && left < meter.patience() * PERIOD && !is_void {
+            return None;
         }
+        (self.running, self.last_ended) = (None, time_of_day);
+        meter.restart_round();
+        if !is_void && self.drained.samples < ROUND_REQUESTS {
+            return None;
+        }
+        let (drained, loaded) = (std::mem::take(&mut self.drained), std::mem::take(&mut self.loaded));
+        if is_void { None } else { self.judge(meter, &drained, &loaded, &probe) }
     }
 
-    /// Weighs the probe against the baselines by their errors, as a Kalman filter does.
-    fn correct(&mut self, meter: &mut Meter, probe: &Tally, is_shared: bool) {
-        let earlier = std::mem::take(&mut self.slow);
-        let mut seen = *probe;
-        seen.extend(&earlier);
-        let error = meter.error(&seen).max((seen.variance() / seen.samples).sqrt());
-        let (crowding, bound) = (meter.crowding(&seen), SOME_QUEUE + error);
+    fn judge(&mut self, meter: &mut Meter, drained: &Tally, loaded: &Tally, probe: &Probe) -> Option<f64> {
+        let (error, crowding, before) =
+            (meter.error(drained), meter.crowding(drained), meter.slowdown(loaded));
         // The work in flight is read only once a tick, so it may temper what latency says, but not go further.
-        let slowdown =
-            meter.slowdown(&seen).min((crowding * bound).max(1.0)).max((crowding / bound).min(1.0)).max(1e-3);
-        let is_slow = is_shared
-            && slowdown > SOME_QUEUE.powi(2)
-            && meter.slowdown(probe) * (1.0 + meter.error(probe)) > meter.slowdown(&self.loaded) * MOVED;
-        if is_slow && (earlier.samples == 0.0 || seen.samples < meter.enough() / 2.0) {
-            self.slow = seen;
-            return;
+        let (least, most) = (crowding / (SOME_QUEUE + error), crowding * (SOME_QUEUE + error));
+        let slowdown = meter.slowdown(drained).min(most.max(1.0)).max(least.min(1.0)).max(1e-3);
+        let share = drained.mean_in_flight() / loaded.mean_in_flight();
+        let is_steady = probe.timed_out == 0.0 && crowding < slowdown * QUEUED && share < 1.0;
+        let is_unmoved =
+            slowdown > SOME_QUEUE + error && is_steady && (0.8..QUEUED).contains(&(slowdown / before));
+        if is_unmoved && probe.is_shared {
+            self.was_unmoved = !self.was_unmoved;
+            // If little was taken out of flight, that is weaker evidence.
+            let factor = slowdown.min(before).max(1.0).powf(if share < DEPTH { 0.9 } else { 0.6 });
+            return (!self.was_unmoved || meter.is_cold()).then_some(factor);
         }
-        let is_unmoved = is_shared
-            && seen.mean_in_flight() < (self.loaded.mean_in_flight() * MOVED).max(InFlight(1.0))
-            && meter.slowdown(&seen) > meter.slowdown(&self.loaded) * MOVED
-            && is_steady(meter, &seen);
-        if meter.slowdown(&seen) * (1.0 + error) < meter.slowdown(&self.loaded) * MOVED {
-            (self.explained, self.best_capacity) = (meter.slowdown(&self.loaded), WorkRate::ZERO);
-        }
-        if slowdown > 1.0 && !is_unmoved {
-            meter.uncertainty *= DEPTH;
-        } else if slowdown.ln().abs() > SIGNIFICANT * error + SOME_QUEUE.ln() || is_slow {
-            meter.rebase(slowdown);
-            (meter.uncertainty, self.best_capacity) = (DOUBTFUL * SOME_QUEUE, WorkRate::ZERO);
-        } else {
-            let prior = meter.uncertainty.max(SUREST).powi(2);
-            let weight = gain(prior, error.powi(2));
-            meter.rebase(slowdown.powf(weight));
-            meter.uncertainty = (prior * (1.0 - weight).min(0.5)).sqrt();
-        }
+        let margin = if meter.uncertainty >= DOUBTFUL { DEPTH } else { SIGNIFICANT } * error + 0.05;
+        self.was_unmoved &= is_unmoved;
+        meter.uncertainty *= DEPTH;
+        let factor = (slowdown.ln() < -margin).then(|| slowdown * (error / 2.0).exp())?;
+        // After a large step the queue may not have been empty yet.
+        meter.uncertainty = meter.uncertainty.max(-factor.ln()).min(COLD * 0.9);
+        Some(factor)
     }
 }

@@ -67,7 +67,9 @@ struct Test {
 
 #[derive(Debug, Default)]
 pub(super) struct Errors {
+    /// The share of errors that load does not cause, and the outcomes that it was learned from.
     pub(super) usual: f64,
+    outcomes: f64,
     /// The usual share that a test has found, the tests so far, and the share of the wait for the next that is over.
     tested: f64,
     tests: i32,
@@ -120,7 +122,9 @@ impl Errors {
 
     fn learn(&mut self, tick: &Tally) {
         let outcomes = tick.succeeded + tick.failed;
-        let weight = gain(outcomes, TEST_OUTCOMES / TOLERATED).min(tick.length / OUTAGE_TIME);
+        let at_start = gain(outcomes, self.outcomes + TOLERATED.recip());
+        let weight = gain(outcomes, TEST_OUTCOMES / TOLERATED).min(tick.length / OUTAGE_TIME).max(at_start);
+        self.outcomes += outcomes;
         // Without the bound, demand that creeps over a quota would be learned.
         self.usual = (self.usual + weight * (share(tick) - self.usual)).min(self.tested + TOLERATED);
         self.waited +=
@@ -198,7 +202,8 @@ impl Errors {
         let (now, calls) = (share(&window), PerSecond(ratio(outcomes, window.length.0)));
         let has_stopped = now < (test.share_before * (1.0 - TEST_DEPTH)).max(TOLERATED / 2.0);
         let was_chance = now < self.usual.max(self.tested) * (1.0 + TOLERATED) + TOLERATED / 2.0;
-        let is_unmoved = now > test.share_before / 2.0 && now < NEARLY_ALL;
+        let within_chance = (AIM - 2.0 / (window.failed + 1.0).sqrt() - TOLERATED / 2.0).max(0.5);
+        let is_unmoved = now > test.share_before * within_chance && now < NEARLY_ALL;
         let is_usual = test.is_deep && is_unmoved && calls * AIM < test.successes_before;
         if !(has_stopped || was_chance || is_usual) {
             return self.cut(meter, Some(test), true);

@@ -84,7 +84,10 @@ impl Inquiry {
     /// Whether the trouble is the suspects' own, once that can be told.
     fn verdict(&self, shared: &Bottleneck) -> Option<bool> {
         let (meter, suspects, witnesses) = (&shared.meter, &self.suspects, &self.witnesses);
-        let usual = witnesses.mean_latency().max(NOTICEABLE * 2.0);
+        // A shared queue reaches the witnesses late if their work is uneven, or while a flood is still filling it.
+        let for_tail = meter.baseline() * (1.0 + meter.variance).min(CONTRAST);
+        let usual = witnesses.mean_latency().max(for_tail).max(NOTICEABLE * 2.0);
+        let usual = if shared.has_demand_risen() { usual * PILE } else { usual };
         if witnesses.ended < ROUND_REQUESTS || witnesses.length < usual * PILE {
             return (witnesses.length > meter.patience() * ROUND_REQUESTS).then_some(false);
         }
@@ -98,7 +101,9 @@ impl Inquiry {
             + witnesses.throughput() * NOTICEABLE
             + SLACK * 0.5;
         let is_quick = meter.slowdown(witnesses) < SOME_QUEUE.powi(2) || witnesses_wait < NOTICEABLE;
-        if !is_quick || in_flight > room || witnesses.lost_over(shared.errors.usual) {
+        let in_flight = in_flight.max(witnesses.mean_in_flight() - meter.parked.count);
+        let are_cache_hits = meter.slowdown(witnesses) < 0.4;
+        if !is_quick || are_cache_hits || in_flight > room || witnesses.lost_over(shared.errors.usual) {
             return Some(false);
         }
         // A queue that serves the newest first strands a few of every class, and small witnesses may have none.
@@ -110,8 +115,9 @@ impl Inquiry {
         // If errors fell on all alike, the witnesses would have had several.
         let due =
             ratio(suspects.failed + witnesses.failed, suspects.ended + witnesses.ended) * witnesses.ended;
-        let fails =
-            due > SLACK.0 && lost(suspects) > shared.errors.tolerated().max(CONTRAST * lost(witnesses));
+        let fails = due > SLACK.0
+            && suspects.failed > CONTRAST
+            && lost(suspects) > shared.errors.tolerated().max(CONTRAST * lost(witnesses));
         let has_lasted = witnesses.ended > ROUND_REQUESTS * CONTRAST && witnesses.length > SHORTEST_STAY;
         (piles_up || fails || has_lasted).then_some(piles_up || fails)
     }

@@ -1,7 +1,10 @@
-//! The start, before any baseline is known. As in TCP's slow start, a limit doubles for as long as it is in
-//! the way and latency does not follow it.
+//! The start, before any baseline is known. As in BBR's, a limit grows for as long as it is in the way and
+//! throughput follows it.
 
-use super::meter::{HEALTHY_SLOWDOWN, Meter, ROUND_REQUESTS, SIGNIFICANT, SOME_QUEUE};
+use super::meter::{
+    HEALTHY_SLOWDOWN, Meter, QUEUED, ROUND_REQUESTS, SHORTEST_TICK, SIGNIFICANT, SLACK, SOME_QUEUE,
+};
+use super::tally::Tally;
 use super::units::{InFlight, PerSecond, Seconds, ratio};
 
 /// By priority, the limits before anything has ended. Bulk work gets about a server's worth of threads. The
@@ -13,7 +16,11 @@ const FIRST_SAMPLES: f64 = 4.0;
 
 /// They are also the quickest of their kind, so the factor by which they lower the baselines has bounds. Too low
 /// is the safe side: the response test cuts until latency stops following, and then puts it right.
-const REVISION: (f64, f64) = (0.1, 0.35);
+const REVISION: (f64, f64) = (0.1, 0.5);
+
+/// A queue is believed when arrivals have outrun a flat throughput by this share, summed over epochs. A slight
+/// excess may be slow requests that have yet to end, and takes long to do harm.
+const EXCESS: f64 = 0.65;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Start {
@@ -23,16 +30,24 @@ pub(super) enum Start {
     Queued(f64),
 }
 
+/// A stretch of about two thirds of all the time before it, so that a growing queue shows from one to the next.
+#[derive(Debug, Default)]
+struct Epoch {
+    tally: Tally,
+    limited: [f64; 3],
+    shortest: Option<Seconds>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Learning {
     limits: [InFlight; 3],
-    successes: f64,
-    first_samples: f64,
-    first_latency: Seconds,
-    /// The throughput when it last grew, and the work in flight then.
-    best_throughput: PerSecond,
-    in_flight_then: InFlight,
-    was_rising: bool,
+    age: Seconds,
+    first: Tally,
+    epoch: Epoch,
+    /// The throughput when it last grew, and the latency then.
+    best: PerSecond,
+    latency_then: Seconds,
+    excess: f64,
 }
 
 impl Learning {
@@ -40,83 +55,94 @@ impl Learning {
         Self { limits: FIRST_LIMITS, ..Self::default() }
     }
 
-    pub(super) fn step(&mut self, meter: &Meter, is_failing: bool) -> Start {
-        self.successes += meter.tick.succeeded;
-        if self.first_samples < FIRST_SAMPLES && meter.tick.samples > 0.0 {
-            self.first_samples += meter.tick.samples;
-            self.first_latency.follow(meter.tick.mean_latency(), meter.tick.samples / self.first_samples);
-        }
-        let round = &meter.round;
-        if !meter.round_ended || round.ended == 0.0 {
+    pub(super) fn step(&mut self, meter: &Meter) -> Start {
+        let (tick, epoch) = (&meter.tick, &mut self.epoch);
+        if self.age == Seconds::ZERO && tick.admitted == 0.0 {
             return Start::Undecided;
         }
-        let (in_flight, throughput) = (round.mean_in_flight(), round.throughput());
-        let is_taking_off = throughput > self.best_throughput * SOME_QUEUE.powi(2);
-        let is_growing = throughput > self.best_throughput * SOME_QUEUE;
-        if is_growing {
-            (self.best_throughput, self.in_flight_then) = (throughput, in_flight);
+        self.age += tick.length;
+        if self.first.samples < FIRST_SAMPLES {
+            self.first.extend(tick);
         }
-        if self.has_queue(meter, is_failing, is_taking_off) {
+        epoch.tally.extend(tick);
+        epoch.limited = [0, 1, 2].map(|priority| epoch.limited[priority] + meter.limited[priority]);
+        epoch.shortest = epoch.shortest.into_iter().chain(meter.shortest).reduce(Seconds::min);
+        let length = (self.age * 0.4).min(meter.latency * 1.5).max(SHORTEST_TICK * 1.9);
+        if epoch.tally.length < length || epoch.tally.ended < SLACK.0 {
+            return Start::Undecided;
+        }
+        let epoch = std::mem::take(epoch);
+        self.judge(meter, &epoch)
+    }
+
+    fn judge(&mut self, meter: &Meter, epoch: &Epoch) -> Start {
+        let (tally, arrivals) = (&epoch.tally, epoch.tally.admitted + epoch.tally.refused);
+        let is_growing = tally.throughput() > self.best * SOME_QUEUE;
+        let has_slowed = tally.mean_latency() > self.latency_then * (SOME_QUEUE + meter.error(tally));
+        let is_behind = arrivals > 1.15 * tally.ended + SIGNIFICANT * tally.ended.sqrt();
+        // If only cache hits have ended, their latency says nothing of the rest.
+        let is_typical = tally.latency * ROUND_REQUESTS > tally.in_flight;
+        let is_suspect = is_behind && is_typical && has_slowed && !is_growing;
+        self.excess = if is_suspect { self.excess + arrivals / tally.ended - 1.0 } else { 0.0 };
+
+        let is_crowded = meter.in_flight() > meter.slack() * 2.0;
+        let is_losing =
+            tally.lost_over(0.5) && meter.in_flight() > meter.slack() && self.first.succeeded > 0.0;
+        if is_losing || is_crowded && (self.excess > EXCESS || self.began_quicker(meter, epoch)) {
             let by_target = meter.target.map_or(1.0, |target| target / meter.baseline() / HEALTHY_SLOWDOWN);
-            let by_first = self.first_latency / meter.baseline() / SOME_QUEUE;
+            let by_first = self.first.mean_latency() / meter.baseline();
             return Start::Queued(by_first.min(by_target).clamp(REVISION.0, REVISION.1));
         }
-        if round.limited > 0.0 {
-            if !self.was_rising && round.succeeded > 0.0 {
-                self.raise_limits(meter);
+        // The first step is blind, so it is small.
+        let growth = if self.best == PerSecond::ZERO {
+            1.5
+        } else if is_growing {
+            SIGNIFICANT
+        } else {
+            2.0
+        };
+        if is_growing {
+            (self.best, self.latency_then) = (tally.throughput(), tally.mean_latency());
+        }
+        if tally.limited > 0.0 {
+            if (is_growing || !has_slowed) && tally.succeeded > 0.0 {
+                self.raise_limits(meter, epoch.limited, growth);
             }
             return Start::Undecided;
         }
-        let is_steady = round.mean_in_flight() < meter.busy(round.work_rate()) * SOME_QUEUE + InFlight(2.0);
-        let is_known = round.samples > 0.0 && meter.slowdown(round) < SOME_QUEUE;
-        if is_steady && is_known && !is_growing { Start::Healthy } else { Start::Undecided }
+        let is_steady = tally.in_flight < tally.latency * QUEUED + tally.length * 2.0;
+        let has_settled = !is_growing && !has_slowed || self.age > meter.latency * ROUND_REQUESTS;
+        let is_quiet = !is_crowded && self.age > meter.patience() && tally.succeeded > 0.0;
+        if !is_behind && (is_steady && has_settled || is_quiet) { Start::Healthy } else { Start::Undecided }
     }
 
-    fn has_queue(&mut self, meter: &Meter, is_failing: bool, is_taking_off: bool) -> bool {
-        let round = &meter.round;
-        // The baselines are the mean of all latencies so far, so a growing queue shows as a slowdown. So does a
-        // long tail, but then nearly as many requests end as arrive.
-        let rise = meter.slowdown(round) - meter.error(round);
-        let is_behind =
-            round.admitted + round.refused > SOME_QUEUE * round.ended + SIGNIFICANT * round.ended.sqrt();
-        // If only cache hits have ended, their latency says nothing of the rest.
-        let is_typical = meter.crowding(round) < meter.slowdown(round) * ROUND_REQUESTS;
-        let is_rising = is_behind && is_typical && rise > SOME_QUEUE.powi(2);
-        let keeps_rising = std::mem::replace(&mut self.was_rising, is_rising) && is_rising && !is_taking_off;
-        let gains_nothing = round.mean_in_flight() > self.in_flight_then * SOME_QUEUE.powi(2);
-        let is_queued = keeps_rising || gains_nothing && is_behind && is_typical && rise > SOME_QUEUE;
-        let is_crowded = round.mean_in_flight() > meter.slack() * 2.0;
-        is_crowded && (is_queued || self.began_quicker(meter))
-            || is_failing && round.mean_in_flight() > meter.slack() && rise > 1.0
-    }
-
-    /// A closed loop fills its queue at once, and latency is steady from then on. What gives it away is that the
-    /// first requests were quicker than any of today's spread would be, or that latency is over the target.
-    fn began_quicker(&self, meter: &Meter) -> bool {
-        let (round, latency) = (&meter.round, meter.round.mean_latency());
+    /// A closed loop fills its queue at once. What gives it away is that the first requests were quicker than any
+    /// is now, and than today's spread allows; or that latency is over the target.
+    fn began_quicker(&self, meter: &Meter, epoch: &Epoch) -> bool {
+        let (tally, latency, first) =
+            (&epoch.tally, epoch.tally.mean_latency(), self.first.mean_latency() * 1.3);
         // The standard deviation of the logarithm, over all classes.
-        let spread = ratio(round.latency_squared, round.latency.0 * latency.0).max(1.0).ln().sqrt();
-        latency > self.first_latency * (HEALTHY_SLOWDOWN * (SIGNIFICANT * spread).exp())
+        let spread = ratio(tally.latency_squared, tally.latency.0 * latency.0).max(1.0).ln().sqrt();
+        tally.samples >= SLACK.0
+            && epoch.shortest > Some(first)
+            && latency > first * (SIGNIFICANT * spread).exp()
             || meter.target.is_some_and(|target| latency > target)
     }
 
-    fn raise_limits(&mut self, meter: &Meter) {
+    fn raise_limits(&mut self, meter: &Meter, limited: [f64; 3], growth: f64) {
         let mut below = InFlight::ZERO;
-        for (limit, refused) in self.limits.iter_mut().zip(meter.refused).rev() {
-            let is_quick = meter.slowdown(&meter.round) < SOME_QUEUE;
-            let doubled = if is_quick { limit.max(meter.in_flight()) } else { *limit } * 2.0;
-            *limit = if refused > 0.0 { doubled } else { *limit }.max(below * SOME_QUEUE.powi(2));
+        for (priority, limit) in self.limits.iter_mut().enumerate().rev() {
+            let raised = (*limit * growth).max(meter.in_flight_above(priority) * QUEUED + meter.slack());
+            *limit = if limited[priority] > 0.0 { raised } else { *limit }.max(below * QUEUED);
             below = *limit;
         }
     }
 
     pub(super) fn limits(&self, meter: &Meter) -> [InFlight; 3] {
         let by_target = meter.target.map_or(InFlight::ZERO, |target| meter.requests(meter.served) * target);
-        let is_quick = meter.slowdown(&meter.round) < SOME_QUEUE.sqrt();
-        let proven =
-            if is_quick { meter.busy(meter.proven(&meter.round)) * HEALTHY_SLOWDOWN } else { InFlight::ZERO };
-        // Until the first round is over, each success makes room for one more.
-        let earned = InFlight(if meter.round.ended == 0.0 { self.successes } else { 0.0 });
-        self.limits.map(|limit| (limit + earned).max(proven + meter.slack() * 2.0).max(by_target))
+        // A quick service serves the first limits many times over in its first epoch. Each further success makes room.
+        let successes = if self.best == PerSecond::ZERO { self.epoch.tally.succeeded } else { 0.0 };
+        let earned = (InFlight(successes) - FIRST_LIMITS[2]).max(InFlight::ZERO);
+        self.limits.map(|limit| (limit + earned).max(meter.slack()).max(by_target))
     }
 }

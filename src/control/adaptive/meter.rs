@@ -13,6 +13,9 @@ pub(super) const HEALTHY_SLOWDOWN: f64 = 2.0;
 /// From this many baselines on there may be a queue. Below, it is as likely an error in the baselines.
 pub(super) const SOME_QUEUE: f64 = 1.2;
 
+/// From this many on there is one.
+pub(super) const QUEUED: f64 = SOME_QUEUE * SOME_QUEUE;
+
 /// A difference counts from this many standard errors on: about one false alarm in a hundred.
 pub(super) const SIGNIFICANT: f64 = 2.5;
 
@@ -42,13 +45,38 @@ pub(super) const SHORTEST_TICK: Seconds = Seconds(0.025);
 /// The relative error of baselines that were learned at a cold start, and may hold a queue.
 pub(super) const COLD: f64 = 0.5;
 
+/// From this relative error on, baselines are in doubt.
+pub(super) const DOUBTFUL: f64 = 0.25;
+
+/// With latency up, this share of errors over the usual one shows a bounded queue that overflows.
+const OVERFLOW: f64 = 0.03;
+
+/// What one priority has in flight and admits, as counts and weighted by the baselines.
+#[derive(Clone, Copy, Debug, Default)]
+struct Flow {
+    in_flight: InFlight,
+    held: Seconds,
+    calls: PerSecond,
+    busy: InFlight,
+}
+
+impl Flow {
+    fn sum(flows: &[Self]) -> Self {
+        flows.iter().fold(Self::default(), |sum, flow| Self {
+            in_flight: sum.in_flight + flow.in_flight,
+            held: sum.held + flow.held,
+            calls: sum.calls + flow.calls,
+            busy: sum.busy + flow.busy,
+        })
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     /// The logarithm of what every class's learned latency is multiplied by, and its standard error.
     log_scale: f64,
     pub(super) uncertainty: f64,
-    /// How much of it tests have added that a calm has not confirmed.
-    pub(super) raised: f64,
+    pub(super) is_past_youth: bool,
     /// The slowdown less one: over all classes and slowly, and over the known ones and quickly.
     drift: f64,
     queueing: f64,
@@ -65,8 +93,12 @@ pub(super) struct Meter {
     pub(super) demand: [WorkRate; 3],
     pub(super) refused_share: [f64; 3],
     pub(super) classes: [f64; 3],
-    pub(super) in_flight_of: [InFlight; 3],
-    calls: [PerSecond; 3],
+    flows: [Flow; 3],
+    /// In this tick: the refusals by a concurrency limit, and the shortest latency.
+    pub(super) limited: [f64; 3],
+    pub(super) shortest: Option<Seconds>,
+    /// What is in flight but left out of the measurements, as its class has a bound of its own.
+    set_aside: InFlight,
     /// The baseline of the requests that hold most of the work in flight. It is far over the mean if a class is much slower.
     slow_baseline: Seconds,
     pub(super) parked: Parked,
@@ -108,13 +140,14 @@ impl Meter {
             self.refused = [0.0; 3];
         }
         (self.tick, self.suspects, self.classes) = (Tally::empty(length), Tally::empty(length), [0.0; 3]);
-        self.in_flight_of = Default::default();
-        let (mut held, mut held_squared) = (Seconds::ZERO, 0.0);
-        self.calls = Default::default();
+        (self.flows, self.limited, self.set_aside) = Default::default();
+        let mut held_squared = 0.0;
         let (mut asked, mut refused) = ([Seconds::ZERO; 3], [Seconds::ZERO; 3]);
+        self.shortest = members.iter().filter_map(|member| member.memory.timed.shortest).reduce(Seconds::min);
         for member in members {
             let (class, priority) = (member.read(&lesson), member.priority());
             self.tick.join(&class);
+            self.set_aside += InFlight(member.class.in_flight) - class.mean_in_flight();
             if member.memory.suspect {
                 self.suspects.join(&class);
             }
@@ -122,16 +155,21 @@ impl Meter {
             refused[priority] += member.memory.cost * class.refused;
             self.refused[priority] += class.refused;
             self.classes[priority] += 1.0;
-            self.in_flight_of[priority] += InFlight(member.class.in_flight);
-            self.calls[priority] += member.memory.admitted;
-            held += member.memory.baseline * member.class.in_flight;
-            held_squared += member.memory.baseline.0.powi(2) * member.class.in_flight;
+            self.limited[priority] += class.limited;
+            let (flow, memory) = (&mut self.flows[priority], &member.memory);
+            flow.in_flight += InFlight(member.class.in_flight);
+            flow.held += memory.baseline * member.class.in_flight;
+            flow.calls += memory.admitted;
+            flow.busy += memory.admitted * memory.baseline;
+            held_squared += memory.baseline.0.powi(2) * member.class.in_flight;
         }
         let in_flight = self.tick.mean_in_flight().0;
         let weight = gain(length.0 * in_flight.min(1.0), PATIENCE.0);
-        self.slow_baseline.follow(Seconds(ratio(held_squared, held.0)), weight);
-        let (is_quick, busy) = (self.slowdown(&self.tick) < HEALTHY_SLOWDOWN, self.busy(self.served));
-        let parked = self.parked.observe(&self.tick, is_quick, busy, self.slack(), self.patience());
+        self.slow_baseline.follow(Seconds(ratio(held_squared, Flow::sum(&self.flows).held.0)), weight);
+        // A queue of the slowest requests must have had time to move.
+        let period = self.patience().max(self.baseline() * ((1.0 + self.variance) * 10.0));
+        let parked =
+            self.parked.observe(&self.tick, self.scale(), self.busy(self.served), self.slack(), period);
         self.tick.in_flight = (self.tick.in_flight - length * parked.0).max(Seconds::ZERO);
 
         let (tick, by_time) = (self.tick, gain(length.0, lesson.demand_memory.0));
@@ -167,9 +205,8 @@ impl Meter {
         let is_unsure = !is_calm && self.uncertainty > COLD / 2.0;
         let witnesses = if is_unsure { all } else { known };
         self.queueing += gain(witnesses.samples, ROUND_REQUESTS) * (self.slowdown(&witnesses) - slowdown);
-        let is_witnessed = witnesses.samples > 0.0
-            && slowdown < SOME_QUEUE.powi(2)
-            && self.slowdown(&witnesses) < HEALTHY_SLOWDOWN;
+        let is_witnessed =
+            witnesses.samples > 0.0 && slowdown < QUEUED && self.slowdown(&witnesses) < HEALTHY_SLOWDOWN;
         // Latency that has risen together with demand may be a queue, and must not become the baseline.
         let has_drifted = self.drift > SOME_QUEUE.powi(2) - 1.0 && !self.is_cold();
         if is_calm && !has_drifted {
@@ -186,6 +223,7 @@ impl Meter {
             for_known,
             for_new: for_known.or(is_witnessed.then_some(slowdown)),
             is_unsure,
+            is_cold: self.is_cold(),
             demand_memory: self.demand_memory(),
             baseline_memory: PATIENCE.max(self.baseline() * SLACK.0) * BASELINE_PATIENCES,
         }
@@ -217,10 +255,49 @@ impl Meter {
         if is_lopsided { self.slow_baseline * SLOW_REQUESTS } else { Seconds::ZERO }
     }
 
-    /// The quick requests of this priority and the more important ones that pile up behind a slow one.
+    /// The quick requests of this priority and the more important ones that pile up behind slow, less important ones.
     pub(super) fn convoy(&self, priority: usize) -> InFlight {
-        let calls = self.calls[..=priority].iter().fold(PerSecond::ZERO, |sum, &calls| sum + calls);
-        calls * (self.slow_baseline - self.baseline() * HEALTHY_SLOWDOWN).max(Seconds::ZERO) * SOME_QUEUE
+        let behind = |first_slow: usize| {
+            let (quick, slow) = (Flow::sum(&self.flows[..first_slow]), Flow::sum(&self.flows[first_slow..]));
+            let piled = quick.calls * Seconds(ratio(slow.held.0, slow.in_flight.0)) - quick.busy * 3.0;
+            let rounds =
+                (slow.in_flight / self.busy(self.served).max(InFlight(1.0))).min(2.0 * SLOW_REQUESTS);
+            piled * (2.0 * rounds)
+        };
+        (priority + 1..3).map(behind).fold(InFlight::ZERO, InFlight::max)
+    }
+
+    pub(super) fn in_flight_above(&self, priority: usize) -> InFlight {
+        Flow::sum(&self.flows[..priority]).in_flight
+    }
+
+    /// What is in flight and is no load. Every limit has room for it.
+    pub(super) fn uncounted(&self) -> InFlight {
+        self.parked.count + self.set_aside
+    }
+
+    /// The most important priority that does not fit, or else the least important in use.
+    pub(super) fn marginal(&self, capacity: WorkRate) -> usize {
+        let over = |&priority: &usize| self.demand_through(priority) > capacity * 1.05;
+        let in_use = |&priority: &usize| self.demand[priority] > self.served * 0.01;
+        (0..3).find(over).or((0..3).rfind(in_use)).unwrap_or(2)
+    }
+
+    /// Whether requests are being lost behind a queue. A bounded one shows no other way.
+    pub(super) fn is_overflowing(&self, usual_errors: f64) -> bool {
+        let (round, recent) = (&self.round, &self.recent);
+        let is_crowded = round.mean_in_flight() > self.busy(round.work_rate()) * QUEUED + InFlight(1.0);
+        // A queue that serves the newest first shows only in the work in flight.
+        let slowdown = self.slowdown(recent).max(self.crowding(recent) / 1.3);
+        let is_slow = slowdown > QUEUED + 2.0 * self.error(recent) && self.in_flight() > InFlight(2.0);
+        is_crowded && round.timed_out > 2.0 + 0.08 * round.ended
+            || is_slow && recent.lost_over(usual_errors + OVERFLOW)
+    }
+
+    /// Whether the requests that ended are like those in flight, as they are not while a backlog builds or drains.
+    pub(super) fn is_steady(&self, tally: &Tally) -> bool {
+        let mismatch = (self.crowding(tally) / self.slowdown(tally)).ln().abs();
+        tally.admitted > tally.ended / SOME_QUEUE - 2.0 && mismatch < QUEUED.ln() + self.error(tally)
     }
 
     /// Drops the round under way, when a change of the limits has made it a mixture.
@@ -247,8 +324,19 @@ impl Meter {
     /// Multiplies every baseline.
     pub(super) fn rebase(&mut self, factor: f64) {
         self.log_scale += factor.ln();
-        self.raised = if self.is_cold() { 0.0 } else { (self.raised + factor.ln()).max(0.0) };
         (self.drift, self.queueing) = (0.0, (1.0 + self.queueing) / factor - 1.0);
+    }
+
+    /// The same for a finding that probes should check soon.
+    pub(super) fn rebase_in_doubt(&mut self, factor: f64) {
+        self.rebase(factor);
+        (self.uncertainty, self.is_past_youth) =
+            (self.uncertainty.clamp(DOUBTFUL * SOME_QUEUE, COLD / SOME_QUEUE), true);
+    }
+
+    /// Whether the first baselines are still being learned. The slowest requests may have yet to end.
+    pub(super) fn is_young(&self) -> bool {
+        !self.is_past_youth && self.uncertainty > DOUBTFUL / SOME_QUEUE
     }
 
     pub(super) fn scale(&self) -> f64 {
@@ -275,7 +363,7 @@ impl Meter {
 
     /// The work done, but no more than its latencies leave time for: cache hits end first in a flood.
     pub(super) fn proven(&self, tally: &Tally) -> WorkRate {
-        tally.work_rate() * self.slowdown(tally).min(1.0)
+        tally.work_rate() * self.slowdown(tally).min(tally.latency / tally.in_flight * QUEUED).min(1.0)
     }
 
     /// Latency over baseline.
@@ -304,6 +392,11 @@ impl Meter {
             .map_or(HEALTHY_SLOWDOWN, |target| (target / self.baseline().max(Seconds(1e-9))).max(SOME_QUEUE))
     }
 
+    /// The slowdown from which a lasting queue is looked into.
+    pub(super) fn queued(&self) -> f64 {
+        (self.tolerance() / 1.25).max(SOME_QUEUE.sqrt())
+    }
+
     /// What may wait without being a queue.
     pub(super) fn slack(&self) -> InFlight {
         SLACK.max(self.requests(self.served) * NOTICEABLE)
@@ -325,9 +418,9 @@ impl Meter {
         PATIENCE.max(self.latency * PATIENCE_LATENCIES)
     }
 
-    /// Demand is averaged over two rounds' worth of arrivals, and a baseline at least.
+    /// Demand is averaged over a round and a half of arrivals, and a baseline at least.
     pub(super) fn demand_memory(&self) -> Seconds {
-        let for_arrivals = Seconds(ratio(2.0 * ROUND_REQUESTS, self.arrivals.0));
+        let for_arrivals = Seconds(ratio(1.5 * ROUND_REQUESTS, self.arrivals.0));
         for_arrivals
             .min(PATIENCE + self.baseline() * PATIENCE_LATENCIES)
             .max(self.baseline())

@@ -4,17 +4,23 @@
 //! what each [`class`] did. Its concurrency limits come from the mode that it is in:
 //!
 //! ```text
-//! learning ──> healthy <──> shedding, with the response test and drain probes
+//! learning ──> healthy <──> shedding
 //!     └────────────────────────^
 //! ```
 //!
+//! While healthy, the limits are a [`backstop`], and an [`episode`] tells a burst from an overload. [`shedding`]
+//! holds the priorities that do not fit near the [`capacity`]. The [`response`] test and [`drain`] probes keep the
+//! baselines true meanwhile.
+//!
 //! Beside the limits, [`errors`] and sensors move the classes' [`rates`].
 
+mod backstop;
 mod bottleneck;
+mod capacity;
 mod class;
 mod drain;
+mod episode;
 mod errors;
-mod healthy;
 mod isolation;
 mod learning;
 mod meter;
@@ -24,6 +30,9 @@ mod response;
 mod shedding;
 mod tally;
 mod units;
+
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

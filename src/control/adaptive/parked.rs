@@ -13,8 +13,7 @@ pub(super) struct Parked {
     /// Since the count was last taken: the time, the least in flight, and what the requests did.
     age: Seconds,
     least: Option<InFlight>,
-    saw_success: bool,
-    saw_trouble: bool,
+    seen: Tally,
     /// How long nothing has been admitted or has ended.
     stillness: Seconds,
     /// The limit that lets one request try, if permits that never end hold all the others shut.
@@ -22,11 +21,11 @@ pub(super) struct Parked {
 }
 
 impl Parked {
-    /// `is_quick` says whether this tick's latencies were healthy. Returns the count.
+    /// `scale` is the meter's. Returns the count.
     pub(super) fn observe(
         &mut self,
         tick: &Tally,
-        is_quick: bool,
+        scale: f64,
         busy: InFlight,
         slack: InFlight,
         period: Seconds,
@@ -36,11 +35,15 @@ impl Parked {
         self.stillness =
             if tick.admitted + tick.ended > 0.0 { Seconds::ZERO } else { self.stillness + tick.length };
         self.trial = (self.stillness >= period).then_some(in_flight + InFlight(1.0));
-        self.saw_success |= tick.succeeded > 0.0 && is_quick;
-        self.saw_trouble |= tick.timed_out > 0.0 || !is_quick && tick.samples > 1.0;
+        self.seen.extend(tick);
         (self.age, self.least, self.count) = (self.age + tick.length, Some(least), self.count.min(in_flight));
         if self.age >= period {
-            if self.saw_success && !self.saw_trouble && least > busy * BEYOND_ANY_QUEUE + slack {
+            // If only cache hits have ended, the rest may be a queue.
+            let slowdown = self.seen.latency / self.seen.expected / scale;
+            if (0.5..1.5).contains(&slowdown)
+                && self.seen.timed_out == 0.0
+                && least > busy * BEYOND_ANY_QUEUE + slack
+            {
                 self.count = least - busy;
             }
             *self =

@@ -1,203 +1,179 @@
-//! The test of whether load is the cause. Behind a queue, latency follows the work in flight. With no queue
-//! it stays as it is. That needs no baseline, so it can overrule a wrong one.
-//!
-//! The limits may about halve the work in flight, and go no further until the response has been measured.
+//! The test of whether load is the cause. Behind a queue, latency follows the work in flight and throughput does
+//! not. With no queue it is the other way round. That needs no baseline, so it can overrule a wrong one.
 
-use super::meter::{HEALTHY_SLOWDOWN, Meter, SIGNIFICANT, SLACK, SOME_QUEUE};
+use super::meter::{Meter, QUEUED, SIGNIFICANT, SLACK, SOME_QUEUE};
 use super::tally::Tally;
-use super::units::{InFlight, Seconds, WorkRate, ratio};
+use super::units::{InFlight, Seconds, WorkRate};
 
-/// The limits stop at this share of the work in flight, and the test counts from the second share down.
+/// With no sign that load is the cause, the limits stop at this share of the work in flight until latency has
+/// followed. The test counts from the second share down, or from the third if its samples are many.
 const FLOOR: f64 = 0.4;
-const CUT: f64 = 0.58;
+const CUT: f64 = 0.6;
+const SLIGHT_CUT: f64 = 0.75;
 
 /// Behind a queue 1 % less in flight takes 1 % off the latency. Under this much it has not responded. The
 /// bound is low, as other replicas may be slower to cut.
-const ELASTICITY: f64 = 0.2;
+const ELASTICITY: f64 = 0.35;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Finding {
-    Nothing,
-    /// Latency has not followed, and stays at this many baselines.
-    NotLoad(f64),
+/// No queue explains why a resource does less than this share of its best with next to nothing in flight.
+const STARVED: f64 = 0.33;
+
+/// Load is not the cause: the resource is slower by this factor, and this much in flight is no queue.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slower {
+    pub(super) factor: f64,
+    pub(super) in_flight: InFlight,
 }
 
 /// One level of load, to compare later ones with.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Level {
     in_flight: InFlight,
-    work: WorkRate,
-    /// The slowdown times the scale, which a new baseline leaves as it is; and its relative error.
+    /// The slowdown times the scale, which a new baseline leaves as it is.
     latency: f64,
-    error: f64,
-}
-
-impl Level {
-    /// The recent slowdown, as far as the last round agrees with it.
-    fn current(meter: &Meter) -> Self {
-        let (round, recent) = (&meter.round, &meter.recent);
-        let (last, noise) =
-            (meter.slowdown(round).max(meter.crowding(round)), (SIGNIFICANT * meter.error(round)).exp());
-        let latency = meter.slowdown(recent).min(last * noise.sqrt()).max(last / noise) * meter.scale();
-        Self {
-            in_flight: round.mean_in_flight(),
-            work: recent.work_rate(),
-            latency,
-            error: meter.error(recent),
-        }
-    }
-
-    fn of(meter: &Meter, tally: &Tally) -> Self {
-        let latency = (meter.slowdown(tally) * meter.crowding(tally)).sqrt() * meter.scale();
-        Self {
-            in_flight: tally.mean_in_flight(),
-            work: tally.work_rate(),
-            latency,
-            error: meter.error(tally),
-        }
-    }
 }
 
 #[derive(Debug)]
 pub(super) struct ResponseTest {
     before: Level,
-    /// What the limits may not go under.
-    pub(super) floor: InFlight,
-    /// What has happened since the cut took hold.
-    held: Option<Tally>,
-    /// Whether one halving without a response is too little to go by.
-    needs_second: bool,
-    pub(super) has_followed: bool,
+    /// The most that has been done since the last verdict.
+    best: WorkRate,
+    has_floor: bool,
+    /// What has happened at the present level, and the time since the start or the last probe.
+    stage: Tally,
+    age: Seconds,
+    /// Whether demand rose or requests timed out.
+    pub(super) has_cause: bool,
+    /// With that or any other sign that load is the cause, a verdict against it takes two stages in a row.
+    pub(super) is_load_likely: bool,
+    was_unmoved: bool,
 }
 
 impl ResponseTest {
-    /// `demand_rose` makes a queue the likelier cause, so more evidence is asked against it.
-    pub(super) fn new(meter: &Meter, demand_rose: bool) -> Self {
-        let (mut before, needs_second) = (Level::current(meter), demand_rose && !meter.is_cold());
-        before.in_flight = before.in_flight.max(meter.in_flight());
-        Self { before, floor: floor_under(before.in_flight), held: None, needs_second, has_followed: false }
+    pub(super) fn new(meter: &Meter, best: WorkRate, has_cause: bool) -> Self {
+        let in_flight = meter.round.mean_in_flight().max(meter.in_flight());
+        // Latency lags behind a queue that is growing, and the work in flight does not.
+        let slowdown = meter.slowdown(&meter.round).max(in_flight / meter.busy(meter.recent.work_rate()));
+        let before = Level { in_flight, latency: slowdown * meter.scale() };
+        let (stage, age) = Default::default();
+        let is_load_likely = has_cause;
+        Self {
+            before,
+            best,
+            has_floor: !has_cause,
+            stage,
+            age,
+            has_cause,
+            is_load_likely,
+            was_unmoved: false,
+        }
     }
 
-    pub(super) fn in_flight_before(&self) -> InFlight {
-        self.before.in_flight
+    /// What the limits may not go under. A few requests in flight are too few to test with.
+    pub(super) fn floor(&self) -> InFlight {
+        if self.has_floor { (self.before.in_flight - SLACK * 0.5) * FLOOR } else { InFlight::ZERO }
     }
 
-    pub(super) fn is_measuring(&self) -> bool {
-        self.held.is_some()
+    /// Whether a probe would only delay a verdict.
+    pub(super) fn is_under_way(&self, meter: &Meter) -> bool {
+        meter.slowdown(&meter.recent) > 2.0 * SOME_QUEUE
+            && self.before.in_flight * QUEUED > SLACK
+            && self.age < meter.patience() * 4.0
     }
 
     pub(super) fn interrupt(&mut self) {
-        self.held = None;
+        (self.stage, self.age) = Default::default();
     }
 
-    fn start_from(&mut self, level: Level) {
-        (self.before, self.floor, self.held) = (level, self.floor.min(floor_under(level.in_flight)), None);
-    }
-
-    /// Takes the round that has just ended. Lost requests are evidence enough to go on cutting.
-    /// `limit` is the highest that is refusing work, and `most` what backlogged classes may bring in flight.
+    /// Takes the round that has just ended. `highest` is the highest limit, if every priority is being shed.
     pub(super) fn step(
         &mut self,
         meter: &Meter,
-        is_losing: bool,
-        limit: Option<InFlight>,
-        most: InFlight,
-    ) -> Finding {
-        let (round, now, before) = (&meter.round, Level::current(meter), self.before);
-        if is_losing || round.shadow_admitted > 0.0 {
-            self.before.latency = before.latency.max(now.latency);
-            (self.floor, self.held, self.has_followed) = (self.floor * FLOOR, None, true);
-            return Finding::Nothing;
+        highest: Option<InFlight>,
+        usual_errors: f64,
+    ) -> Option<Slower> {
+        let (round, before) = (&meter.round, self.before);
+        self.age += round.length;
+        // Timeouts are evidence enough to go on cutting, and in shadow mode no cut takes hold.
+        if round.is_timing_out() || round.shadow_admitted > 0.0 {
+            let latency = before.latency.max(meter.crowding(round).min(1e3) * meter.scale());
+            self.before = Level { in_flight: round.mean_in_flight().min(before.in_flight * CUT), latency };
+            (self.stage, self.has_cause, self.is_load_likely) = (Tally::default(), true, true);
+            return None;
         }
-        let share = now.in_flight / before.in_flight;
+        let drift = (round.mean_in_flight() / self.stage.mean_in_flight()).ln().abs();
+        if drift > 0.25 + (round.mean_in_flight().0 + 1.0).recip() {
+            self.stage = Tally::default();
+        }
+        self.stage.extend(round);
         // Floors pass the limits. If they leave nothing to cut, steady latency is all the evidence there can be.
         let is_powerless =
-            limit.is_some_and(|limit| now.in_flight > limit.max(self.floor) * SOME_QUEUE + SLACK * 0.5);
-        if !is_powerless
-            && !is_beyond_any_queue(meter)
-            && share > if self.held.is_some() { CUT * SOME_QUEUE } else { CUT }
-        {
-            let in_flight = before.in_flight.max(now.in_flight.min(meter.recent.mean_in_flight()));
-            let latency =
-                if share * SOME_QUEUE < 1.0 { before.latency.max(now.latency) } else { now.latency };
-            self.start_from(Level { in_flight, latency, ..now });
-            self.floor = floor_under(in_flight.min(most));
-            return Finding::Nothing;
-        }
-        // The first round after a cut still holds requests from before it, so it is kept out of the verdict.
-        match &mut self.held {
-            Some(held) => held.extend(round),
-            None => self.held = Some(Tally::default()),
-        }
-        self.judge(meter, is_powerless)
+            highest.is_some_and(|limit| self.stage.mean_in_flight() > limit * SOME_QUEUE + InFlight(1.0));
+        let slower = self
+            .starved(meter)
+            .filter(|_| !is_powerless)
+            .or_else(|| self.judge(meter, is_powerless, usual_errors))?;
+        let latency = slower.factor * meter.scale();
+        (self.before, self.best) =
+            (Level { in_flight: round.mean_in_flight(), latency }, meter.recent.work_rate());
+        (self.stage, self.has_floor, self.was_unmoved) = (Tally::default(), true, false);
+        Some(slower)
     }
 
-    fn judge(&mut self, meter: &Meter, is_powerless: bool) -> Finding {
-        let (held, before) = (self.held.unwrap_or_default(), self.before);
-        let now = Level::of(meter, if held.samples > 0.0 { &held } else { &meter.round });
-        let (change, noise) = ((now.latency / before.latency).ln(), now.error.hypot(before.error));
-        // The longer the queue would be, the longer other replicas are given to notice it.
-        let latencies = (now.latency / meter.scale()).sqrt().clamp(SOME_QUEUE, SIGNIFICANT);
-        let settling = Seconds(ratio(held.latency_squared, held.latency.0)).max(meter.settling_time());
-        let is_complete = held.samples >= meter.enough() && held.length >= settling * latencies;
-        let no_response = ELASTICITY * (now.in_flight / before.in_flight).ln();
-        let seen = if held.samples > 0.0 { &held } else { &meter.round };
-        let at_least = (meter.slowdown(seen).max(meter.crowding(seen)) * meter.scale() / before.latency).ln();
-        let fell = seen.samples >= meter.enough() / SIGNIFICANT
-            && at_least < (-SIGNIFICANT * noise).min(no_response);
-        // At a start the slowest requests have yet to end, so latency rises whatever the load.
-        let rose = held.samples > 0.0 && !meter.is_cold() && change > SOME_QUEUE.ln() + 2.0 * noise;
-        if fell || rose {
-            // Latencies lag behind a draining queue, and the work in flight does not.
-            self.start_from(Level {
-                latency: now.latency.min(meter.crowding(seen) * meter.scale() * SOME_QUEUE.sqrt()),
-                ..now
-            });
-            self.has_followed |= fell;
-            // Where a queue is known to be, latency that stands is most often other replicas' doing.
-            self.needs_second = fell
-                && !meter.is_cold()
-                && (now.latency < meter.scale() * HEALTHY_SLOWDOWN * SOME_QUEUE || now.in_flight < SLACK)
-                || rose && self.needs_second;
-            return Finding::Nothing;
-        }
-        if !is_complete {
-            return Finding::Nothing;
-        }
-        let slowdown = now.latency / meter.scale();
-        // A resource that does as much with less in flight had a queue, whatever a changing mix does to latency.
-        let did_less = is_powerless || now.work * SOME_QUEUE < before.work;
-        if slowdown < SOME_QUEUE + now.error
-            || before.in_flight < SLACK * CUT * SOME_QUEUE && !is_beyond_any_queue(meter)
-        {
-            self.start_from(now);
-        } else if (change > no_response && did_less || is_beyond_any_queue(meter))
-            && is_steady(meter, &held)
-            && (!std::mem::take(&mut self.needs_second) || is_beyond_any_queue(meter))
-        {
-            self.start_from(now);
-            return Finding::NotLoad(slowdown);
-        } else {
-            // A deeper cut shows more against the same noise.
-            self.before.work = before.work.max(now.work);
-            (self.floor, self.held) = (self.floor.min(floor_under(now.in_flight)), None);
-        }
-        Finding::Nothing
+    /// The way out when noise or timeouts have led the limits all the way down.
+    fn starved(&self, meter: &Meter) -> Option<Slower> {
+        let (stage, in_flight) = (&self.stage, self.stage.mean_in_flight());
+        let (factor, share) =
+            (meter.slowdown(stage).min(meter.crowding(stage)), stage.work_rate() / self.best);
+        let is_measured = stage.samples >= 2.0 * SLACK.0 && stage.length > meter.settling_time() * 2.0;
+        let is_at_bottom = self.floor() < InFlight(2.0) && stage.timed_out == 0.0;
+        // A small replica's share of a queue can be that low by chance.
+        let had_more = meter.busy(self.best) > in_flight * QUEUED + InFlight(1.0)
+            || !self.has_cause && factor > SIGNIFICANT * in_flight.0;
+        let does_less = if meter.is_cold() { share < 0.5 } else { share < STARVED && had_more };
+        (is_measured && is_at_bottom && does_less && factor > 1.5)
+            .then(|| Slower { factor, in_flight: in_flight * (0.5 / share).min(8.0) })
     }
-}
 
-/// A request or two in each replica make no queue of six baselines for each.
-fn is_beyond_any_queue(meter: &Meter) -> bool {
-    let in_flight = meter.round.mean_in_flight();
-    meter.slowdown(&meter.recent) > SLACK.0 * in_flight.0.max(1.0) && in_flight < SLACK * CUT
-}
-
-/// A few requests in flight are too few to test with, so they get no floor.
-fn floor_under(in_flight: InFlight) -> InFlight {
-    (in_flight - SLACK * 0.5) * FLOOR
-}
-
-/// Whether the requests that ended are like those in flight, as they are not while a backlog builds or drains.
-pub(super) fn is_steady(meter: &Meter, tally: &Tally) -> bool {
-    (meter.crowding(tally) / meter.slowdown(tally)).ln().abs() < 2.0 * SOME_QUEUE.ln() + meter.error(tally)
+    fn judge(&mut self, meter: &Meter, is_powerless: bool, usual_errors: f64) -> Option<Slower> {
+        let (stage, before, in_flight) = (self.stage, self.before, self.stage.mean_in_flight());
+        let (slowdown, crowding, error) =
+            (meter.slowdown(&stage), meter.crowding(&stage), meter.error(&stage));
+        let share = in_flight / before.in_flight;
+        let no_response = (ELASTICITY * share.ln()).min(-0.1);
+        let was_cut =
+            share < if self.is_load_likely { CUT } else { (-5.0 * error).exp().clamp(CUT, SLIGHT_CUT) };
+        // Latencies lag behind a queue that is draining, and the work in flight does not.
+        let soonest = Level { in_flight, latency: crowding.max(slowdown / SOME_QUEUE) * meter.scale() };
+        let has_followed = (soonest.latency / before.latency).ln() < no_response - 1.5 * error;
+        if was_cut && has_followed && stage.samples >= meter.enough() * FLOOR {
+            (self.before, self.stage, self.was_unmoved) = (soonest, Tally::default(), false);
+            self.is_load_likely = !meter.is_cold();
+            return None;
+        } else if stage.samples < meter.enough() || stage.length < meter.settling_time() * 2.0 {
+            return None;
+        }
+        (self.stage, self.best) = (Tally::default(), self.best.max(meter.proven(&stage)));
+        let factor = crowding.min(slowdown * SOME_QUEUE).max(slowdown / SOME_QUEUE);
+        let now = Level { in_flight, latency: factor * meter.scale() };
+        let change = (now.latency / before.latency).ln();
+        // The few requests that every limit has on top make a queue of their own among small replicas.
+        let own_queue = if self.is_load_likely { 4.0 / (in_flight.0 + 1.0) } else { 0.0 };
+        let is_slow = slowdown > 1.3 + error + own_queue;
+        let is_unmoved = change > no_response && change < QUEUED.ln() + error && before.in_flight > SLACK;
+        // A request or two in each replica make no queue of six baselines for each.
+        let is_beyond_any_queue = slowdown > SLACK.0 * in_flight.0 && in_flight < SLACK * CUT;
+        let is_no_queue = is_unmoved && (was_cut || is_powerless) || is_beyond_any_queue;
+        if is_slow && is_no_queue && meter.is_steady(&stage) && !stage.is_lossy(usual_errors) {
+            let is_confirmed = std::mem::replace(&mut self.was_unmoved, true) || !self.is_load_likely;
+            // Too low is the safe side.
+            return is_confirmed
+                .then_some(Slower { factor: factor / SOME_QUEUE.sqrt(), in_flight: before.in_flight });
+        }
+        self.was_unmoved = false;
+        if !is_slow || share > 1.0 || change < no_response - error || change > QUEUED.ln() {
+            self.before = now;
+        }
+        None
+    }
 }

@@ -88,6 +88,16 @@ impl Tally {
         self.failed + self.timed_out > 2.0 + share * self.ended
     }
 
+    /// Whether noticeably more were lost than is usual.
+    pub(super) fn is_lossy(&self, usual_errors: f64) -> bool {
+        self.lost_over(usual_errors * 1.2 + 0.01)
+    }
+
+    /// Whether more timed out than the tail of a healthy service accounts for.
+    pub(super) fn is_timing_out(&self) -> bool {
+        self.timed_out > 1.0 + 0.04 * self.ended
+    }
+
     /// The variance of one latency, over the squared mean. Differences between classes are not in it.
     pub(super) fn variance(&self) -> f64 {
         let slope = self.latency / self.expected;

@@ -59,10 +59,7 @@ fn bursts_that_queue_but_drain_in_time_are_admitted() {
 
 #[test]
 fn a_recurring_rise_in_the_share_of_slow_requests_is_no_overload() {
-    // Bulk work has less room, and can lose several percent: `docs/law.md` lists it.
-    for (seed, priority) in
-        seeds_and_priorities().filter(|&(_, priority)| priority != tidegate::Priority::Bulk)
-    {
+    for (seed, priority) in seeds_and_priorities() {
         for (rate, slow) in [(300.0, 0.3), (200.0, 0.2)] {
             let mut world = World::new(seed, 0);
             let flow = world.add(priority, Resource::Ample, rate, 0.005);

@@ -8,7 +8,7 @@ const HISTORIES: u64 = 40;
 const WORKERS: usize = 24;
 
 /// The time that the law is given, from when the workers have caught up.
-const RECOVERY: f64 = 20.0;
+const RECOVERY: f64 = 10.0;
 
 fn set(world: &mut World, service: f64, loads: [f64; 2]) {
     for (flow, load) in world.flows.iter_mut().zip(loads) {

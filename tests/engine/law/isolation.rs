@@ -106,3 +106,29 @@ fn classes_that_share_a_queue_are_not_set_apart() {
         }
     }
 }
+
+#[test]
+fn quick_requests_are_not_refused_when_slow_ones_flood_a_small_pool() {
+    for seed in SEEDS {
+        let mut world = World::new(seed, 10);
+        world.add(Critical, Resource::Workers, 60.0, 0.002);
+        world.add(Normal, Resource::Workers, 150.0, 0.001);
+        let slow = world.add(Bulk, Resource::Workers, 2.0, 0.2);
+        world.run(10.0);
+        world.flows[slow].rate = 120.0;
+        let tallies = world.run(10.0);
+        assert!(tallies[0].served() > 0.99 && tallies[1].served() > 0.97, "seed {seed}: {tallies:?}");
+    }
+}
+
+#[test]
+fn a_slow_class_at_its_own_max_in_flight_gets_no_other_refused() {
+    for (seed, priority) in seeds_and_priorities() {
+        let (mut world, case) = (shop(seed), format!("seed {seed}, {priority}"));
+        let bounded = world.add(priority, Resource::Ample, 250.0, 0.002);
+        world.flows[bounded].class.change().max_in_flight(Some(4)).apply().unwrap();
+        world.run(5.0);
+        world.flows[bounded].service = 0.04;
+        assert_others_are_served(&mut world, &case);
+    }
+}

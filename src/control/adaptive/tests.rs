@@ -1,0 +1,255 @@
+//! Each estimator on made-up ticks, with no engine and no chance.
+
+use super::backstop::Backstop;
+use super::capacity::Capacity;
+use super::class::{Member, Memory};
+use super::drain::DrainProbes;
+use super::episode::Alarm;
+use super::errors::{Advice, Errors};
+use super::learning::{Learning, Start};
+use super::meter::Meter;
+use super::response::ResponseTest;
+use super::units::{InFlight, Seconds};
+use crate::control::window::{ClassWindow, Traffic};
+use crate::{Class, Outcome, Priority};
+
+const TICK: f64 = 0.1;
+const BASELINE: f64 = 0.02;
+
+/// One tick of one bulk class. Rates are in requests a second.
+#[derive(Clone, Copy, Default)]
+struct Load {
+    served: f64,
+    latency: f64,
+    in_flight: f64,
+    refused: f64,
+    failed: f64,
+    timed_out: f64,
+}
+
+fn steady(served: f64, latency: f64) -> Load {
+    Load { served, latency, in_flight: served * latency, ..Load::default() }
+}
+
+/// This many in flight at a resource of 20 workers, with more refused.
+fn queued(in_flight: f64) -> Load {
+    Load { refused: 1000.0, ..steady(in_flight.min(20.0) / BASELINE, BASELINE * (in_flight / 20.0).max(1.0)) }
+}
+
+struct Bench {
+    meter: Meter,
+    memory: Memory,
+    now: f64,
+}
+
+impl Bench {
+    fn cold() -> Self {
+        Self { meter: Meter::cold(), memory: Memory::default(), now: 0.0 }
+    }
+
+    fn warm() -> Self {
+        let mut bench = Self::cold();
+        (0..50).for_each(|_| bench.read(steady(500.0, BASELINE), true));
+        bench.meter.uncertainty = 0.05;
+        bench
+    }
+
+    fn read(&mut self, load: Load, is_calm: bool) {
+        let [served, refused, failed, timed_out] =
+            [load.served, load.refused, load.failed, load.timed_out].map(|rate| rate * TICK);
+        (0..served.round() as u32).for_each(|_| self.memory.observe(load.latency, 1.0, Outcome::Success));
+        (0..timed_out as u32).for_each(|_| self.memory.observe(1.0, 1.0, Outcome::Overload));
+        let ended = served + failed + timed_out;
+        let traffic = Traffic {
+            admitted: ended,
+            tokens: ended,
+            ended,
+            succeeded: served,
+            overloaded: failed + timed_out,
+            refused,
+            limited: refused,
+            ..Traffic::default()
+        };
+        let (priority, rate, in_flight) = (Priority::Bulk, Class::MAX_RATE, load.in_flight);
+        let class = ClassWindow { priority, traffic, rate, can_grow: true, waiters: 0.0, in_flight };
+        self.now += TICK;
+        let members = &mut [Member::new(0, class, &mut self.memory)];
+        self.meter.read(Seconds(self.now), Seconds(TICK), is_calm, members);
+    }
+
+    /// Reads the load until `step` has something to say, for this many ticks at most.
+    fn until<T>(
+        &mut self,
+        load: Load,
+        ticks: u32,
+        mut step: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        (0..ticks).find_map(|_| {
+            self.read(load, false);
+            step(self)
+        })
+    }
+
+    fn run(&mut self, load: Load, ticks: u32, mut step: impl FnMut(&mut Self)) {
+        self.until(load, ticks, |bench| {
+            step(bench);
+            None::<()>
+        });
+    }
+}
+
+#[track_caller]
+fn assert_near(value: f64, expected: f64) {
+    assert!((value / expected - 1.0).abs() < 0.1, "{value} is not near {expected}");
+}
+
+#[test]
+fn the_meter_learns_a_baseline_in_a_calm_and_keeps_it_behind_a_queue() {
+    let mut bench = Bench::warm();
+    assert_near(bench.meter.busy(bench.meter.served).0, 10.0);
+    bench.run(queued(60.0), 100, |_| {});
+    let meter = &bench.meter;
+    assert_near(meter.baseline().0, BASELINE);
+    assert_near(meter.slowdown(&meter.recent), 3.0);
+    assert_near(meter.crowding(&meter.recent), 3.0);
+    assert_near(meter.busy(meter.demand_through(2)).0, 40.0);
+}
+
+#[test]
+fn cache_hits_that_overtake_a_backlog_prove_no_capacity() {
+    let mut bench = Bench::warm();
+    bench.read(Load { served: 5000.0, latency: BASELINE, in_flight: 1000.0, ..Load::default() }, false);
+    let meter = &bench.meter;
+    assert!(meter.busy(meter.proven(&meter.round)) < InFlight(20.0));
+}
+
+#[test]
+fn permits_that_stay_while_all_others_pass_are_not_counted() {
+    let mut bench = Bench::warm();
+    bench.run(Load { in_flight: 210.0, ..steady(500.0, BASELINE) }, 30, |_| {});
+    assert_near(bench.meter.uncounted().0, 200.0);
+}
+
+#[test]
+fn the_capacity_is_found_from_either_side() {
+    for start in [5.0, 80.0] {
+        let mut bench = Bench::warm();
+        let mut capacity = Capacity::new(bench.meter.rate_for(InFlight(start)));
+        for _ in 0..60 {
+            let limit = bench.meter.busy(capacity.work) * 1.3;
+            bench.read(queued(limit.0), false);
+            capacity.follow(&bench.meter, Some(limit), capacity.work, 0.0);
+        }
+        assert_near(bench.meter.busy(capacity.work).0, 20.0);
+    }
+}
+
+#[test]
+fn the_capacity_comes_back_whole_after_a_blackout() {
+    let mut bench = Bench::warm();
+    let before = bench.meter.served;
+    let mut capacity = Capacity::new(before);
+    let dark = Load { timed_out: 200.0, in_flight: 20.0, ..Load::default() };
+    bench.run(dark, 8, |bench| capacity.follow(&bench.meter, None, before, 0.0));
+    assert!(capacity.work < before * 0.01);
+    bench.run(steady(200.0, BASELINE), 1, |bench| capacity.follow(&bench.meter, None, before, 0.0));
+    assert_near(capacity.work.0, before.0);
+}
+
+fn response_to_a_cut(before: Load, after: Load) -> Option<f64> {
+    let mut bench = Bench::warm();
+    bench.run(before, 10, |_| {});
+    let mut test = ResponseTest::new(&bench.meter, bench.meter.served, false);
+    assert!(test.floor() > InFlight(20.0));
+    bench.until(after, 50, |bench| test.step(&bench.meter, None, 0.0)).map(|slower| slower.factor)
+}
+
+#[test]
+fn latency_that_follows_a_cut_is_a_queue_and_latency_that_stays_is_none() {
+    assert_eq!(response_to_a_cut(queued(80.0), queued(35.0)), None);
+    assert_near(response_to_a_cut(steady(1000.0, 0.08), steady(430.0, 0.08)).unwrap(), 3.8);
+}
+
+/// When the first probe starts, and what it finds. The clock shows `offset` more than the bench's time.
+fn first_probe(offset: f64, drained: Load) -> (f64, Option<f64>) {
+    let (mut bench, mut probes) = (Bench::warm(), DrainProbes::default());
+    bench.until(queued(30.0), 200, |bench| {
+        probes.wait(&bench.meter, Seconds(bench.now + offset));
+        probes.depth()
+    });
+    let start = bench.now + offset;
+    let factor =
+        bench.until(drained, 10, |bench| probes.measure(&mut bench.meter, Seconds(bench.now + offset)));
+    (start, factor)
+}
+
+#[test]
+fn probes_start_together_by_the_clock_and_lower_a_baseline_that_is_too_high() {
+    let (start, factor) = first_probe(1000.02, steady(1400.0, BASELINE / 2.0));
+    assert_near(factor.unwrap(), 0.5);
+    let (other_start, factor) = first_probe(1001.52, steady(1400.0, BASELINE));
+    assert!((start - other_start).abs() < TICK && factor.is_none(), "{start}, {other_start}, {factor:?}");
+}
+
+fn alarm(bench: &mut Bench, backstop: &mut Backstop, load: Load, ticks: u32) -> Option<Alarm> {
+    bench.until(load, ticks, |bench| backstop.step(&bench.meter, 3, backstop.peak, 0.0))
+}
+
+#[test]
+fn a_burst_earns_room_and_a_flood_raises_the_alarm() {
+    let mut bench = Bench::warm();
+    let mut backstop = Backstop::new(bench.meter.served);
+    let before = backstop.limits(&bench.meter)[2];
+    assert_eq!(alarm(&mut bench, &mut backstop, queued(before.0), 1), None);
+    assert_eq!(alarm(&mut bench, &mut backstop, steady(500.0, BASELINE), 5), None);
+    let after = backstop.limits(&bench.meter)[2];
+    assert!(after > before * 3.0, "{before:?}, then {after:?}");
+    assert_eq!(alarm(&mut bench, &mut backstop, queued(after.0), 4), Some(Alarm::Overload(2)));
+}
+
+#[test]
+fn more_in_flight_with_no_more_demand_is_a_slower_resource() {
+    let mut bench = Bench::warm();
+    let mut backstop = Backstop::new(bench.meter.served);
+    assert_eq!(alarm(&mut bench, &mut backstop, steady(500.0, 3.0 * BASELINE), 40), Some(Alarm::Slower));
+}
+
+fn start(latency_in_tick: impl Fn(f64) -> f64, refused: f64) -> Option<Start> {
+    let (mut bench, mut learning) = (Bench::cold(), Learning::new());
+    (1..40).find_map(|tick| {
+        bench.read(Load { refused, ..steady(500.0, latency_in_tick(f64::from(tick))) }, true);
+        Some(learning.step(&bench.meter)).filter(|&start| start != Start::Undecided)
+    })
+}
+
+#[test]
+fn a_start_is_queued_if_latency_grows_and_throughput_does_not() {
+    assert_eq!(start(|_| 0.05, 0.0), Some(Start::Healthy));
+    assert!(matches!(start(|tick| 0.05 * tick, 1000.0), Some(Start::Queued(..1.0))));
+}
+
+/// The advice once a cut has been tried. `failing` gives the errors a second at a rate of calls.
+fn after_a_cut(failing: impl Fn(f64) -> f64) -> (Option<Advice>, Errors) {
+    let (mut bench, mut errors) = (Bench::warm(), Errors::default());
+    let load = |calls: f64| Load { failed: failing(calls), ..steady(calls - failing(calls), BASELINE) };
+    let mut advise = |bench: &mut Bench, is_throttled| {
+        Some(errors.step(&bench.meter, false, is_throttled)).filter(|&advice| advice != Advice::Hold)
+    };
+    let mut calls = 1000.0;
+    let mut advice = bench.until(load(calls), 20, |bench| advise(bench, false));
+    for _ in 0..3 {
+        let Some(Advice::Cut(kept)) = advice else { break };
+        calls *= kept;
+        advice = bench.until(load(calls), 20, |bench| advise(bench, true));
+    }
+    (advice, errors)
+}
+
+#[test]
+fn errors_that_a_cut_stops_are_a_quota_and_others_are_usual() {
+    let (advice, errors) = after_a_cut(|calls| (calls - 600.0).max(0.0));
+    assert!(advice == Some(Advice::Clear) && errors.follows_load && errors.usual < 0.01, "{errors:?}");
+    let (advice, errors) = after_a_cut(|calls| calls * 0.4);
+    assert_eq!(advice, Some(Advice::Release));
+    assert_near(errors.usual, 0.4);
+}
