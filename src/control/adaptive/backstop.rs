@@ -141,7 +141,8 @@ impl Backstop {
         // A replica with a small share of a queue sees it in latency alone.
         let slow = meter.queued() * if self.is_calm() { HEALTHY_SLOWDOWN } else { 1.0 };
         let is_slow = in_flight > busy * SOME_QUEUE + InFlight(1.0) && meter.slowdown(&meter.round) > slow;
-        let is_piled = is_slow || in_flight > busy * meter.queued() + meter.slack();
+        let pile = busy * meter.queued() + meter.slack();
+        let is_piled = is_slow || in_flight > pile;
         if is_piled || limited > 0.0 {
             // A short burst may be over by the end of the tick, and then shows only in its refusals.
             let height = if limited > 0.0 { in_flight.max(limit) + InFlight(limited) } else { in_flight };
@@ -149,7 +150,9 @@ impl Backstop {
             episode.observe(meter, first_shed, is_growing);
             episode.reach(height - self.held_up, height - before);
         }
-        let has_drained = !is_piled && (limited == 0.0 || in_flight < limit * 0.5);
+        // A runtime serves its queue in waves, and the gap between two shows in no latency.
+        let has_waited = InFlight(meter.tick.latency / meter.tick.length) > pile;
+        let has_drained = !is_piled && !has_waited && (limited == 0.0 || in_flight < limit * 0.5);
         match self.episode.take_if(|_| has_drained) {
             Some(episode) if episode.was_lossy(usual_errors) => {
                 self.room = self.room.min(episode.height * ROOM_AFTER_LOSS);

@@ -208,6 +208,15 @@ fn a_burst_earns_room_and_a_flood_raises_the_alarm() {
 }
 
 #[test]
+fn a_flood_that_comes_in_waves_earns_no_room() {
+    let mut bench = Bench::warm();
+    let mut backstop = Backstop::new(bench.meter.served);
+    let wave = |tick: u32| Load { in_flight: [120.0, 0.0][tick as usize % 2], ..steady(1000.0, 0.06) };
+    let raised = (0..20).find_map(|tick| alarm(&mut bench, &mut backstop, wave(tick), 1));
+    assert_eq!(raised, Some(Alarm::Overload(2)));
+}
+
+#[test]
 fn more_in_flight_with_no_more_demand_is_a_slower_resource() {
     let mut bench = Bench::warm();
     let mut backstop = Backstop::new(bench.meter.served);
