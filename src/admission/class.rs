@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::core::ClassCore;
 use super::settings::{self, MIN_RATE, is_valid_rate};
 use super::shard::{ByThread, Count, Local, ThreadPage};
-use super::steering::Steering;
 use crate::time::Nanos;
 use crate::{Error, Priority};
 
@@ -151,7 +150,7 @@ impl Class {
 
     /// Refuses all work from now on, and releases every waiter with [`Reason::Closed`](crate::Reason::Closed).
     pub fn close(&self) {
-        Steering::new(self.core.clone()).close();
+        self.core.close();
     }
 
     /// Admits nothing for `pause`, as a downstream's `Retry-After` asks. An earlier and longer pause stands,

@@ -240,6 +240,19 @@ impl ClassCore {
         }
     }
 
+    /// The same for a caller who can wait. `None` if it should, and then nothing is counted.
+    pub(super) fn answer_unless_waiting(
+        &self,
+        ask: Ask,
+        attempt: impl FnOnce() -> Result<Grant, Refusal>,
+    ) -> Option<Answer> {
+        match attempt() {
+            Ok(grant) => Some(self.unless_closed(grant)),
+            Err(refusal) if refusal.is_worth_waiting() && !self.in_shadow() => None,
+            Err(refusal) => Some(self.refuse(ask, refusal).and_then(|grant| self.unless_closed(grant))),
+        }
+    }
+
     /// Counts a refusal, which shadow mode turns into a grant.
     pub(super) fn refuse(&self, ask: Ask, refusal: Refusal) -> Answer {
         self.refuse_or_admit(ask, refusal, self.in_shadow())
@@ -382,6 +395,14 @@ impl ClassCore {
     pub(crate) fn announce_change(&self) -> Wakeups {
         self.revoke_leases();
         self.serve_waiters()
+    }
+
+    /// Refuses all work from now on, and releases every waiter.
+    pub(crate) fn close(&self) -> Wakeups {
+        self.controls.close();
+        let mut wakeups = self.announce_change();
+        self.queue.with(|line| line.release_watchers(&mut wakeups));
+        wakeups
     }
 
     pub(crate) fn serve_waiters(&self) -> Wakeups {

@@ -85,6 +85,11 @@ impl Shared {
         self.limit.keep_open(open, &self.shards)
     }
 
+    /// Whether any thread passes over requests without timing them.
+    pub(crate) fn is_sampling(&self) -> bool {
+        self.shards.is_sampling()
+    }
+
     /// Visits each new sample, with the number of requests it stands for. One caller at a time.
     pub(crate) fn drain_samples(&self, visit: impl FnMut(Sample, f64)) {
         self.shards.drain_samples(visit);

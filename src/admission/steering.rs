@@ -6,7 +6,6 @@ use super::concurrency::Full;
 use super::core::ClassCore;
 use super::rate::Stamp;
 use super::shard::{Count, Counts};
-use super::wait::Wakeups;
 use crate::Priority;
 use crate::time::Timestamp;
 
@@ -104,11 +103,11 @@ impl Steering {
         self.core.revoke_leases();
     }
 
-    /// For each class that was read, once the tick's decision is published.
-    pub(crate) fn end_tick(&self) {
+    /// For each class that was read, once the tick's decision is published. `is_sampling` is the engine's.
+    pub(crate) fn end_tick(&self, is_sampling: bool) {
         // A lease may stand if it holds no tokens and has no increase to apply, which spares its thread some
         // cache misses. But a quiet class's next request must wake it, and a busy thread must time its first.
-        if !self.core.rate().is_free() || self.was_quiet.get() || self.core.shared().shards().is_sampling() {
+        if !self.core.rate().is_free() || self.was_quiet.get() || is_sampling {
             self.core.revoke_leases();
         }
         self.core.concurrency().fold_if_limited();
@@ -123,12 +122,5 @@ impl Steering {
 
     pub(crate) fn waiters(&self) -> u32 {
         self.core.queue().len()
-    }
-
-    pub(crate) fn close(&self) -> Wakeups {
-        self.core.controls().close();
-        let mut wakeups = self.core.announce_change();
-        self.core.queue().with(|line| line.release_watchers(&mut wakeups));
-        wakeups
     }
 }

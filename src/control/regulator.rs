@@ -108,7 +108,8 @@ impl Regulator {
         }
         self.signal.cause_times.add(&self.signal.cause, input.elapsed.into());
         self.publish(shared, decision, has_backlog);
-        in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick());
+        let is_sampling = shared.is_sampling();
+        in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick(is_sampling));
         slots
     }
 

@@ -120,7 +120,7 @@ impl Engine {
     /// ```
     pub fn close(&self) {
         lock(&self.core.registry).closed = true;
-        self.core.change_every_class(Steering::close);
+        self.core.change_every_class(|class| class.core().close());
         lock(&self.core.status).draining = true;
     }
 

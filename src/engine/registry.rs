@@ -53,12 +53,11 @@ impl Registry {
         });
         self.classes_ever += 1;
         let core = make(Identity { name: Arc::clone(name), id: self.classes_ever, slot });
-        let steering = Steering::new(core.clone());
         if self.closed {
-            steering.close();
+            core.close();
         }
         self.slots.insert(Arc::clone(name), slot);
-        self.ledgers[slot as usize] = Some(Ledger::new(steering, free_slot.is_some()));
+        self.ledgers[slot as usize] = Some(Ledger::new(Steering::new(core.clone()), free_slot.is_some()));
         Ok(Class::new(core))
     }
 

@@ -118,7 +118,7 @@ fn a_limit_that_is_set_while_work_ends_is_exact_after_a_tick() {
         let operator = spawn(&class, |class| class.change().max_in_flight(Some(3)).apply().unwrap());
         end(&class, first);
         operator.join().unwrap();
-        steering(&class).end_tick();
+        steering(&class).end_tick(class.core().shared().is_sampling());
         assert_eq!(drain(&class), 2);
     });
 }
@@ -134,7 +134,7 @@ fn a_class_that_is_set_apart_while_its_work_ends_leaves_the_shared_count_exactly
         let other = spawn(&hung, |class| end(class, first));
         steering(&hung).apply(decision, now(&hung));
         other.join().unwrap();
-        steering(&hung).end_tick();
+        steering(&hung).end_tick(hung.core().shared().is_sampling());
         assert_eq!((drain(&healthy), drain(&hung)), (3, 1));
     });
 }

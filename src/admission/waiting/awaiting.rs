@@ -77,16 +77,16 @@ impl Class {
         let (core, ask) = (self.core(), Ask::Permit(1));
         let fairness = core.fairness_or_new();
         let claim = if fairness.is_limited() { Some(fairness.claim(fairness.hash(key))) } else { None };
-        let grant =
-            match acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().read()) {
-                Ok(grant) => core.unless_closed(grant),
-                Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => {
-                    // Charged now, or a key's waiters would all count as light until the first is served.
-                    claim.inspect(|&claim| fairness.charge(claim, 1));
-                    self.wait_for(ask, timeout).await
-                }
-                Err(refusal) => core.refuse(ask, refusal).and_then(|grant| core.unless_closed(grant)),
-            };
+        let attempt =
+            || acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().read());
+        let grant = match core.answer_unless_waiting(ask, attempt) {
+            Some(answer) => answer,
+            None => {
+                // Charged now, or a key's waiters would all count as light until the first is served.
+                claim.inspect(|&claim| fairness.charge(claim, 1));
+                self.wait_for(ask, timeout).await
+            }
+        };
         grant.map(|grant| permit(self, grant, 1).into_owned())
     }
 

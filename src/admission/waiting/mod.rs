@@ -44,11 +44,7 @@ impl<'a> Wait<'a> {
 
     /// The answer, if it needs no wait.
     pub(super) fn try_now(core: &ClassCore, ask: Ask) -> Option<Answer> {
-        match core.try_acquire(ask) {
-            Ok(grant) => Some(core.unless_closed(grant)),
-            Err(refusal) if refusal.is_worth_waiting() && !core.in_shadow() => None,
-            Err(refusal) => Some(core.refuse(ask, refusal).and_then(|grant| core.unless_closed(grant))),
-        }
+        core.answer_unless_waiting(ask, || core.try_acquire(ask))
     }
 
     pub(super) fn poll(&mut self, waker: &Waker) -> Progress {
