@@ -24,6 +24,9 @@ const PEAK_ROUNDS: f64 = 20.0;
 /// Demand has risen if it is this many times the usual: beyond what chance gives a short average.
 const RISEN: f64 = 1.3;
 
+/// The usual demand is that of this many times the patience, as a slight overload takes seconds to show.
+const USUAL_PATIENCES: f64 = 8.0;
+
 #[derive(Debug, Default)]
 pub(super) struct Backstop {
     /// The most work that the resource has lately been seen to do.
@@ -72,7 +75,8 @@ impl Backstop {
     ) -> Option<Alarm> {
         let is_growing = self.follow_peak(meter);
         if self.is_calm() && first_shed == 3 {
-            let weight = gain(meter.tick.length.0, meter.demand_memory().0 * ROUND_REQUESTS);
+            let memory = (meter.demand_memory() * ROUND_REQUESTS).max(meter.patience() * USUAL_PATIENCES);
+            let weight = gain(meter.tick.length.0, memory.0);
             self.usual_demand.follow(meter.demand_through(2), weight);
             // A lull between two bursts is not the usual demand.
             self.usual_demand = self.usual_demand.max(self.peak * (SOME_QUEUE / 2.0));
@@ -109,7 +113,9 @@ impl Backstop {
     fn follow_peak(&mut self, meter: &Meter) -> bool {
         let before = self.peak;
         if meter.round_ended {
-            let fading = (meter.round.length / PEAK_MEMORY).min(PEAK_ROUNDS.recip());
+            // Idle hours say nothing of what the resource can do.
+            let evidence = (meter.round.succeeded / ROUND_REQUESTS).min(1.0);
+            let fading = (meter.round.length / PEAK_MEMORY).min(PEAK_ROUNDS.recip()) * evidence;
             let surely = |tally| meter.proven(tally) * (1.0 + meter.error(tally)).recip();
             self.peak = surely(&meter.round).max(surely(&meter.recent)).max(before * (1.0 - fading));
         }

@@ -22,6 +22,9 @@ const SHORTEST: Seconds = Seconds(0.25);
 const PERIOD: f64 = 32.0;
 const PERIOD_IN_DOUBT: f64 = 4.0;
 
+/// Any probe may correct a slowdown under this. Were it a queue of other replicas after all, it is a short one.
+const SLIGHT: f64 = 1.8;
+
 #[derive(Debug, Default)]
 pub(super) struct DrainProbes {
     running: Option<Probe>,
@@ -37,12 +40,14 @@ pub(super) struct DrainProbes {
 struct Probe {
     ends_at: Seconds,
     depth: f64,
-    /// Whether other replicas probe now too. If not, a high latency proves nothing.
+    /// Whether other replicas probe now too. If not, a high latency proves little.
     is_shared: bool,
     /// The requests from before it that have yet to end, and the time to wait after them.
     to_flush: f64,
     to_settle: Seconds,
     timed_out: f64,
+    /// The round that was under way. It goes on afterwards, as rare requests fill none between two probes.
+    round: Tally,
 }
 
 impl DrainProbes {
@@ -72,6 +77,7 @@ impl DrainProbes {
                 to_flush: meter.in_flight().0,
                 to_settle: meter.baseline().min(meter.latency).max(for_tail),
                 timed_out: 0.0,
+                round: meter.open_round,
             });
         }
     }
@@ -95,7 +101,7 @@ impl DrainProbes {
             return None;
         }
         (self.running, self.last_ended) = (None, time_of_day);
-        meter.restart_round();
+        meter.open_round = probe.round;
         if !is_void && self.drained.samples < ROUND_REQUESTS {
             return None;
         }
@@ -113,7 +119,7 @@ impl DrainProbes {
         let is_steady = probe.timed_out == 0.0 && crowding < slowdown * QUEUED && share < 1.0;
         let is_unmoved =
             slowdown > SOME_QUEUE + error && is_steady && (0.8..QUEUED).contains(&(slowdown / before));
-        if is_unmoved && probe.is_shared {
+        if is_unmoved && (probe.is_shared || slowdown < SLIGHT) {
             self.was_unmoved = !self.was_unmoved;
             // If little was taken out of flight, that is weaker evidence.
             let factor = slowdown.min(before).max(1.0).powf(if share < DEPTH { 0.9 } else { 0.6 });
@@ -121,7 +127,7 @@ impl DrainProbes {
         }
         let margin = if meter.uncertainty >= DOUBTFUL { DEPTH } else { SIGNIFICANT } * error + 0.05;
         self.was_unmoved &= is_unmoved;
-        meter.uncertainty *= DEPTH;
+        meter.uncertainty *= if slowdown < SOME_QUEUE + error { DEPTH } else { 1.0 };
         let factor = (slowdown.ln() < -margin).then(|| slowdown * (error / 2.0).exp())?;
         // After a large step the queue may not have been empty yet.
         meter.uncertainty = meter.uncertainty.max(-factor.ln()).min(COLD * 0.9);

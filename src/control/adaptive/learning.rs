@@ -105,7 +105,7 @@ impl Learning {
             (self.best, self.latency_then) = (tally.throughput(), tally.mean_latency());
         }
         if tally.limited > 0.0 {
-            if (is_growing || !has_slowed) && tally.succeeded > 0.0 {
+            if (is_growing || !has_slowed || !is_behind) && tally.succeeded > 0.0 {
                 self.raise_limits(meter, epoch.limited, growth);
             }
             return Start::Undecided;

@@ -105,7 +105,7 @@ pub(super) struct Meter {
     pub(super) tick: Tally,
     /// The part of the tick that is of classes under suspicion.
     pub(super) suspects: Tally,
-    open_round: Tally,
+    pub(super) open_round: Tally,
     /// The last whole round, and whether this tick ended it.
     pub(super) round: Tally,
     pub(super) round_ended: bool,
@@ -298,11 +298,6 @@ impl Meter {
     pub(super) fn is_steady(&self, tally: &Tally) -> bool {
         let mismatch = (self.crowding(tally) / self.slowdown(tally)).ln().abs();
         tally.admitted > tally.ended / SOME_QUEUE - 2.0 && mismatch < QUEUED.ln() + self.error(tally)
-    }
-
-    /// Drops the round under way, when a change of the limits has made it a mixture.
-    pub(super) fn restart_round(&mut self) {
-        self.open_round = Tally::default();
     }
 
     /// Drops what was measured together with classes that have now been set apart.

@@ -39,6 +39,8 @@ pub(super) struct ResponseTest {
     /// The most that has been done since the last verdict.
     best: WorkRate,
     has_floor: bool,
+    /// At a cold start nothing is cut until `before` has been measured, as throughput was still rising.
+    is_holding: bool,
     /// What has happened at the present level, and the time since the start or the last probe.
     stage: Tally,
     age: Seconds,
@@ -61,6 +63,7 @@ impl ResponseTest {
             before,
             best,
             has_floor: !has_cause,
+            is_holding: meter.is_cold() && !has_cause,
             stage,
             age,
             has_cause,
@@ -71,7 +74,11 @@ impl ResponseTest {
 
     /// What the limits may not go under. A few requests in flight are too few to test with.
     pub(super) fn floor(&self) -> InFlight {
-        if self.has_floor { (self.before.in_flight - SLACK * 0.5) * FLOOR } else { InFlight::ZERO }
+        match self.before.in_flight {
+            before if self.is_holding => before,
+            before if self.has_floor => (before - SLACK * 0.5) * FLOOR,
+            _ => InFlight::ZERO,
+        }
     }
 
     /// Whether a probe would only delay a verdict.
@@ -81,8 +88,9 @@ impl ResponseTest {
             && self.age < meter.patience() * 4.0
     }
 
+    /// The stage goes on after a probe, or frequent probes would keep it from ever ending.
     pub(super) fn interrupt(&mut self) {
-        (self.stage, self.age) = Default::default();
+        self.age = Seconds::ZERO;
     }
 
     /// Takes the round that has just ended. `highest` is the highest limit, if every priority is being shed.
@@ -93,12 +101,13 @@ impl ResponseTest {
         usual_errors: f64,
     ) -> Option<Slower> {
         let (round, before) = (&meter.round, self.before);
-        self.age += round.length;
+        (self.age, self.best) = (self.age + round.length, self.best.max(meter.proven(&meter.recent)));
         // Timeouts are evidence enough to go on cutting, and in shadow mode no cut takes hold.
         if round.is_timing_out() || round.shadow_admitted > 0.0 {
             let latency = before.latency.max(meter.crowding(round).min(1e3) * meter.scale());
             self.before = Level { in_flight: round.mean_in_flight().min(before.in_flight * CUT), latency };
             (self.stage, self.has_cause, self.is_load_likely) = (Tally::default(), true, true);
+            self.is_holding = false;
             return None;
         }
         let drift = (round.mean_in_flight() / self.stage.mean_in_flight()).ln().abs();
@@ -106,6 +115,10 @@ impl ResponseTest {
             self.stage = Tally::default();
         }
         self.stage.extend(round);
+        if self.is_holding {
+            self.hold(meter, round.is_lossy(usual_errors));
+            return None;
+        }
         // Floors pass the limits. If they leave nothing to cut, steady latency is all the evidence there can be.
         let is_powerless =
             highest.is_some_and(|limit| self.stage.mean_in_flight() > limit * SOME_QUEUE + InFlight(1.0));
@@ -118,6 +131,15 @@ impl ResponseTest {
             (Level { in_flight: round.mean_in_flight(), latency }, meter.recent.work_rate());
         (self.stage, self.has_floor, self.was_unmoved) = (Tally::default(), true, false);
         Some(slower)
+    }
+
+    fn hold(&mut self, meter: &Meter, is_losing: bool) {
+        let (stage, slowdown) = (self.stage, meter.slowdown(&self.stage));
+        if is_losing || stage.samples >= meter.enough() * FLOOR && stage.length >= meter.settling_time() {
+            let factor = meter.crowding(&stage).min(slowdown * QUEUED).max(slowdown / SOME_QUEUE);
+            self.before = Level { in_flight: stage.mean_in_flight(), latency: factor * meter.scale() };
+            (self.stage, self.is_holding) = Default::default();
+        }
     }
 
     /// The way out when noise or timeouts have led the limits all the way down.

@@ -208,6 +208,14 @@ fn a_burst_earns_room_and_a_flood_raises_the_alarm() {
 }
 
 #[test]
+fn the_peak_outlasts_idle_hours() {
+    let mut bench = Bench::warm();
+    let mut backstop = Backstop::new(bench.meter.served);
+    assert_eq!(alarm(&mut bench, &mut backstop, Load::default(), 72_000), None);
+    assert_near(bench.meter.busy(backstop.peak).0, 10.0);
+}
+
+#[test]
 fn a_flood_that_comes_in_waves_earns_no_room() {
     let mut bench = Bench::warm();
     let mut backstop = Backstop::new(bench.meter.served);
@@ -235,6 +243,32 @@ fn start(latency_in_tick: impl Fn(f64) -> f64, refused: f64) -> Option<Start> {
 fn a_start_is_queued_if_latency_grows_and_throughput_does_not() {
     assert_eq!(start(|_| 0.05, 0.0), Some(Start::Healthy));
     assert!(matches!(start(|tick| 0.05 * tick, 1000.0), Some(Start::Queued(..1.0))));
+}
+
+#[test]
+fn a_first_limit_that_refuses_only_a_few_grows_although_latency_has_risen() {
+    let (mut bench, mut learning) = (Bench::cold(), Learning::new());
+    let mut limit_after = |load: Load| {
+        for _ in 0..10 {
+            bench.read(load, true);
+            assert_eq!(learning.step(&bench.meter), Start::Undecided);
+        }
+        learning.limits(&bench.meter)[2]
+    };
+    let before = limit_after(Load { refused: 10.0, ..steady(150.0, 0.03) });
+    assert!(limit_after(Load { refused: 10.0, ..steady(150.0, 0.06) }) > before);
+}
+
+#[test]
+fn a_cold_start_is_measured_before_it_is_cut() {
+    let mut bench = Bench::cold();
+    (0..3).for_each(|_| bench.read(Load { in_flight: 60.0, ..steady(100.0, 0.05) }, true));
+    let mut test = ResponseTest::new(&bench.meter, bench.meter.served, false);
+    assert_near(test.floor().0, 60.0);
+    bench.run(steady(300.0, 0.2), 6, |bench| assert!(test.step(&bench.meter, None, 0.0).is_none()));
+    assert_near(test.floor().0, 23.0);
+    let slower = bench.until(steady(120.0, 0.2), 20, |bench| test.step(&bench.meter, None, 0.0));
+    assert_near(slower.unwrap().factor * bench.meter.baseline().0, 0.19);
 }
 
 /// The advice once a cut has been tried. `failing` gives the errors a second at a rate of calls.

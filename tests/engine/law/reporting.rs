@@ -48,3 +48,46 @@ fn an_outage_is_named() {
     let signal = world.rig.engine.signal();
     assert_eq!((signal.mode, signal.cause), (Some(Mode::Outage), Cause::Errors));
 }
+
+/// What is logged on this thread while `run` runs.
+#[cfg(feature = "tracing")]
+fn logged(run: impl FnOnce()) -> Vec<String> {
+    use std::io::{self, Write};
+    use std::sync::Once;
+
+    thread_local!(static LOG: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
+    struct ThreadLog;
+    impl Write for ThreadLog {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            LOG.with_borrow_mut(|log| log.write(bytes))
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    // Global, because with a scoped one another test's thread may mark an event as unwanted for all.
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| tracing_subscriber::fmt().with_writer(|| ThreadLog).init());
+    run();
+    String::from_utf8(LOG.take()).unwrap().lines().map(str::to_owned).collect()
+}
+
+#[cfg(feature = "tracing")]
+#[test]
+fn a_healthy_start_logs_nothing_and_a_flood_one_warning_and_its_end() {
+    let mut world = World::new(1, 100);
+    let bulk = world.add(Bulk, Resource::Workers, 1000.0, 0.05);
+    assert_eq!(logged(|| assert!(world.run(5.0)[bulk].refused() > 0.0)), [""; 0]);
+
+    world.flows[bulk].rate = 6000.0;
+    let lines = logged(|| drop(world.run(20.0)));
+    assert!(
+        matches!(&lines[..], [line] if line.contains("WARN") && line.contains("cause=latency")),
+        "{lines:?}"
+    );
+
+    world.flows[bulk].rate = 1000.0;
+    let lines = logged(|| drop(world.run(10.0)));
+    assert!(matches!(&lines[..], [line] if line.contains("INFO") && line.contains("clear")), "{lines:?}");
+}
