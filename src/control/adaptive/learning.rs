@@ -48,6 +48,8 @@ pub(super) struct Learning {
     best: PerSecond,
     latency_then: Seconds,
     excess: f64,
+    /// The requests that have ended since the limits last grew.
+    answers: f64,
 }
 
 impl Learning {
@@ -60,7 +62,7 @@ impl Learning {
         if self.age == Seconds::ZERO && tick.admitted == 0.0 {
             return Start::Undecided;
         }
-        self.age += tick.length;
+        (self.age, self.answers) = (self.age + tick.length, self.answers + tick.ended);
         if self.first.samples < FIRST_SAMPLES {
             self.first.extend(tick);
         }
@@ -105,7 +107,10 @@ impl Learning {
             (self.best, self.latency_then) = (tally.throughput(), tally.mean_latency());
         }
         if tally.limited > 0.0 {
-            if (is_growing || !has_slowed || !is_behind) && tally.succeeded > 0.0 {
+            // The first few to end met no queue, and say nothing of what the rest have met.
+            let is_known = tally.succeeded > 0.0 && InFlight(self.answers) > meter.in_flight() * 0.5;
+            if is_known && (is_growing || !has_slowed || !is_behind) {
+                self.answers = 0.0;
                 self.raise_limits(meter, epoch.limited, growth);
             }
             return Start::Undecided;
