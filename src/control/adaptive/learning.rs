@@ -35,6 +35,7 @@ pub(super) enum Start {
 struct Epoch {
     tally: Tally,
     limited: [f64; 3],
+    succeeded: [f64; 3],
     shortest: Option<Seconds>,
 }
 
@@ -44,8 +45,8 @@ pub(super) struct Learning {
     age: Seconds,
     first: Tally,
     epoch: Epoch,
-    /// The throughput when it last grew, and the latency then.
-    best: PerSecond,
+    /// The throughput by priority when it last grew, and the latency then.
+    best: [PerSecond; 3],
     latency_then: Seconds,
     excess: f64,
     /// The requests that have ended since the limits last grew.
@@ -68,9 +69,12 @@ impl Learning {
         }
         epoch.tally.extend(tick);
         epoch.limited = [0, 1, 2].map(|priority| epoch.limited[priority] + meter.limited[priority]);
+        epoch.succeeded = [0, 1, 2].map(|priority| epoch.succeeded[priority] + meter.succeeded[priority]);
         epoch.shortest = epoch.shortest.into_iter().chain(meter.shortest).reduce(Seconds::min);
         let length = (self.age * 0.4).min(meter.latency * 1.5).max(SHORTEST_TICK * 1.9);
-        if epoch.tally.length < length || epoch.tally.ended < SLACK.0 {
+        // Callers that give up say nothing of the throughput.
+        let outcomes = epoch.tally.succeeded + epoch.tally.failed + epoch.tally.timed_out;
+        if epoch.tally.length < length || outcomes < SLACK.0 {
             return Start::Undecided;
         }
         let epoch = std::mem::take(epoch);
@@ -79,7 +83,14 @@ impl Learning {
 
     fn judge(&mut self, meter: &Meter, epoch: &Epoch) -> Start {
         let (tally, arrivals) = (&epoch.tally, epoch.tally.admitted + epoch.tally.refused);
-        let is_growing = tally.throughput() > self.best * SOME_QUEUE;
+        let throughput = epoch.succeeded.map(|succeeded| PerSecond(ratio(succeeded, tally.length.0)));
+        // More important work that has waited behind the refused kind ends in a rush, which is no growth.
+        let first = epoch.limited.iter().position(|&limited| limited > 0.0).unwrap_or(0);
+        let from_first = |rates: [PerSecond; 3]| PerSecond(rates[first..].iter().map(|rate| rate.0).sum());
+        let (now, before) = (from_first(throughput), from_first(self.best));
+        let is_growing = now > before * SOME_QUEUE;
+        // Requests that began together end in waves, and an epoch may catch one more than the last.
+        let has_grown_surely = now > before * (SOME_QUEUE + SLACK.0 / (now * tally.length).0.max(1.0).sqrt());
         let has_slowed = tally.mean_latency() > self.latency_then * (SOME_QUEUE + meter.error(tally));
         let is_behind = arrivals > 1.15 * tally.ended + SIGNIFICANT * tally.ended.sqrt();
         // If only cache hits have ended, their latency says nothing of the rest.
@@ -96,20 +107,20 @@ impl Learning {
             return Start::Queued(by_first.min(by_target).clamp(REVISION.0, REVISION.1));
         }
         // The first step is blind, so it is small.
-        let growth = if self.best == PerSecond::ZERO {
+        let growth = if self.latency_then == Seconds::ZERO {
             1.5
         } else if is_growing {
             SIGNIFICANT
         } else {
             2.0
         };
-        if is_growing {
-            (self.best, self.latency_then) = (tally.throughput(), tally.mean_latency());
+        if has_grown_surely || is_growing && !has_slowed {
+            (self.best, self.latency_then) = (throughput, tally.mean_latency());
         }
         if tally.limited > 0.0 {
             // The first few to end met no queue, and say nothing of what the rest have met.
             let is_known = tally.succeeded > 0.0 && InFlight(self.answers) > meter.in_flight() * 0.5;
-            if is_known && (is_growing || !has_slowed || !is_behind) {
+            if is_known && (has_grown_surely || !has_slowed || !is_behind) {
                 self.answers = 0.0;
                 self.raise_limits(meter, epoch.limited, growth);
             }
@@ -146,7 +157,7 @@ impl Learning {
     pub(super) fn limits(&self, meter: &Meter) -> [InFlight; 3] {
         let by_target = meter.target.map_or(InFlight::ZERO, |target| meter.requests(meter.served) * target);
         // A quick service serves the first limits many times over in its first epoch. Each further success makes room.
-        let successes = if self.best == PerSecond::ZERO { self.epoch.tally.succeeded } else { 0.0 };
+        let successes = if self.latency_then == Seconds::ZERO { self.epoch.tally.succeeded } else { 0.0 };
         let earned = (InFlight(successes) - FIRST_LIMITS[2]).max(InFlight::ZERO);
         self.limits.map(|limit| (limit + earned).max(meter.slack()).max(by_target))
     }

@@ -94,8 +94,9 @@ pub(super) struct Meter {
     pub(super) refused_share: [f64; 3],
     pub(super) classes: [f64; 3],
     flows: [Flow; 3],
-    /// In this tick: the refusals by a concurrency limit, and the shortest latency.
+    /// In this tick: the refusals by a concurrency limit, the successes, and the shortest latency.
     pub(super) limited: [f64; 3],
+    pub(super) succeeded: [f64; 3],
     pub(super) shortest: Option<Seconds>,
     /// What is in flight but left out of the measurements, as its class has a bound of its own.
     set_aside: InFlight,
@@ -140,7 +141,7 @@ impl Meter {
             self.refused = [0.0; 3];
         }
         (self.tick, self.suspects, self.classes) = (Tally::empty(length), Tally::empty(length), [0.0; 3]);
-        (self.flows, self.limited, self.set_aside) = Default::default();
+        (self.flows, self.limited, self.succeeded, self.set_aside) = Default::default();
         let mut held_squared = 0.0;
         let (mut asked, mut refused) = ([Seconds::ZERO; 3], [Seconds::ZERO; 3]);
         self.shortest = members.iter().filter_map(|member| member.memory.timed.shortest).reduce(Seconds::min);
@@ -156,6 +157,7 @@ impl Meter {
             self.refused[priority] += class.refused;
             self.classes[priority] += 1.0;
             self.limited[priority] += class.limited;
+            self.succeeded[priority] += class.succeeded;
             let (flow, memory) = (&mut self.flows[priority], &member.memory);
             flow.in_flight += InFlight(member.class.in_flight);
             flow.held += memory.baseline * member.class.in_flight;

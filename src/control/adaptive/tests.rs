@@ -260,6 +260,20 @@ fn a_first_limit_that_refuses_only_a_few_grows_although_latency_has_risen() {
 }
 
 #[test]
+fn a_first_limit_does_not_grow_on_slow_requests_that_end_in_waves() {
+    let (mut bench, mut learning) = (Bench::cold(), Learning::new());
+    let verdict = (1..40_u32).find_map(|tick| {
+        // Ten workers end every 0.7 s, over two ticks.
+        let served = if tick < 7 { 0.0 } else { [60.0, 40.0, 0.0, 0.0, 0.0, 0.0, 0.0][tick as usize % 7] };
+        let latency = 0.7 * f64::from((tick / 7).min(3));
+        bench.read(Load { served, latency, in_flight: 32.0, refused: 5000.0, ..Load::default() }, true);
+        Some(learning.step(&bench.meter)).filter(|&start| start != Start::Undecided)
+    });
+    assert!(matches!(verdict, Some(Start::Queued(_))), "{verdict:?}");
+    assert_eq!(learning.limits(&bench.meter)[2], InFlight(32.0));
+}
+
+#[test]
 fn a_cold_start_is_measured_before_it_is_cut() {
     let mut bench = Bench::cold();
     (0..3).for_each(|_| bench.read(Load { in_flight: 60.0, ..steady(100.0, 0.05) }, true));
