@@ -56,6 +56,20 @@ fn a_charge_and_a_refusal_that_race_a_new_period_are_not_cleared() {
 }
 
 #[test]
+fn a_light_key_that_races_a_new_period_is_not_forgotten() {
+    explore(|| {
+        let fairness = limited();
+        let ([heavy, light], shared) = (two_keys(), Arc::clone(&fairness));
+        charge(&fairness, heavy, 100);
+        fairness.claim(heavy);
+        let request = thread::spawn(move || shared.claim(light));
+        fairness.age(Timestamp::ORIGIN + Nanos::from_secs(2));
+        request.join().unwrap();
+        assert!(fairness.claim(heavy).standing.is_heavy());
+    });
+}
+
+#[test]
 fn racing_refusals_of_light_keys_all_count_toward_a_crowd() {
     explore(|| {
         let fairness = limited();
