@@ -35,7 +35,7 @@ pub(super) enum Start {
 struct Epoch {
     tally: Tally,
     limited: [f64; 3],
-    succeeded: [f64; 3],
+    bulk_succeeded: f64,
     shortest: Option<Seconds>,
 }
 
@@ -45,8 +45,8 @@ pub(super) struct Learning {
     age: Seconds,
     first: Tally,
     epoch: Epoch,
-    /// The throughput by priority when it last grew, and the latency then.
-    best: [PerSecond; 3],
+    /// The throughput of all work and of bulk work when it last grew, and the latency then.
+    best: (PerSecond, PerSecond),
     latency_then: Seconds,
     excess: f64,
     /// The requests that have ended since the limits last grew.
@@ -69,7 +69,7 @@ impl Learning {
         }
         epoch.tally.extend(tick);
         epoch.limited = [0, 1, 2].map(|priority| epoch.limited[priority] + meter.limited[priority]);
-        epoch.succeeded = [0, 1, 2].map(|priority| epoch.succeeded[priority] + meter.succeeded[priority]);
+        epoch.bulk_succeeded += meter.succeeded[2];
         epoch.shortest = epoch.shortest.into_iter().chain(meter.shortest).reduce(Seconds::min);
         let length = (self.age * 0.4).min(meter.latency * 1.5).max(SHORTEST_TICK * 1.9);
         // Callers that give up say nothing of the throughput.
@@ -83,19 +83,21 @@ impl Learning {
 
     fn judge(&mut self, meter: &Meter, epoch: &Epoch) -> Start {
         let (tally, arrivals) = (&epoch.tally, epoch.tally.admitted + epoch.tally.refused);
-        let throughput = epoch.succeeded.map(|succeeded| PerSecond(ratio(succeeded, tally.length.0)));
-        // More important work that has waited behind the refused kind ends in a rush, which is no growth.
-        let first = epoch.limited.iter().position(|&limited| limited > 0.0).unwrap_or(0);
-        let from_first = |rates: [PerSecond; 3]| PerSecond(rates[first..].iter().map(|rate| rate.0).sum());
-        let (now, before) = (from_first(throughput), from_first(self.best));
-        let is_growing = now > before * SOME_QUEUE;
-        // Requests that began together end in waves, and an epoch may catch one more than the last.
-        let has_grown_surely = now > before * (SOME_QUEUE + SLACK.0 / (now * tally.length).0.max(1.0).sqrt());
+        // While bulk work alone is refused and other work is in flight, caution costs little and haste much.
+        let is_careful = matches!(epoch.limited, [0.0, 0.0, bulk] if bulk > 0.0)
+            && meter.in_flight_above(2) > InFlight::ZERO;
+        let throughput = (tally.throughput(), PerSecond(ratio(epoch.bulk_succeeded, tally.length.0)));
+        let is_growing = throughput.0 > self.best.0 * SOME_QUEUE;
+        // Requests that began together end in waves, and so does the other work that has waited behind them.
+        let by_chance = SLACK.0 / epoch.bulk_succeeded.max(1.0).sqrt();
+        let has_grown =
+            if is_careful { throughput.1 > self.best.1 * (SOME_QUEUE + by_chance) } else { is_growing };
         let has_slowed = tally.mean_latency() > self.latency_then * (SOME_QUEUE + meter.error(tally));
         let is_behind = arrivals > 1.15 * tally.ended + SIGNIFICANT * tally.ended.sqrt();
         // If only cache hits have ended, their latency says nothing of the rest.
         let is_typical = tally.latency * ROUND_REQUESTS > tally.in_flight;
-        let is_suspect = is_behind && is_typical && has_slowed && !is_growing;
+        let is_flat = if is_careful { throughput.1 <= self.best.1 * SOME_QUEUE } else { !is_growing };
+        let is_suspect = is_behind && is_typical && has_slowed && is_flat;
         self.excess = if is_suspect { self.excess + arrivals / tally.ended - 1.0 } else { 0.0 };
 
         let is_crowded = meter.in_flight() > meter.slack() * 2.0;
@@ -114,13 +116,13 @@ impl Learning {
         } else {
             2.0
         };
-        if has_grown_surely || is_growing && !has_slowed {
+        if has_grown || is_growing && !has_slowed {
             (self.best, self.latency_then) = (throughput, tally.mean_latency());
         }
         if tally.limited > 0.0 {
             // The first few to end met no queue, and say nothing of what the rest have met.
-            let is_known = tally.succeeded > 0.0 && InFlight(self.answers) > meter.in_flight() * 0.5;
-            if is_known && (has_grown_surely || !has_slowed || !is_behind) {
+            let is_known = !is_careful || InFlight(self.answers) > meter.in_flight() * 0.5;
+            if is_known && tally.succeeded > 0.0 && (has_grown || !has_slowed || !is_behind) {
                 self.answers = 0.0;
                 self.raise_limits(meter, epoch.limited, growth);
             }

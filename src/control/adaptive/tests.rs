@@ -25,6 +25,8 @@ struct Load {
     refused: f64,
     failed: f64,
     timed_out: f64,
+    /// Requests of a critical class, none of which ends.
+    critical_in_flight: f64,
 }
 
 fn steady(served: f64, latency: f64) -> Load {
@@ -73,7 +75,11 @@ impl Bench {
         let (priority, rate, in_flight) = (Priority::Bulk, Class::MAX_RATE, load.in_flight);
         let class = ClassWindow { priority, traffic, rate, can_grow: true, waiters: 0.0, in_flight };
         self.now += TICK;
-        let members = &mut [Member::new(0, class, &mut self.memory)];
+        let (priority, traffic, in_flight) =
+            (Priority::Critical, Traffic::default(), load.critical_in_flight);
+        let (critical, mut memory) =
+            (ClassWindow { priority, traffic, in_flight, ..class }, Memory::default());
+        let members = &mut [Member::new(0, class, &mut self.memory), Member::new(1, critical, &mut memory)];
         self.meter.read(Seconds(self.now), Seconds(TICK), is_calm, members);
     }
 
@@ -266,7 +272,8 @@ fn a_first_limit_does_not_grow_on_slow_requests_that_end_in_waves() {
         // Ten workers end every 0.7 s, over two ticks.
         let served = if tick < 7 { 0.0 } else { [60.0, 40.0, 0.0, 0.0, 0.0, 0.0, 0.0][tick as usize % 7] };
         let latency = 0.7 * f64::from((tick / 7).min(3));
-        bench.read(Load { served, latency, in_flight: 32.0, refused: 5000.0, ..Load::default() }, true);
+        let load = Load { in_flight: 32.0, refused: 5000.0, critical_in_flight: 5.0, ..Load::default() };
+        bench.read(Load { served, latency, ..load }, true);
         Some(learning.step(&bench.meter)).filter(|&start| start != Start::Undecided)
     });
     assert!(matches!(verdict, Some(Start::Queued(_))), "{verdict:?}");
