@@ -127,7 +127,7 @@ impl DrainProbes {
         }
         let margin = if meter.uncertainty >= DOUBTFUL { DEPTH } else { SIGNIFICANT } * error + 0.05;
         self.was_unmoved &= is_unmoved;
-        meter.uncertainty *= if slowdown < SOME_QUEUE + error { DEPTH } else { 1.0 };
+        meter.uncertainty *= DEPTH;
         let factor = (slowdown.ln() < -margin).then(|| slowdown * (error / 2.0).exp())?;
         // After a large step the queue may not have been empty yet.
         meter.uncertainty = meter.uncertainty.max(-factor.ln()).min(COLD * 0.9);

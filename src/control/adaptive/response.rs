@@ -101,7 +101,7 @@ impl ResponseTest {
         usual_errors: f64,
     ) -> Option<Slower> {
         let (round, before) = (&meter.round, self.before);
-        (self.age, self.best) = (self.age + round.length, self.best.max(meter.proven(&meter.recent)));
+        self.age += round.length;
         // Timeouts are evidence enough to go on cutting, and in shadow mode no cut takes hold.
         if round.is_timing_out() || round.shadow_admitted > 0.0 {
             let latency = before.latency.max(meter.crowding(round).min(1e3) * meter.scale());
