@@ -81,18 +81,12 @@ where
             Projection::Full { exchange } => return poll_full(exchange, cx),
         };
         let _priority = PriorityScope::enter(permit.as_ref().map(|permit| permit.class().priority()));
-        match future.poll(cx) {
-            Poll::Pending => Poll::Pending,
-            Poll::Ready(Ok(response))
-                if response.status().is_success() && response.extensions().is_empty() =>
-            {
-                if let Some(permit) = permit.take() {
-                    permit.success();
-                }
-                Poll::Ready(Ok(response))
-            }
-            Poll::Ready(answer) => Poll::Ready(report_plain(answer, permit)),
+        // The answer is read where it lies. Each move of it costs about as much as the admission.
+        let mut polled = future.poll(cx);
+        if let Poll::Ready(answer) = &mut polled {
+            report_plain(answer, permit);
         }
+        polled
     }
 }
 
@@ -104,19 +98,27 @@ fn poll_full<S, ReqBody, ResBody: Default>(
 where
     S: Service<Request<ReqBody>, Response = Response<ResBody>>,
 {
-    exchange.poll(cx, watch_request, report, |refusal, request| Ok(refuse(&refusal, request)))
+    let answered = |mut answer, call: &mut Call| {
+        report(&mut answer, call);
+        answer
+    };
+    exchange.poll(cx, watch_request, answered, |refusal, request| Ok(refuse(&refusal, request)))
+}
+
+#[inline(always)]
+fn report_plain<B, E>(answer: &mut Result<Response<B>, E>, permit: &mut Option<OwnedPermit>) {
+    let Some(permit) = permit.take() else { return };
+    match answer {
+        Ok(response) if response.status().is_success() && response.extensions().is_empty() => {
+            permit.success()
+        }
+        _ => report(answer, &mut Call::plain(permit)),
+    }
 }
 
 #[inline(never)]
-fn report_plain<B, E>(
-    answer: Result<Response<B>, E>,
-    permit: &mut Option<OwnedPermit>,
-) -> Result<Response<B>, E> {
-    report(answer, &mut permit.take().map(Call::plain).unwrap_or_default())
-}
-
-fn report<B, E>(mut answer: Result<Response<B>, E>, call: &mut Call) -> Result<Response<B>, E> {
-    match &mut answer {
+fn report<B, E>(answer: &mut Result<Response<B>, E>, call: &mut Call) {
+    match answer {
         Err(_) => call.finish(call.outcome_of_error()),
         Ok(response) => {
             match stated_in(response.extensions())
@@ -127,7 +129,6 @@ fn report<B, E>(mut answer: Result<Response<B>, E>, call: &mut Call) -> Result<R
             }
         }
     }
-    answer
 }
 
 fn refuse<ReqBody, ResBody: Default>(refusal: &Refusal, request: Request<ReqBody>) -> Response<ResBody> {
