@@ -46,7 +46,8 @@ pub(super) struct Learning {
     first: Tally,
     epoch: Epoch,
     /// The throughput of all work and of bulk work when it last grew, and the latency then.
-    best: (PerSecond, PerSecond),
+    best: PerSecond,
+    best_bulk: PerSecond,
     latency_then: Seconds,
     excess: f64,
     /// The requests that have ended since the limits last grew.
@@ -69,7 +70,7 @@ impl Learning {
         }
         epoch.tally.extend(tick);
         epoch.limited = [0, 1, 2].map(|priority| epoch.limited[priority] + meter.limited[priority]);
-        epoch.bulk_succeeded += meter.succeeded[2];
+        epoch.bulk_succeeded += meter.bulk_succeeded;
         epoch.shortest = epoch.shortest.into_iter().chain(meter.shortest).reduce(Seconds::min);
         let length = (self.age * 0.4).min(meter.latency * 1.5).max(SHORTEST_TICK * 1.9);
         // Callers that give up say nothing of the throughput.
@@ -86,17 +87,19 @@ impl Learning {
         // While bulk work alone is refused and other work is in flight, caution costs little and haste much.
         let is_careful = matches!(epoch.limited, [0.0, 0.0, bulk] if bulk > 0.0)
             && meter.in_flight_above(2) > InFlight::ZERO;
-        let throughput = (tally.throughput(), PerSecond(ratio(epoch.bulk_succeeded, tally.length.0)));
-        let is_growing = throughput.0 > self.best.0 * SOME_QUEUE;
-        // Requests that began together end in waves, and so does the other work that has waited behind them.
-        let by_chance = SLACK.0 / epoch.bulk_succeeded.max(1.0).sqrt();
-        let has_grown =
-            if is_careful { throughput.1 > self.best.1 * (SOME_QUEUE + by_chance) } else { is_growing };
+        let bulk = PerSecond(ratio(epoch.bulk_succeeded, tally.length.0));
+        let is_growing = tally.throughput() > self.best * SOME_QUEUE;
+        let (has_grown, is_flat) = if is_careful {
+            // Requests that began together end in waves, and so does the other work that has waited behind them.
+            let by_chance = SLACK.0 / epoch.bulk_succeeded.max(1.0).sqrt();
+            (bulk > self.best_bulk * (SOME_QUEUE + by_chance), bulk <= self.best_bulk * SOME_QUEUE)
+        } else {
+            (is_growing, !is_growing)
+        };
         let has_slowed = tally.mean_latency() > self.latency_then * (SOME_QUEUE + meter.error(tally));
         let is_behind = arrivals > 1.15 * tally.ended + SIGNIFICANT * tally.ended.sqrt();
         // If only cache hits have ended, their latency says nothing of the rest.
         let is_typical = tally.latency * ROUND_REQUESTS > tally.in_flight;
-        let is_flat = if is_careful { throughput.1 <= self.best.1 * SOME_QUEUE } else { !is_growing };
         let is_suspect = is_behind && is_typical && has_slowed && is_flat;
         self.excess = if is_suspect { self.excess + arrivals / tally.ended - 1.0 } else { 0.0 };
 
@@ -117,7 +120,7 @@ impl Learning {
             2.0
         };
         if has_grown || is_growing && !has_slowed {
-            (self.best, self.latency_then) = (throughput, tally.mean_latency());
+            (self.best, self.best_bulk, self.latency_then) = (tally.throughput(), bulk, tally.mean_latency());
         }
         if tally.limited > 0.0 {
             // The first few to end met no queue, and say nothing of what the rest have met.

@@ -3,6 +3,7 @@
 //! Ticks are too short to judge by, so they are gathered into rounds, each a latency long at least.
 
 use super::class::{Lesson, Member, Memory, NOTICEABLE};
+use super::flows::{Flows, SLOW_REQUESTS};
 use super::parked::Parked;
 use super::tally::Tally;
 use super::units::{InFlight, PerSecond, Seconds, WorkRate, gain, ratio};
@@ -36,9 +37,6 @@ const PATIENCE_LATENCIES: f64 = 30.0;
 /// Baselines follow a healthy service over this many times the patience: half a minute or more.
 const BASELINE_PATIENCES: f64 = 30.0;
 
-/// The slow requests that a measurement spans, one after another.
-const SLOW_REQUESTS: f64 = 4.0;
-
 /// The shortest tick: a few of the scheduler's time slices.
 pub(super) const SHORTEST_TICK: Seconds = Seconds(0.025);
 
@@ -50,26 +48,6 @@ pub(super) const DOUBTFUL: f64 = 0.25;
 
 /// With latency up, this share of errors over the usual one shows a bounded queue that overflows.
 const OVERFLOW: f64 = 0.03;
-
-/// What one priority has in flight and admits, as counts and weighted by the baselines.
-#[derive(Clone, Copy, Debug, Default)]
-struct Flow {
-    in_flight: InFlight,
-    held: Seconds,
-    calls: PerSecond,
-    busy: InFlight,
-}
-
-impl Flow {
-    fn sum(flows: &[Self]) -> Self {
-        flows.iter().fold(Self::default(), |sum, flow| Self {
-            in_flight: sum.in_flight + flow.in_flight,
-            held: sum.held + flow.held,
-            calls: sum.calls + flow.calls,
-            busy: sum.busy + flow.busy,
-        })
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Meter {
@@ -93,14 +71,14 @@ pub(super) struct Meter {
     pub(super) demand: [WorkRate; 3],
     pub(super) refused_share: [f64; 3],
     pub(super) classes: [f64; 3],
-    flows: [Flow; 3],
-    /// In this tick: the refusals by a concurrency limit, the successes, and the shortest latency.
+    flows: Flows,
+    /// In this tick: the refusals by a concurrency limit, the successes of bulk work, and the shortest latency.
     pub(super) limited: [f64; 3],
-    pub(super) succeeded: [f64; 3],
+    pub(super) bulk_succeeded: f64,
     pub(super) shortest: Option<Seconds>,
     /// What is in flight but left out of the measurements, as its class has a bound of its own.
     set_aside: InFlight,
-    /// The baseline of the requests that hold most of the work in flight. It is far over the mean if a class is much slower.
+    /// That of the flows, smoothed.
     slow_baseline: Seconds,
     pub(super) parked: Parked,
     pub(super) tick: Tally,
@@ -141,8 +119,7 @@ impl Meter {
             self.refused = [0.0; 3];
         }
         (self.tick, self.suspects, self.classes) = (Tally::empty(length), Tally::empty(length), [0.0; 3]);
-        (self.flows, self.limited, self.succeeded, self.set_aside) = Default::default();
-        let mut held_squared = 0.0;
+        (self.flows, self.limited, self.bulk_succeeded, self.set_aside) = Default::default();
         let (mut asked, mut refused) = ([Seconds::ZERO; 3], [Seconds::ZERO; 3]);
         self.shortest = members.iter().filter_map(|member| member.memory.timed.shortest).reduce(Seconds::min);
         for member in members {
@@ -157,17 +134,12 @@ impl Meter {
             self.refused[priority] += class.refused;
             self.classes[priority] += 1.0;
             self.limited[priority] += class.limited;
-            self.succeeded[priority] += class.succeeded;
-            let (flow, memory) = (&mut self.flows[priority], &member.memory);
-            flow.in_flight += InFlight(member.class.in_flight);
-            flow.held += memory.baseline * member.class.in_flight;
-            flow.calls += memory.admitted;
-            flow.busy += memory.admitted * memory.baseline;
-            held_squared += memory.baseline.0.powi(2) * member.class.in_flight;
+            self.bulk_succeeded += if priority == 2 { class.succeeded } else { 0.0 };
+            self.flows.add(member);
         }
         let in_flight = self.tick.mean_in_flight().0;
         let weight = gain(length.0 * in_flight.min(1.0), PATIENCE.0);
-        self.slow_baseline.follow(Seconds(ratio(held_squared, Flow::sum(&self.flows).held.0)), weight);
+        self.slow_baseline.follow(self.flows.slow_baseline(), weight);
         // A queue of the slowest requests must have had time to move.
         let period = self.patience().max(self.baseline() * ((1.0 + self.variance) * 10.0));
         let parked =
@@ -257,20 +229,12 @@ impl Meter {
         if is_lopsided { self.slow_baseline * SLOW_REQUESTS } else { Seconds::ZERO }
     }
 
-    /// The quick requests of this priority and the more important ones that pile up behind slow, less important ones.
     pub(super) fn convoy(&self, priority: usize) -> InFlight {
-        let behind = |first_slow: usize| {
-            let (quick, slow) = (Flow::sum(&self.flows[..first_slow]), Flow::sum(&self.flows[first_slow..]));
-            let piled = quick.calls * Seconds(ratio(slow.held.0, slow.in_flight.0)) - quick.busy * 3.0;
-            let rounds =
-                (slow.in_flight / self.busy(self.served).max(InFlight(1.0))).min(2.0 * SLOW_REQUESTS);
-            piled * (2.0 * rounds)
-        };
-        (priority + 1..3).map(behind).fold(InFlight::ZERO, InFlight::max)
+        self.flows.convoy(priority, self.busy(self.served))
     }
 
     pub(super) fn in_flight_above(&self, priority: usize) -> InFlight {
-        Flow::sum(&self.flows[..priority]).in_flight
+        self.flows.in_flight_above(priority)
     }
 
     /// What is in flight and is no load. Every limit has room for it.

@@ -21,6 +21,7 @@ mod class;
 mod drain;
 mod episode;
 mod errors;
+mod flows;
 mod isolation;
 mod learning;
 mod meter;

@@ -33,17 +33,24 @@ struct Level {
     latency: f64,
 }
 
+/// How far the limits may go down before latency has followed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Depth {
+    /// At a cold start the first level has yet to be measured, as throughput was still rising.
+    NotYet,
+    ToFloor,
+    Freely,
+}
+
 #[derive(Debug)]
 pub(super) struct ResponseTest {
     before: Level,
     /// The most that has been done since the last verdict.
     best: WorkRate,
-    has_floor: bool,
-    /// At a cold start nothing is cut until `before` has been measured, as throughput was still rising.
-    is_holding: bool,
-    /// What has happened at the present level, and the time since the start or the last probe.
+    depth: Depth,
+    /// What has happened at the present level. Probes do not end it, or frequent ones would allow no verdict.
     stage: Tally,
-    age: Seconds,
+    since_probe: Seconds,
     /// Whether demand rose or requests timed out.
     pub(super) has_cause: bool,
     /// With that or any other sign that load is the cause, a verdict against it takes two stages in a row.
@@ -57,27 +64,29 @@ impl ResponseTest {
         // Latency lags behind a queue that is growing, and the work in flight does not.
         let slowdown = meter.slowdown(&meter.round).max(in_flight / meter.busy(meter.recent.work_rate()));
         let before = Level { in_flight, latency: slowdown * meter.scale() };
-        let (stage, age) = Default::default();
-        let is_load_likely = has_cause;
+        let depth = match has_cause {
+            true => Depth::Freely,
+            false if meter.is_cold() => Depth::NotYet,
+            false => Depth::ToFloor,
+        };
         Self {
             before,
             best,
-            has_floor: !has_cause,
-            is_holding: meter.is_cold() && !has_cause,
-            stage,
-            age,
+            depth,
+            stage: Tally::default(),
+            since_probe: Seconds::ZERO,
             has_cause,
-            is_load_likely,
+            is_load_likely: has_cause,
             was_unmoved: false,
         }
     }
 
     /// What the limits may not go under. A few requests in flight are too few to test with.
     pub(super) fn floor(&self) -> InFlight {
-        match self.before.in_flight {
-            before if self.is_holding => before,
-            before if self.has_floor => (before - SLACK * 0.5) * FLOOR,
-            _ => InFlight::ZERO,
+        match self.depth {
+            Depth::NotYet => self.before.in_flight,
+            Depth::ToFloor => (self.before.in_flight - SLACK * 0.5) * FLOOR,
+            Depth::Freely => InFlight::ZERO,
         }
     }
 
@@ -85,12 +94,11 @@ impl ResponseTest {
     pub(super) fn is_under_way(&self, meter: &Meter) -> bool {
         meter.slowdown(&meter.recent) > 2.0 * SOME_QUEUE
             && self.before.in_flight * QUEUED > SLACK
-            && self.age < meter.patience() * 4.0
+            && self.since_probe < meter.patience() * 4.0
     }
 
-    /// The stage goes on after a probe, or frequent probes would keep it from ever ending.
-    pub(super) fn interrupt(&mut self) {
-        self.age = Seconds::ZERO;
+    pub(super) fn note_probe(&mut self) {
+        self.since_probe = Seconds::ZERO;
     }
 
     /// Takes the round that has just ended. `highest` is the highest limit, if every priority is being shed.
@@ -101,13 +109,15 @@ impl ResponseTest {
         usual_errors: f64,
     ) -> Option<Slower> {
         let (round, before) = (&meter.round, self.before);
-        self.age += round.length;
+        self.since_probe += round.length;
         // Timeouts are evidence enough to go on cutting, and in shadow mode no cut takes hold.
         if round.is_timing_out() || round.shadow_admitted > 0.0 {
             let latency = before.latency.max(meter.crowding(round).min(1e3) * meter.scale());
             self.before = Level { in_flight: round.mean_in_flight().min(before.in_flight * CUT), latency };
             (self.stage, self.has_cause, self.is_load_likely) = (Tally::default(), true, true);
-            self.is_holding = false;
+            if self.depth == Depth::NotYet {
+                self.depth = Depth::ToFloor;
+            }
             return None;
         }
         let drift = (round.mean_in_flight() / self.stage.mean_in_flight()).ln().abs();
@@ -115,7 +125,7 @@ impl ResponseTest {
             self.stage = Tally::default();
         }
         self.stage.extend(round);
-        if self.is_holding {
+        if self.depth == Depth::NotYet {
             self.hold(meter, round.is_lossy(usual_errors));
             return None;
         }
@@ -129,7 +139,7 @@ impl ResponseTest {
         let latency = slower.factor * meter.scale();
         (self.before, self.best) =
             (Level { in_flight: round.mean_in_flight(), latency }, meter.recent.work_rate());
-        (self.stage, self.has_floor, self.was_unmoved) = (Tally::default(), true, false);
+        (self.stage, self.depth, self.was_unmoved) = (Tally::default(), Depth::ToFloor, false);
         Some(slower)
     }
 
@@ -138,7 +148,7 @@ impl ResponseTest {
         if is_losing || stage.samples >= meter.enough() * FLOOR && stage.length >= meter.settling_time() {
             let factor = meter.crowding(&stage).min(slowdown * QUEUED).max(slowdown / SOME_QUEUE);
             self.before = Level { in_flight: stage.mean_in_flight(), latency: factor * meter.scale() };
-            (self.stage, self.is_holding) = Default::default();
+            (self.stage, self.depth) = (Tally::default(), Depth::ToFloor);
         }
     }
 

@@ -89,7 +89,7 @@ impl Shedding {
                 }
                 None => {}
             }
-            return self.test.interrupt();
+            return self.test.note_probe();
         }
         if meter.round_ended {
             let met = (self.first..3).find(|&priority| meter.refused[priority] > 0.0);
