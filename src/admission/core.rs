@@ -225,32 +225,47 @@ impl ClassCore {
 
     /// Runs `attempt` on the pipeline, and makes its result final.
     #[inline]
-    pub(super) fn answer(&self, ask: Ask, mut attempt: impl FnMut() -> Result<Grant, Refusal>) -> Answer {
-        loop {
-            let epoch = self.epoch();
-            let refusal = match attempt() {
-                Ok(grant) => return self.unless_closed(grant),
-                Err(refusal) => refusal,
-            };
-            // A change may have lifted the limit and then ended shadow mode. That limit was never to be enforced.
-            let in_shadow = self.in_shadow();
-            if in_shadow || self.epoch() == epoch {
-                return self.unless_closed(self.refuse_or_admit(ask, refusal, in_shadow)?);
-            }
-        }
+    pub(super) fn answer(&self, ask: Ask, attempt: impl FnMut() -> Result<Grant, Refusal>) -> Answer {
+        self.conclude(ask, self.attempt_until_sure(attempt))
     }
 
     /// The same for a caller who can wait. `None` if it should, and then nothing is counted.
     pub(super) fn answer_unless_waiting(
         &self,
         ask: Ask,
-        attempt: impl FnOnce() -> Result<Grant, Refusal>,
+        attempt: impl FnMut() -> Result<Grant, Refusal>,
     ) -> Option<Answer> {
-        match attempt() {
-            Ok(grant) => Some(self.unless_closed(grant)),
-            Err(refusal) if refusal.is_worth_waiting() && !self.in_shadow() => None,
-            Err(refusal) => Some(self.refuse(ask, refusal).and_then(|grant| self.unless_closed(grant))),
+        match self.attempt_until_sure(attempt) {
+            Err((refusal, false)) if refusal.is_worth_waiting() => None,
+            result => Some(self.conclude(ask, result)),
         }
+    }
+
+    /// A refusal comes with whether it was made in shadow mode.
+    #[inline]
+    fn attempt_until_sure(
+        &self,
+        mut attempt: impl FnMut() -> Result<Grant, Refusal>,
+    ) -> Result<Grant, (Refusal, bool)> {
+        loop {
+            let epoch = self.epoch();
+            let refusal = match attempt() {
+                Ok(grant) => return Ok(grant),
+                Err(refusal) => refusal,
+            };
+            // A change may have lifted the limit and then ended shadow mode. That limit was never to be enforced.
+            let in_shadow = self.in_shadow();
+            if in_shadow || self.epoch() == epoch {
+                return Err((refusal, in_shadow));
+            }
+        }
+    }
+
+    #[inline]
+    fn conclude(&self, ask: Ask, result: Result<Grant, (Refusal, bool)>) -> Answer {
+        self.unless_closed(
+            result.or_else(|(refusal, in_shadow)| self.refuse_or_admit(ask, refusal, in_shadow))?,
+        )
     }
 
     /// Counts a refusal, which shadow mode turns into a grant.

@@ -6,6 +6,8 @@ use super::{
     advance, class, class_with_burst, drain, explore, make_busy, make_shards, now, spawn, start, steering,
 };
 use crate::Class;
+use crate::admission::ask::Ask;
+use crate::admission::waiting::Wait;
 use crate::admission::{Cut, Growth, Stamp};
 
 fn publish_clear_tick(class: &Class, stamp: Stamp) {
@@ -123,7 +125,16 @@ fn the_longer_of_two_racing_pauses_stands() {
 
 #[test]
 fn a_request_that_races_the_end_of_shadow_mode_meets_no_limit_that_was_lifted_first() {
-    explore(|| {
+    race_the_end_of_shadow_mode(|class| start(class).is_some());
+}
+
+#[test]
+fn a_request_that_can_wait_does_not_queue_for_that_limit_either() {
+    race_the_end_of_shadow_mode(|class| matches!(Wait::try_now(class.core(), Ask::Permit(1)), Some(Ok(_))));
+}
+
+fn race_the_end_of_shadow_mode(is_admitted: fn(&Class) -> bool) {
+    explore(move || {
         let class = class(Class::MAX_RATE, |settings| settings);
         class.set_shadow(true);
         class.core().shared().keep_open(0);
@@ -132,7 +143,7 @@ fn a_request_that_races_the_end_of_shadow_mode_meets_no_limit_that_was_lifted_fi
             class.core().revoke_leases();
             class.core().controls().set_shadow(false);
         });
-        assert!(start(&class).is_some());
+        assert!(is_admitted(&class));
         operator.join().unwrap();
     });
 }
