@@ -65,6 +65,10 @@ impl Learning {
             return Start::Undecided;
         }
         (self.age, self.answers) = (self.age + tick.length, self.answers + tick.ended);
+        // Errors from before the first success are an outage that has ended, and no sign of a queue.
+        if self.first.succeeded == 0.0 && tick.succeeded > 0.0 && epoch.tally.failed > 0.0 {
+            *epoch = Epoch::default();
+        }
         if self.first.samples < FIRST_SAMPLES {
             self.first.extend(tick);
         }

@@ -75,3 +75,20 @@ fn a_flood_in_shadow_mode_leaves_the_baseline_as_it_was() {
         assert!(world.backlog() < 0.05);
     }
 }
+
+#[test]
+fn the_end_of_an_outage_at_the_start_is_not_taken_for_a_queue() {
+    for seed in 0..20 {
+        // In shadow mode no cut can put a wrong baseline right, so it stays to be seen.
+        let mut world = World::new(seed, 24);
+        world.rig = Rig::new(Engine::builder().shadow(true));
+        let (service, outage) = (0.02 + 0.1 * world.random.f64(), 1.0 + 7.0 * world.random.f64());
+        let flow = world.add(Critical, Resource::Flaky(1.0), 12.0 / service, service);
+        world.run(outage);
+        world.flows[flow].resource = Resource::Workers;
+        world.run(10.0);
+        world.rig.engine.set_shadow(false);
+        let tally = world.run(5.0)[flow];
+        assert!(tally.refused() < 0.01, "seed {seed}: {tally:?}");
+    }
+}
