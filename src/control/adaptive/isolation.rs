@@ -13,7 +13,7 @@ const PILE: f64 = 4.0;
 /// A shared queue or overflow treats all alike. A suspect has to fare this many times worse than the witnesses.
 const CONTRAST: f64 = 8.0;
 
-/// A class stays alone for this long at least, so that it does not come and go.
+/// While the others stay well, a class stays alone for this long at least, so that it does not come and go.
 const SHORTEST_STAY: Seconds = Seconds(2.0);
 
 /// A class with a bottleneck of its own.
@@ -65,6 +65,10 @@ impl Inquiry {
             let fails = memory.failed > (memory.failed + memory.succeeded) * tolerated;
             let is_new_suspect = piles_up
                 || !self.is_open && fails && (memory.failed * errors.max(SHORTEST_STAY * 0.25)).0 > 2.0;
+            if is_new_suspect && !memory.suspect {
+                // It was a witness, and what it said no longer holds.
+                (self.suspects, self.witnesses) = Default::default();
+            }
             memory.suspect = is_new_suspect || self.is_open && memory.suspect;
             failed[usize::from(memory.suspect)] += memory.failed.0;
             others_succeeded += if memory.suspect { 0.0 } else { memory.succeeded.0 };
@@ -149,14 +153,19 @@ impl Alone {
         let (own, memory) = (&self.bottleneck, &member.memory);
         let usual_in_flight =
             memory.succeeded * self.baseline_before * HEALTHY_SLOWDOWN + shared.meter.slack() * 0.5;
+        let is_piled = InFlight(member.class.in_flight) > usual_in_flight;
+        if now - self.since <= SHORTEST_STAY {
+            // A pool serves the others as usual until the pile has taken its last connection.
+            return is_piled && shared.is_shedding() && !shared.has_demand_risen();
+        }
         let has_recovered = !own.is_shedding()
             && !own.is_throttled()
-            && InFlight(member.class.in_flight) <= usual_in_flight
+            && !is_piled
             && memory.failed <= memory.succeeded * shared.errors.tolerated();
         let is_slowed = |bottleneck: &Bottleneck| {
             let meter = &bottleneck.meter;
             bottleneck.is_shedding() && meter.round.samples > 0.0 && meter.crowding(&meter.round) > SOME_QUEUE
         };
-        now - self.since > SHORTEST_STAY && (has_recovered || is_slowed(own) && is_slowed(shared))
+        has_recovered || is_slowed(own) && is_slowed(shared)
     }
 }

@@ -108,6 +108,26 @@ fn classes_that_share_a_queue_are_not_set_apart() {
 }
 
 #[test]
+fn a_class_that_fills_a_shared_pool_does_not_stay_apart_while_critical_work_is_refused() {
+    let mut set_apart = 0;
+    // The small pool is full before the verdict on the class, and the large one after it.
+    for (seed, workers) in (0..10).flat_map(|seed| [(seed, 10), (seed, 20)]) {
+        let mut world = World::new(seed, workers);
+        let critical = world.add(Critical, Resource::Workers, 60.0, 0.002);
+        world.add(Normal, Resource::Workers, 150.0, 0.001);
+        let slow = world.add(Bulk, Resource::Workers, 2.0, 0.15);
+        world.run(5.0);
+        (world.flows[slow].rate, world.flows[slow].service) = (40.0, 1.5);
+        let mut steps = (0..80).map(|_| (world.run(0.05)[critical], is_alone(&world, slow)));
+        set_apart += u32::from(steps.any(|(_, is_alone)| is_alone));
+        let stay = steps.take(38).take_while(|&(_, is_alone)| is_alone);
+        let refusing = stay.filter(|(tally, _)| tally.admitted < tally.offered).count();
+        assert!(refusing <= 5, "seed {seed}, {workers} workers: refused in {refusing} steps");
+    }
+    assert!(set_apart > 0);
+}
+
+#[test]
 fn quick_requests_are_not_refused_when_slow_ones_flood_a_small_pool() {
     for seed in SEEDS {
         let mut world = World::new(seed, 10);
