@@ -224,7 +224,8 @@ impl Bottleneck {
     }
 }
 
-/// No queue makes work quicker, so latency well under the baselines needs no test.
+/// No queue makes work quicker, so latency well under the baselines needs no test. A step is a half at most, as
+/// the slow requests may only have yet to end.
 fn follow_faster_resource(meter: &mut Meter) {
     for tally in [meter.recent, meter.round] {
         let slowdown = meter.slowdown(&tally).max(meter.crowding(&tally));
@@ -234,7 +235,7 @@ fn follow_faster_resource(meter: &mut Meter) {
             && tally.length > meter.baseline() * meter.variance
             && surely < 1.0
         {
-            meter.rebase_in_doubt(slowdown);
+            meter.rebase_in_doubt(slowdown.max(0.5));
         }
     }
 }

@@ -17,6 +17,11 @@ const BASELINE_SAMPLES: f64 = 500.0;
 /// An overload after this many baselines is a timeout. Few healthy requests take so long.
 const TIMEOUT_BASELINES: f64 = 4.0;
 
+/// A deadline ends the slowest requests, so what fails before this share of the slowest success is no timeout.
+/// That success keeps the second share with each later outcome, and so counts for about a hundred.
+const NEAR_LONGEST: f64 = 0.7;
+const LONGEST_KEPT: f64 = 0.99;
+
 /// Shorter waits are as likely the scheduler's or the network's doing as a queue's.
 pub(super) const NOTICEABLE: Seconds = Seconds(0.01);
 
@@ -30,6 +35,8 @@ pub(super) struct Timed {
     /// The time spent on requests that did not succeed, up to a baseline each.
     other_work: Seconds,
     timed_out: f64,
+    /// Cancellations that count as timeouts.
+    hung_up: f64,
     pub(super) shortest: Option<Seconds>,
 }
 
@@ -42,9 +49,11 @@ pub(in crate::control) struct Memory {
     pub(super) is_known: bool,
     /// Whether it may be mostly a queue, which leaves timeouts little longer.
     is_cold: bool,
-    /// The same, leaning on the other classes while samples are few; and that times the scale.
+    /// What was learned, leaning on the other classes while samples are few; and that times the scale.
     pub(super) cost: Seconds,
     pub(super) baseline: Seconds,
+    /// The latency of the slowest recent success.
+    longest: Seconds,
     pub(super) timed: Timed,
     pub(super) asked: PerSecond,
     pub(super) admitted: PerSecond,
@@ -70,8 +79,6 @@ pub(super) struct Lesson {
     /// The slowdown to take out of what a known class and a new one learn. `None` teaches nothing.
     pub(super) for_known: Option<f64>,
     pub(super) for_new: Option<f64>,
-    /// Whether what the classes know was learned behind a queue, so that all count as new.
-    pub(super) is_unsure: bool,
     pub(super) is_cold: bool,
     /// How long demand and baselines are remembered.
     pub(super) demand_memory: Seconds,
@@ -81,15 +88,25 @@ pub(super) struct Lesson {
 impl Memory {
     /// The latency beyond which a caller that gives up has seen slow work.
     pub(in crate::control) fn healthy_latency(&self) -> Option<f64> {
-        (self.samples > 0.0).then_some(HEALTHY_SLOWDOWN * self.baseline.0)
+        (self.samples > 0.0)
+            .then_some(self.baseline.0 * if self.is_cold { SOME_QUEUE } else { HEALTHY_SLOWDOWN })
     }
 
     pub(in crate::control) fn observe(&mut self, seconds: f64, weight: f64, outcome: Outcome) {
         // A clock too coarse for the work must not give a baseline of zero.
         let (latency, timed) = (Seconds(seconds.max(1e-9)), &mut self.timed);
-        let late = self.baseline > Seconds::ZERO
+        let is_slow = self.baseline > Seconds::ZERO
             && latency > self.baseline * if self.is_cold { SOME_QUEUE } else { TIMEOUT_BASELINES };
+        let is_late = is_slow && latency > self.longest * NEAR_LONGEST;
+        let is_timeout = is_late && latency > NOTICEABLE * TIMEOUT_BASELINES;
+        if outcome == Outcome::Success {
+            self.longest = (self.longest * LONGEST_KEPT).max(latency);
+        } else if is_slow {
+            self.longest = self.longest * LONGEST_KEPT;
+        }
         match outcome {
+            // As a latency, it would be learned into a baseline that is still being formed.
+            Outcome::Cancelled if is_timeout && self.is_cold => timed.hung_up += weight,
             Outcome::Success | Outcome::Cancelled => {
                 timed.samples += 1.0;
                 timed.shortest = Some(timed.shortest.map_or(latency, |shortest| shortest.min(latency)));
@@ -97,24 +114,20 @@ impl Memory {
                 timed.latency += latency * weight;
                 timed.latency_squared += weight * latency.0.powi(2);
             }
-            Outcome::Overload if late && latency > NOTICEABLE * TIMEOUT_BASELINES => {
-                timed.timed_out += weight
-            }
-            _ if late => {}
+            Outcome::Overload if is_timeout => timed.timed_out += weight,
+            _ if is_late => {}
             _ => timed.other_work += latency.min(self.baseline) * weight,
         }
     }
 
     fn learn(&mut self, timed: &Timed, gap: Seconds, lesson: &Lesson) {
         let noise = lesson.variance.max(1.0);
-        self.is_known = !lesson.is_unsure
-            && (self.is_known || lesson.for_known.is_some() && self.samples >= KNOWN_SAMPLES * noise);
+        self.is_known |= lesson.for_known.is_some() && self.samples >= KNOWN_SAMPLES * noise;
         self.is_cold = lesson.is_cold;
-        let is_known = self.is_known;
-        if !is_known && lesson.for_known.is_none() {
+        if !self.is_known && lesson.for_known.is_none() {
             self.samples = self.samples.min(KNOWN_SAMPLES * noise);
         }
-        let slowdown = if is_known { lesson.for_known } else { lesson.for_new };
+        let slowdown = if self.is_known { lesson.for_known } else { lesson.for_new };
         if let Some(slowdown) = slowdown.filter(|_| timed.samples > 0.0) {
             let forgetting = (timed.samples / BASELINE_SAMPLES).min(gap / lesson.baseline_memory).min(1.0);
             let mean = timed.latency * ratio(1.0, timed.weight * slowdown * lesson.scale);
@@ -197,7 +210,7 @@ impl<'a> Member<'a> {
             ended: traffic.ended,
             succeeded: traffic.succeeded,
             failed,
-            timed_out: timed.timed_out,
+            timed_out: timed.timed_out + timed.hung_up,
             refused,
             limited: traffic.limited,
             shadow_admitted: traffic.shadow_admitted,

@@ -25,6 +25,9 @@ const PERIOD_IN_DOUBT: f64 = 4.0;
 /// Any probe may correct a slowdown under this. Were it a queue of other replicas after all, it is a short one.
 const SLIGHT: f64 = 1.8;
 
+/// A probe leaves baselines alone that are within this share of what it measures, beside the error of that.
+const ACCURACY: f64 = 0.05;
+
 #[derive(Debug, Default)]
 pub(super) struct DrainProbes {
     running: Option<Probe>,
@@ -118,14 +121,14 @@ impl DrainProbes {
         let share = drained.mean_in_flight() / loaded.mean_in_flight();
         let is_steady = probe.timed_out == 0.0 && crowding < slowdown * QUEUED && share < 1.0;
         let is_unmoved =
-            slowdown > SOME_QUEUE + error && is_steady && (0.8..QUEUED).contains(&(slowdown / before));
+            slowdown > 1.0 + ACCURACY + error && is_steady && (0.8..QUEUED).contains(&(slowdown / before));
         if is_unmoved && (probe.is_shared || slowdown < SLIGHT) {
             self.was_unmoved = !self.was_unmoved;
             // If little was taken out of flight, that is weaker evidence.
             let factor = slowdown.min(before).max(1.0).powf(if share < DEPTH { 0.9 } else { 0.6 });
             return (!self.was_unmoved || meter.is_cold()).then_some(factor);
         }
-        let margin = if meter.uncertainty >= DOUBTFUL { DEPTH } else { SIGNIFICANT } * error + 0.05;
+        let margin = if meter.uncertainty >= DOUBTFUL { DEPTH } else { SIGNIFICANT } * error + ACCURACY;
         self.was_unmoved &= is_unmoved;
         meter.uncertainty *= DEPTH;
         let factor = (slowdown.ln() < -margin).then(|| slowdown * (error / 2.0).exp())?;

@@ -2,9 +2,9 @@
 //! quota the errors stop once fewer calls are made than succeeded before. If they go on, they are the
 //! resource's usual share.
 
-use super::meter::{Meter, ROUND_REQUESTS};
+use super::meter::{Meter, ROUND_REQUESTS, SLACK};
 use super::tally::Tally;
-use super::units::{PerSecond, Seconds, gain, ratio};
+use super::units::{InFlight, PerSecond, Seconds, gain, ratio};
 
 /// This share of errors over the usual one is let be, as in the classic law. Half of it, once load has been
 /// shown to be the cause.
@@ -62,6 +62,7 @@ struct Test {
     lag: Seconds,
     share_before: f64,
     successes_before: PerSecond,
+    in_flight_before: InFlight,
     is_deep: bool,
 }
 
@@ -177,6 +178,7 @@ impl Errors {
             lag: meter.latency,
             share_before: share(&window),
             successes_before,
+            in_flight_before: window.mean_in_flight(),
             is_deep: is_deep && is_measured,
         });
         let kept = AIM * ((1.0 - share(&window)) / (1.0 - self.usual)).min(1.0);
@@ -204,7 +206,10 @@ impl Errors {
         let was_chance = now < self.usual.max(self.tested) * (1.0 + TOLERATED) + TOLERATED / 2.0;
         let within_chance = (AIM - 2.0 / (window.failed + 1.0).sqrt() - TOLERATED / 2.0).max(0.5);
         let is_unmoved = now > test.share_before * within_chance && now < NEARLY_ALL;
-        let is_usual = test.is_deep && is_unmoved && calls * AIM < test.successes_before;
+        // As much in flight with fewer calls is a bounded queue that is still full.
+        let is_full =
+            test.in_flight_before > SLACK * 2.0 && window.mean_in_flight() > test.in_flight_before * AIM;
+        let is_usual = test.is_deep && is_unmoved && !is_full && calls * AIM < test.successes_before;
         if !(has_stopped || was_chance || is_usual) {
             return self.cut(meter, Some(test), true);
         }

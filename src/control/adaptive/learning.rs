@@ -16,7 +16,7 @@ const FIRST_SAMPLES: f64 = 4.0;
 
 /// They are also the quickest of their kind, so the factor by which they lower the baselines has bounds. Too low
 /// is the safe side: the response test cuts until latency stops following, and then puts it right.
-const REVISION: (f64, f64) = (0.1, 0.5);
+const REVISION: (f64, f64) = (0.25, 0.5);
 
 /// A queue is believed when arrivals have outrun a flat throughput by this share, summed over epochs. A slight
 /// excess may be slow requests that have yet to end, and takes long to do harm.
@@ -104,7 +104,8 @@ impl Learning {
         let is_behind = arrivals > 1.15 * tally.ended + SIGNIFICANT * tally.ended.sqrt();
         // If only cache hits have ended, their latency says nothing of the rest.
         let is_typical = tally.latency * ROUND_REQUESTS > tally.in_flight;
-        let is_suspect = is_behind && is_typical && has_slowed && is_flat;
+        let is_first = self.latency_then == Seconds::ZERO;
+        let is_suspect = !is_first && is_behind && is_typical && has_slowed && is_flat;
         self.excess = if is_suspect { self.excess + arrivals / tally.ended - 1.0 } else { 0.0 };
 
         let is_crowded = meter.in_flight() > meter.slack() * 2.0;
@@ -116,7 +117,7 @@ impl Learning {
             return Start::Queued(by_first.min(by_target).clamp(REVISION.0, REVISION.1));
         }
         // The first step is blind, so it is small.
-        let growth = if self.latency_then == Seconds::ZERO {
+        let growth = if is_first {
             1.5
         } else if is_growing {
             SIGNIFICANT

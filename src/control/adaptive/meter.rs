@@ -166,18 +166,14 @@ impl Meter {
     }
 
     fn lesson(&mut self, now: Seconds, length: Seconds, is_calm: bool, members: &[Member<'_>]) -> Lesson {
-        let [mut known, mut all] = [Tally::default(); 2];
-        for memory in members.iter().map(|member| &member.memory).filter(|memory| memory.samples > SLACK.0) {
-            for tally in [&mut all, &mut known].into_iter().take(1 + usize::from(memory.is_known)) {
-                tally.samples += memory.timed.samples;
-                tally.latency += memory.timed.latency;
-                tally.expected += memory.cost * memory.timed.weight;
-            }
+        let mut witnesses = Tally::default();
+        for memory in members.iter().map(|member| &member.memory).filter(|memory| memory.is_known) {
+            witnesses.samples += memory.timed.samples;
+            witnesses.latency += memory.timed.latency;
+            witnesses.expected += memory.cost * memory.timed.weight;
         }
         // It is taken from earlier ticks, or the samples that teach would be picked for being quick.
         let slowdown = 1.0 + self.queueing;
-        let is_unsure = !is_calm && self.uncertainty > COLD / 2.0;
-        let witnesses = if is_unsure { all } else { known };
         self.queueing += gain(witnesses.samples, ROUND_REQUESTS) * (self.slowdown(&witnesses) - slowdown);
         let is_witnessed =
             witnesses.samples > 0.0 && slowdown < QUEUED && self.slowdown(&witnesses) < HEALTHY_SLOWDOWN;
@@ -196,7 +192,6 @@ impl Meter {
             variance: self.variance,
             for_known,
             for_new: for_known.or(is_witnessed.then_some(slowdown)),
-            is_unsure,
             is_cold: self.is_cold(),
             demand_memory: self.demand_memory(),
             baseline_memory: PATIENCE.max(self.baseline() * SLACK.0) * BASELINE_PATIENCES,

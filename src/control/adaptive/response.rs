@@ -61,8 +61,10 @@ pub(super) struct ResponseTest {
 impl ResponseTest {
     pub(super) fn new(meter: &Meter, best: WorkRate, has_cause: bool) -> Self {
         let in_flight = meter.round.mean_in_flight().max(meter.in_flight());
+        // After an idle time, the recent rounds understate what the resource does.
+        let busy = meter.busy(meter.recent.work_rate().max(meter.round.work_rate()));
         // Latency lags behind a queue that is growing, and the work in flight does not.
-        let slowdown = meter.slowdown(&meter.round).max(in_flight / meter.busy(meter.recent.work_rate()));
+        let slowdown = meter.slowdown(&meter.round).max(in_flight / busy);
         let before = Level { in_flight, latency: slowdown * meter.scale() };
         let depth = match has_cause {
             true => Depth::Freely,
@@ -120,8 +122,10 @@ impl ResponseTest {
             }
             return None;
         }
-        let drift = (round.mean_in_flight() / self.stage.mean_in_flight()).ln().abs();
-        if drift > 0.25 + (round.mean_in_flight().0 + 1.0).recip() {
+        let drift = (round.mean_in_flight() / self.stage.mean_in_flight()).ln();
+        // A cut that is deep enough is judged although it goes deeper, or limits that keep falling never would be.
+        let goes_deeper = drift < 0.0 && self.stage.mean_in_flight() < before.in_flight * CUT;
+        if !goes_deeper && drift.abs() > 0.25 + (round.mean_in_flight().0 + 1.0).recip() {
             self.stage = Tally::default();
         }
         self.stage.extend(round);
@@ -197,10 +201,10 @@ impl ResponseTest {
         let is_beyond_any_queue = slowdown > SLACK.0 * in_flight.0 && in_flight < SLACK * CUT;
         let is_no_queue = is_unmoved && (was_cut || is_powerless) || is_beyond_any_queue;
         if is_slow && is_no_queue && meter.is_steady(&stage) && !stage.is_lossy(usual_errors) {
-            let is_confirmed = std::mem::replace(&mut self.was_unmoved, true) || !self.is_load_likely;
-            // Too low is the safe side.
-            return is_confirmed
-                .then_some(Slower { factor: factor / SOME_QUEUE.sqrt(), in_flight: before.in_flight });
+            let is_confirmed =
+                std::mem::replace(&mut self.was_unmoved, true) || !self.is_load_likely || is_beyond_any_queue;
+            // All of it is taken, or the rest would pass for a queue and lead the limits down again.
+            return is_confirmed.then_some(Slower { factor: slowdown, in_flight: before.in_flight });
         }
         self.was_unmoved = false;
         if !is_slow || share > 1.0 || change < no_response - error || change > QUEUED.ln() {

@@ -15,9 +15,10 @@ const WAKE_UP: Seconds = Seconds(0.001);
 
 /// By the priority that is shed, a multiple of the limit, and a multiple of the root of the capacity for the
 /// chance in arrivals. Idle workers cost more when the work that is refused is important.
-const TIERS: [(f64, f64); 3] = [(1.4, 5.0), (1.15, 3.0), (1.0, 1.0)];
+const TIERS: [(f64, f64); 3] = [(1.4, 5.0), (1.0, 3.0), (1.0, 1.0)];
 
-/// Each priority above those that are shed gets this share of their limit more, and this many requests.
+/// Unless it is shed itself, normal work gets this share of the limit more, and this many requests. Critical work
+/// gets twice that.
 const STEP: (f64, InFlight) = (0.7, InFlight(3.0));
 
 /// A priority fits when it and the more important ones ask for less than this share of the capacity.
@@ -99,7 +100,7 @@ impl Shedding {
                 self.accept(meter, slower, peak);
             }
         }
-        if !self.test.is_under_way(meter) && self.capacity.is_settled() {
+        if !self.test.is_under_way(meter) && !self.capacity.is_searching {
             self.probes.wait(meter, time_of_day);
         }
         self.watch_demand(meter);
@@ -108,8 +109,10 @@ impl Shedding {
     fn accept(&mut self, meter: &mut Meter, slower: Slower, peak: WorkRate) {
         meter.rebase_in_doubt(slower.factor);
         self.was_needless = !self.test.has_cause;
-        let work = meter.rate_for(slower.in_flight).max(meter.demand_through(2).min(peak));
-        // Where load was likely, only a vast slowdown is sure enough to open the limits quickly.
+        // Where load was likely, what was in flight may have been a queue as well.
+        let in_flight = slower.in_flight * if self.test.has_cause { 0.5 } else { 1.0 };
+        let work = meter.rate_for(in_flight).max(meter.demand_through(2).min(peak));
+        // Then only a vast slowdown is sure enough to open the limits quickly.
         let is_sure = !self.test.has_cause || slower.factor > ROUND_REQUESTS / 2.0;
         self.capacity = if is_sure { Capacity::at_least(work) } else { Capacity::new(work) };
     }
@@ -153,7 +156,8 @@ impl Shedding {
     fn tight(&self, meter: &Meter, priority: usize) -> InFlight {
         let capacity = meter.busy(self.capacity.work);
         // One at a time never queues, and less than that lets replicas that share a worker drain it.
-        let drained = self.probes.depth().map(|depth| (capacity * depth).max(InFlight(SOME_QUEUE.recip())));
+        let drained = self.probes.depth().map(|depth| capacity * (depth * TIERS[priority].0));
+        let drained = drained.map(|limit| limit.max(InFlight(SOME_QUEUE.recip())));
         let limit = drained.unwrap_or_else(|| self.knee(meter));
         if priority == self.first {
             return limit;
@@ -164,7 +168,7 @@ impl Shedding {
 
     /// The limit of a priority that fits, given its backstop.
     pub(super) fn loose(&self, meter: &Meter, priority: usize, backstop: InFlight) -> InFlight {
-        let (knee, steps) = (self.knee(meter), (self.first - priority) as f64);
+        let (knee, steps) = (self.knee(meter), (2 - priority) as f64);
         let room = (knee * STEP.0 + STEP.1) * (steps * self.capacity.margin.sqrt());
         (knee + room + meter.convoy(priority)).max(self.backlog.min(backstop))
     }

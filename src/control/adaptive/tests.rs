@@ -122,6 +122,39 @@ fn the_meter_learns_a_baseline_in_a_calm_and_keeps_it_behind_a_queue() {
 }
 
 #[test]
+fn a_baseline_in_doubt_is_not_learned_again_behind_a_queue_that_creeps() {
+    let mut bench = Bench::warm();
+    bench.meter.rebase_in_doubt(1.0);
+    for _ in 0..20 {
+        let in_flight = 1000.0 * bench.meter.baseline().0;
+        bench.run(queued(in_flight * 1.1), 1, |_| {});
+        bench.run(queued(in_flight * 1.4), 1, |_| {});
+    }
+    assert_near(bench.meter.baseline().0, BASELINE);
+}
+
+#[test]
+fn an_error_is_a_timeout_only_if_it_is_among_the_slowest_outcomes() {
+    for (latency, timed_out) in [(0.2, 0.0), (0.9, 1.0)] {
+        let mut bench = Bench::warm();
+        bench.memory.observe(1.0, 1.0, Outcome::Success);
+        bench.memory.observe(latency, 1.0, Outcome::Overload);
+        bench.read(Load::default(), false);
+        assert_eq!(bench.meter.tick.timed_out, timed_out, "after {latency} s");
+    }
+}
+
+#[test]
+fn a_caller_that_hangs_up_late_at_a_cold_start_has_timed_out() {
+    let mut bench = Bench::cold();
+    (0..2).for_each(|_| bench.read(steady(100.0, BASELINE), true));
+    bench.memory.observe(1.0, 1.0, Outcome::Cancelled);
+    bench.read(Load::default(), true);
+    assert_eq!(bench.meter.tick.timed_out, 1.0);
+    assert_near(bench.meter.baseline().0, BASELINE);
+}
+
+#[test]
 fn cache_hits_that_overtake_a_backlog_prove_no_capacity() {
     let mut bench = Bench::warm();
     bench.read(Load { served: 5000.0, latency: BASELINE, in_flight: 1000.0, ..Load::default() }, false);
@@ -151,13 +184,23 @@ fn the_capacity_is_found_from_either_side() {
 }
 
 #[test]
+fn the_end_of_a_wave_is_not_taken_for_a_fall_of_the_capacity() {
+    let mut bench = Bench::warm();
+    let mut capacity = Capacity::new(bench.meter.rate_for(InFlight(20.0)));
+    bench.run(queued(26.0), 30, |bench| capacity.follow(&bench.meter, None, capacity.work, 0.0));
+    bench.read(Load { in_flight: 4.0, ..steady(200.0, 4.0 * BASELINE) }, false);
+    capacity.follow(&bench.meter, None, capacity.work, 0.0);
+    assert!(bench.meter.busy(capacity.work) > InFlight(18.0), "{capacity:?}");
+}
+
+#[test]
 fn the_capacity_comes_back_whole_after_a_blackout() {
     let mut bench = Bench::warm();
     let before = bench.meter.served;
     let mut capacity = Capacity::new(before);
     let dark = Load { timed_out: 200.0, in_flight: 20.0, ..Load::default() };
     bench.run(dark, 8, |bench| capacity.follow(&bench.meter, None, before, 0.0));
-    assert!(capacity.work < before * 0.01);
+    assert_near(capacity.work.0, before.0 / 10.0);
     bench.run(steady(200.0, BASELINE), 1, |bench| capacity.follow(&bench.meter, None, before, 0.0));
     assert_near(capacity.work.0, before.0);
 }
@@ -173,7 +216,18 @@ fn response_to_a_cut(before: Load, after: Load) -> Option<f64> {
 #[test]
 fn latency_that_follows_a_cut_is_a_queue_and_latency_that_stays_is_none() {
     assert_eq!(response_to_a_cut(queued(80.0), queued(35.0)), None);
-    assert_near(response_to_a_cut(steady(1000.0, 0.08), steady(430.0, 0.08)).unwrap(), 3.8);
+    assert_near(response_to_a_cut(steady(1000.0, 0.08), steady(430.0, 0.08)).unwrap(), 4.0);
+}
+
+#[test]
+fn limits_that_keep_falling_do_not_put_off_the_verdict() {
+    let mut bench = Bench::warm();
+    bench.run(steady(2000.0, 0.08), 10, |_| {});
+    let mut test = ResponseTest::new(&bench.meter, bench.meter.served, false);
+    let slower = [1000.0, 600.0, 360.0]
+        .into_iter()
+        .find_map(|served| bench.until(steady(served, 0.08), 1, |bench| test.step(&bench.meter, None, 0.0)));
+    assert_near(slower.unwrap().factor, 4.0);
 }
 
 /// When the first probe starts, and what it finds. The clock shows `offset` more than the bench's time.
@@ -252,6 +306,13 @@ fn a_start_is_queued_if_latency_grows_and_throughput_does_not() {
 }
 
 #[test]
+fn a_first_epoch_alone_shows_no_queue() {
+    let (mut bench, mut learning) = (Bench::cold(), Learning::new());
+    bench.read(Load { failed: 10.0, refused: 1000.0, in_flight: 32.0, ..steady(100.0, 0.2) }, true);
+    assert_eq!(learning.step(&bench.meter), Start::Undecided);
+}
+
+#[test]
 fn a_first_limit_that_refuses_only_a_few_grows_although_latency_has_risen() {
     let (mut bench, mut learning) = (Bench::cold(), Learning::new());
     let mut limit_after = |load: Load| {
@@ -289,13 +350,16 @@ fn a_cold_start_is_measured_before_it_is_cut() {
     bench.run(steady(300.0, 0.2), 6, |bench| assert!(test.step(&bench.meter, None, 0.0).is_none()));
     assert_near(test.floor().0, 23.0);
     let slower = bench.until(steady(120.0, 0.2), 20, |bench| test.step(&bench.meter, None, 0.0));
-    assert_near(slower.unwrap().factor * bench.meter.baseline().0, 0.19);
+    assert_near(slower.unwrap().factor * bench.meter.baseline().0, 0.2);
 }
 
 /// The advice once a cut has been tried. `failing` gives the errors a second at a rate of calls.
-fn after_a_cut(failing: impl Fn(f64) -> f64) -> (Option<Advice>, Errors) {
+fn after_a_cut(waiting: f64, failing: impl Fn(f64) -> f64) -> (Option<Advice>, Errors) {
     let (mut bench, mut errors) = (Bench::warm(), Errors::default());
-    let load = |calls: f64| Load { failed: failing(calls), ..steady(calls - failing(calls), BASELINE) };
+    let load = |calls: f64| {
+        let load = steady(calls - failing(calls), BASELINE);
+        Load { failed: failing(calls), in_flight: load.in_flight + waiting, ..load }
+    };
     let mut advise = |bench: &mut Bench, is_throttled| {
         Some(errors.step(&bench.meter, false, is_throttled)).filter(|&advice| advice != Advice::Hold)
     };
@@ -311,9 +375,15 @@ fn after_a_cut(failing: impl Fn(f64) -> f64) -> (Option<Advice>, Errors) {
 
 #[test]
 fn errors_that_a_cut_stops_are_a_quota_and_others_are_usual() {
-    let (advice, errors) = after_a_cut(|calls| (calls - 600.0).max(0.0));
+    let (advice, errors) = after_a_cut(0.0, |calls| (calls - 600.0).max(0.0));
     assert!(advice == Some(Advice::Clear) && errors.follows_load && errors.usual < 0.01, "{errors:?}");
-    let (advice, errors) = after_a_cut(|calls| calls * 0.4);
+    let (advice, errors) = after_a_cut(0.0, |calls| calls * 0.4);
     assert_eq!(advice, Some(Advice::Release));
     assert_near(errors.usual, 0.4);
+}
+
+#[test]
+fn the_errors_of_a_bounded_queue_that_stays_full_are_not_usual() {
+    let (advice, errors) = after_a_cut(100.0, |calls| calls * 0.4);
+    assert!(matches!(advice, Some(Advice::Cut(_))) && errors.usual < 0.11, "{advice:?}, {errors:?}");
 }

@@ -1,10 +1,12 @@
 //! Work that the resource serves in time is admitted, however it arrives.
 
+use tidegate::Priority;
+
 use super::world::{Resource, World, seeds_and_priorities};
 
 #[test]
 fn a_baseline_learned_from_health_checks_gives_way_to_real_traffic() {
-    for (seed, priority) in seeds_and_priorities() {
+    for (seed, priority) in (0..16).flat_map(|seed| Priority::ALL.map(|priority| (seed, priority))) {
         for (rate, service) in [(500.0, 0.04), (150.0, 0.1), (2000.0, 0.015)] {
             let mut world = World::new(seed, 0);
             let flow = world.add(priority, Resource::Ample, 1.0, 0.001);

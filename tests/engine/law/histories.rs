@@ -1,10 +1,13 @@
 //! No history leaves the law stuck: too strict for a healthy service, or too lax for a flood.
 
+use std::ops::Range;
+
 use tidegate::Priority::{Bulk, Critical};
 
 use super::world::{Resource, World};
 
-const HISTORIES: u64 = 40;
+/// Forty seeds, and one whose start in a stall leaves a wrong baseline that only a probe can put right.
+const HISTORIES: [Range<u64>; 2] = [0..40, 382..383];
 const WORKERS: usize = 24;
 
 /// The time that the law is given, from when the workers have caught up.
@@ -52,7 +55,7 @@ fn after_a_history(seed: u64) -> (World, f64, Vec<&'static str>) {
 
 #[test]
 fn after_any_history_a_healthy_service_is_soon_refused_nothing() {
-    for seed in 0..HISTORIES {
+    for seed in HISTORIES.into_iter().flatten() {
         let (mut world, service, story) = after_a_history(seed);
         set(&mut world, service, [0.2, 0.3]);
         world.run(world.backlog() + RECOVERY);
@@ -64,7 +67,7 @@ fn after_any_history_a_healthy_service_is_soon_refused_nothing() {
 
 #[test]
 fn after_any_history_critical_work_is_soon_served_through_a_flood() {
-    for seed in 0..HISTORIES {
+    for seed in HISTORIES.into_iter().flatten() {
         let (mut world, service, story) = after_a_history(seed);
         set(&mut world, service, [0.3, 3.0]);
         world.run(world.backlog() + RECOVERY);
