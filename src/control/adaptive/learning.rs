@@ -39,6 +39,18 @@ struct Epoch {
     shortest: Option<Seconds>,
 }
 
+impl Epoch {
+    /// While bulk work alone is refused and other work is in flight, caution costs little and haste much.
+    fn calls_for_care(&self, meter: &Meter) -> bool {
+        matches!(self.limited, [0.0, 0.0, bulk] if bulk > 0.0) && meter.in_flight_above(2) > InFlight::ZERO
+    }
+
+    /// Then a few timeouts are evidence enough, although errors that come late pass for them at a start.
+    fn is_harmful(&self, meter: &Meter) -> bool {
+        self.calls_for_care(meter) && self.tally.is_timing_out()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Learning {
     limits: [InFlight; 3],
@@ -79,7 +91,8 @@ impl Learning {
         let length = (self.age * 0.4).min(meter.latency * 1.5).max(SHORTEST_TICK * 1.9);
         // Callers that give up say nothing of the throughput.
         let outcomes = epoch.tally.succeeded + epoch.tally.failed + epoch.tally.timed_out;
-        if epoch.tally.length < length || outcomes < SLACK.0 {
+        // An epoch of slow requests takes seconds, and harm needs no comparison with the last.
+        if epoch.tally.length < length && !epoch.is_harmful(meter) || outcomes < SLACK.0 {
             return Start::Undecided;
         }
         let epoch = std::mem::take(epoch);
@@ -88,9 +101,7 @@ impl Learning {
 
     fn judge(&mut self, meter: &Meter, epoch: &Epoch) -> Start {
         let (tally, arrivals) = (&epoch.tally, epoch.tally.admitted + epoch.tally.refused);
-        // While bulk work alone is refused and other work is in flight, caution costs little and haste much.
-        let is_careful = matches!(epoch.limited, [0.0, 0.0, bulk] if bulk > 0.0)
-            && meter.in_flight_above(2) > InFlight::ZERO;
+        let is_careful = epoch.calls_for_care(meter);
         let bulk = PerSecond(ratio(epoch.bulk_succeeded, tally.length.0));
         let is_growing = tally.throughput() > self.best * SOME_QUEUE;
         let (has_grown, is_flat) = if is_careful {
@@ -109,15 +120,16 @@ impl Learning {
         self.excess = if is_suspect { self.excess + arrivals / tally.ended - 1.0 } else { 0.0 };
 
         let is_crowded = meter.in_flight() > meter.slack() * 2.0;
-        let is_losing =
-            tally.lost_over(0.5) && meter.in_flight() > meter.slack() && self.first.succeeded > 0.0;
+        let is_losing = (epoch.is_harmful(meter) || tally.lost_over(0.5))
+            && meter.in_flight() > meter.slack()
+            && self.first.succeeded > 0.0;
         if is_losing || is_crowded && (self.excess > EXCESS || self.began_quicker(meter, epoch)) {
             let by_target = meter.target.map_or(1.0, |target| target / meter.baseline() / HEALTHY_SLOWDOWN);
             let by_first = self.first.mean_latency() / meter.baseline();
             return Start::Queued(by_first.min(by_target).clamp(REVISION.0, REVISION.1));
         }
-        // The first step is blind, so it is small.
-        let growth = if is_first {
+        // A step is small if it is blind: the first, and one where only other work's throughput has grown.
+        let growth = if is_first || is_careful && !has_grown {
             1.5
         } else if is_growing {
             SIGNIFICANT

@@ -308,8 +308,35 @@ fn a_start_is_queued_if_latency_grows_and_throughput_does_not() {
 #[test]
 fn a_first_epoch_alone_shows_no_queue() {
     let (mut bench, mut learning) = (Bench::cold(), Learning::new());
-    bench.read(Load { failed: 10.0, refused: 1000.0, in_flight: 32.0, ..steady(100.0, 0.2) }, true);
+    bench.read(Load { refused: 1000.0, critical_in_flight: 20.0, ..steady(100.0, 0.2) }, true);
+    // Only the other work has ended so far.
+    bench.meter.bulk_succeeded = 0.0;
     assert_eq!(learning.step(&bench.meter), Start::Undecided);
+}
+
+#[test]
+fn timeouts_at_a_start_show_a_queue_before_the_epoch_is_over() {
+    let (mut bench, mut learning) = (Bench::cold(), Learning::new());
+    let load = Load { refused: 1000.0, critical_in_flight: 5.0, ..steady(100.0, 0.3) };
+    for _ in 0..10 {
+        bench.read(load, true);
+        assert_eq!(learning.step(&bench.meter), Start::Undecided);
+    }
+    bench.read(Load { timed_out: 50.0, ..load }, true);
+    assert!(matches!(learning.step(&bench.meter), Start::Queued(_)));
+}
+
+#[test]
+fn the_first_limit_of_bulk_work_takes_no_large_step_for_the_throughput_of_other_work() {
+    let (mut bench, mut learning) = (Bench::cold(), Learning::new());
+    let mut limit_after = |served: f64| {
+        bench.read(Load { refused: 1000.0, critical_in_flight: 5.0, ..steady(served, 0.05) }, true);
+        bench.meter.bulk_succeeded = 20.0;
+        assert_eq!(learning.step(&bench.meter), Start::Undecided);
+        learning.limits(&bench.meter)[2]
+    };
+    let before = limit_after(200.0);
+    assert_near(limit_after(400.0) / before, 1.5);
 }
 
 #[test]
