@@ -63,13 +63,13 @@ impl Inquiry {
             let piles_up =
                 InFlight(member.class.in_flight) > memory.succeeded * memory.baseline * PILE + slack;
             let fails = memory.failed > (memory.failed + memory.succeeded) * tolerated;
-            let is_new_suspect = piles_up
+            let is_in_trouble = piles_up
                 || !self.is_open && fails && (memory.failed * errors.max(SHORTEST_STAY * 0.25)).0 > 2.0;
-            if is_new_suspect && !memory.suspect {
+            if is_in_trouble && !memory.suspect {
                 // It was a witness, and what it said no longer holds.
                 (self.suspects, self.witnesses) = Default::default();
             }
-            memory.suspect = is_new_suspect || self.is_open && memory.suspect;
+            memory.suspect = is_in_trouble || self.is_open && memory.suspect;
             failed[usize::from(memory.suspect)] += memory.failed.0;
             others_succeeded += if memory.suspect { 0.0 } else { memory.succeeded.0 };
             is_any_in_trouble |= memory.suspect && (piles_up || memory.failed.0 > 0.0);
