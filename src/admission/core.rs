@@ -457,15 +457,16 @@ impl ClassCore {
                 let is_own = matches!(refusal.full, Some(Full::Alone | Full::MaxInFlight));
                 if is_own && self.own_limit.set_awaited(true) { acquire() } else { Err(refusal) }
             });
+            let in_shadow = self.in_shadow();
             match answer {
                 Ok(grant) => Attempt::Answered(Ok(self.fill_in_shadow(ask, grant))),
-                Err(refusal) if refusal.is_worth_waiting() && !self.in_shadow() => {
+                Err(refusal) if refusal.is_worth_waiting() && !in_shadow => {
                     let override_ends =
                         self.rate.overriding(now).map_or(Timestamp::NEVER, |(_, until)| until);
                     let passes_in = refusal.passes_in.min(override_ends.wait_from(now));
                     Attempt::Held(Refusal { passes_in, ..refusal }, self.laws_tier())
                 }
-                Err(refusal) => Attempt::Answered(self.refuse(ask, refusal)),
+                Err(refusal) => Attempt::Answered(self.refuse_or_admit(ask, refusal, in_shadow)),
             }
         })
     }

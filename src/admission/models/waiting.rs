@@ -105,6 +105,19 @@ fn shadow_mode_releases_a_waiter_that_is_joining() {
 }
 
 #[test]
+fn a_waiter_is_not_refused_when_shadow_mode_ends_while_it_is_served() {
+    explore(|| {
+        let class = empty_class();
+        let mut task = Task::start(&class);
+        let operator = spawn(&class, |class| class.set_shadow(true));
+        class.set_shadow(false);
+        operator.join().unwrap();
+        advance(&class, 1000);
+        assert!(task.is_admitted());
+    });
+}
+
+#[test]
 fn a_higher_rate_moves_the_timer_of_a_waiter_that_is_joining() {
     explore(|| {
         let class = empty_class();
