@@ -53,9 +53,9 @@ use crate::time::{Nanos, duration};
 /// A tick lasts a baseline, or until two requests have come. The bound keeps probes and sensors on time.
 const LONGEST_TICK: Seconds = Seconds(0.25);
 
-/// Reading a busy class costs up to a microsecond of cache misses. This much of a tick for each keeps the
+/// Reading a busy class costs up to two microseconds of cache misses. This much of a tick for each keeps the
 /// congestion thread under 2 % of a core.
-const TICK_PER_CLASS: Seconds = Seconds(60e-6);
+const TICK_PER_CLASS: Seconds = Seconds(120e-6);
 
 /// A cause is reported for this long after the last refusal, so that it does not flicker.
 const CAUSE_TIME: Seconds = Seconds(1.0);
