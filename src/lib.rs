@@ -78,10 +78,11 @@ pub mod metrics;
 #[cfg(feature = "tokio")]
 pub use admission::Paced;
 pub use admission::{
-    Class, ClassChange, ClassSnapshot, OwnedPermit, Permit, Rejections, Reservation, UntimedWork,
+    Class, ClassChange, ClassSnapshot, Entry, OwnedPermit, Permit, Rejections, Reservation, Terms,
+    UntimedWork, Waiting,
 };
 pub use clock::{Clock, ManualClock};
-pub use control::{Cause, CauseTimes, Law, Mode, Signal, Verdict};
+pub use control::{Cause, CauseTimes, Law, Mode, Signal};
 pub use engine::{ClassBuilder, Controller, Engine, EngineBuilder, Sensor, Snapshot};
 pub use error::{Error, ErrorKind};
 pub use outcome::Outcome;

@@ -24,12 +24,14 @@ pub enum Reason {
     Closed,
     /// The cost is above the burst set for the class, so no wait would help.
     CostTooLarge,
-    /// The class already has [`Class::MAX_WAITERS`](crate::Class::MAX_WAITERS) waiters.
+    /// The engine has [`Engine::MAX_WAITERS`](crate::Engine::MAX_WAITERS) waiters, or a waiter's body cannot be held.
     QueueFull,
     /// The wait outlasted its timeout, or would have at the current rate.
     Timeout,
     /// The class is limited, and the request's key has had more of it lately than other keys have.
     Fairness,
+    /// The caller had too little time left for the work to end in time.
+    Deadline,
 }
 
 impl Reason {
@@ -44,6 +46,7 @@ impl Reason {
         Reason::QueueFull,
         Reason::Timeout,
         Reason::Fairness,
+        Reason::Deadline,
     ];
 
     /// The name in snake case, fit for a metric label.
@@ -58,6 +61,7 @@ impl Reason {
             Reason::QueueFull => "queue_full",
             Reason::Timeout => "timeout",
             Reason::Fairness => "fairness",
+            Reason::Deadline => "deadline",
         }
     }
 }
@@ -132,6 +136,7 @@ impl fmt::Display for Rejected {
             Reason::QueueFull => "too many callers are waiting",
             Reason::Timeout => "no permit within the timeout",
             Reason::Fairness => "the key is over its fair share",
+            Reason::Deadline => "too little of the caller's time is left",
             Reason::Closed => return f.write_str("rejected: the class is closed"),
             Reason::CostTooLarge => return f.write_str("rejected: the cost is above the class's burst"),
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cpu_time::ProcessTime;
 use tidegate::config::Config;
-use tidegate::{Class, Engine, Priority};
+use tidegate::{Engine, Priority};
 
 use crate::HEAP;
 use crate::sizes::{Waiter, add_classes, drained_class, engine, line_up, poll};
@@ -72,7 +72,7 @@ fn waiter_limits() -> [bool; 3] {
             Poll::Pending => Ok(()),
         }
     };
-    let _line = line_up(&class, Class::MAX_WAITERS - 1);
+    let _line = line_up(&class, tidegate::Engine::MAX_WAITERS - 1);
     let late =
         refuses("A timeout that cannot be met", "timeout", || first_answer(1, Some(Duration::from_secs(1))));
     let costly = refuses("A cost above the burst", "burst", || first_answer(u32::MAX, None));

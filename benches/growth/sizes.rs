@@ -18,7 +18,7 @@ pub const CASES: [([usize; 3], Run); 4] = [
     ([1_000, 10_000, Engine::MAX_CLASSES], classes),
     ([2, 20, 200], seated_threads),
     ([10, 100, 1_000], further_threads),
-    ([1_000, 10_000, Class::MAX_WAITERS], waiters),
+    ([1_000, 10_000, tidegate::Engine::MAX_WAITERS], waiters),
 ];
 
 const TICK: Duration = Duration::from_millis(25);

@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use tidegate::{Controller, Engine, Priority, Sensor, Verdict};
+use tidegate::{Cause, Controller, Engine, Priority, Sensor};
 
 use crate::audit::{Audited, Event, require};
 
@@ -80,7 +80,10 @@ impl Site {
         let mut fed_since = Instant::now();
         while !over.load(Relaxed) {
             let until_next = controller.tick();
-            Event::Cut.note((self.engine.signal().verdict == Verdict::Cut).into());
+            Event::Cut.note(
+                (matches!(self.engine.signal().cause, Cause::Latency | Cause::Errors | Cause::Sensor(_)))
+                    .into(),
+            );
             if fed_since.elapsed() < FED {
                 sleep(until_next);
                 continue;

@@ -56,13 +56,6 @@ impl Anchor {
 }
 
 impl Class {
-    /// The highest rate, in tokens a second. Under the default law, a class that nothing holds back is at
-    /// this rate. A higher setting counts as this one.
-    pub const MAX_RATE: f64 = settings::MAX_RATE;
-
-    /// The most callers that can wait on one class.
-    pub const MAX_WAITERS: usize = 100_000;
-
     pub(crate) fn new(core: ClassCore) -> Self {
         Self { core, anchors: Some(Arc::default()) }
     }
@@ -103,14 +96,9 @@ impl Class {
         self.core.controls().priority()
     }
 
-    /// The rate in force, in tokens a second. It is [`MAX_RATE`](Self::MAX_RATE) when there is no limit.
+    /// The rate in force, in tokens a second. It is infinite while nothing limits the class's rate.
     pub fn rate(&self) -> f64 {
-        self.core.rate().in_force(self.core.shared().time().now())
-    }
-
-    /// The rate in force, in tokens a second, or `None` when there is no limit.
-    pub fn rate_limit(&self) -> Option<f64> {
-        settings::as_limit(self.rate())
+        settings::as_reported(self.core.rate().in_force(self.core.shared().time().now()))
     }
 
     /// Sets the rate, whatever the law, the floor, the ceiling and a downstream's pause say. Zero pauses the

@@ -382,6 +382,13 @@ impl ClassCore {
     #[inline(never)]
     fn complete_in_full(&self, place: Place, timing: Timing, outcome: Outcome, local: Option<Local<'_>>) {
         let local = local.or_else(|| self.local_or_new());
+        self.record(timing, outcome, local);
+        self.count(local, Count::Ended(outcome), 1);
+        self.pass_room_on(self.concurrency().release(place, local));
+    }
+
+    #[inline]
+    pub(super) fn record(&self, timing: Timing, outcome: Outcome, local: Option<Local<'_>>) {
         // A clock that stepped back measured nothing.
         if timing.is_timed()
             && let Some(latency) = self.shared.time().read().since(timing.started())
@@ -390,8 +397,6 @@ impl ClassCore {
             let sample = Sample { nanos, slot: self.shards.slot(), weight: timing.weight(), outcome };
             self.shared.shards().record(local, sample, timing.is_rare());
         }
-        self.count(local, Count::Ended(outcome), 1);
-        self.pass_room_on(self.concurrency().release(place, local));
     }
 
     #[inline]

@@ -14,6 +14,7 @@ mod class;
 mod concurrency;
 mod controls;
 mod core;
+mod entry;
 mod fairness;
 mod keyed;
 #[cfg(all(test, tidegate_loom))]
@@ -35,6 +36,7 @@ pub use self::change::ClassChange;
 pub use self::class::Class;
 pub(crate) use self::concurrency::{ALL_OPEN, Limits};
 pub(crate) use self::core::{ClassCore, Identity};
+pub use self::entry::{Entry, Terms, Waiting};
 pub use self::permit::{OwnedPermit, Permit};
 pub(crate) use self::rate::{Growth, Stamp};
 pub use self::reservation::Reservation;

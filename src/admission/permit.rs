@@ -202,6 +202,19 @@ impl OwnedPermit {
         }
     }
 
+    /// Takes the work's latency now, for a response that goes on as a stream. The place is held until the permit ends.
+    pub fn first_chunk(&mut self) {
+        if let Some(work) = &mut self.work {
+            self.owner.class().core().record(work.take_timing(), Outcome::Success, None);
+        }
+    }
+
+    /// Says that a peer sets the pace from here on. The work gives no latency and leaves the learned limit, but
+    /// still counts against every `max_in_flight`, and in a drain.
+    pub fn stand_aside(&mut self) {
+        self.work.iter_mut().for_each(|work| _ = work.take_timing());
+    }
+
     /// Leaves `time` out of the work's latency, as it was spent waiting for a slow peer.
     pub fn exclude(&mut self, time: Duration) {
         if let Some(work) = self.work.as_mut().filter(|work| work.is_timed()) {

@@ -9,7 +9,7 @@ const DEFAULT_FLOOR: f64 = 0.1;
 pub(super) const MIN_RATE: f64 = 1e-6;
 
 /// More tokens a second than any process can ask for, so it stands for no limit.
-pub(super) const MAX_RATE: f64 = 1e10;
+pub(crate) const MAX_RATE: f64 = 1e10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Coefficients {
@@ -39,9 +39,9 @@ pub(crate) struct Defaults {
     pub(crate) initial_rate: f64,
 }
 
-/// `None` for the rate that stands for no limit.
-pub(super) fn as_limit(rate: f64) -> Option<f64> {
-    (rate < MAX_RATE).then_some(rate)
+/// Users see infinity for the rate that stands for no limit.
+pub(super) fn as_reported(rate: f64) -> f64 {
+    if rate < MAX_RATE { rate } else { f64::INFINITY }
 }
 
 pub(super) fn is_valid_rate(rate: f64) -> bool {

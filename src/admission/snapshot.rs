@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::class::Class;
 use super::core::ClassCore;
-use super::settings::as_limit;
+use super::settings::as_reported;
 use super::shard::Count;
 use crate::{Outcome, Priority, Reason};
 
@@ -20,10 +20,8 @@ pub struct ClassSnapshot {
     pub name: String,
     /// The priority in force.
     pub priority: Priority,
-    /// The rate in force, in tokens a second.
+    /// The rate in force, in tokens a second. It is infinite while nothing limits it, which JSON shows as `null`.
     pub rate: f64,
-    /// The same, or `None` when there is no limit.
-    pub rate_limit: Option<f64>,
     /// The floor, in tokens a second.
     pub min_rate: f64,
     /// The ceiling, in tokens a second, if one is set.
@@ -62,6 +60,13 @@ pub struct ClassSnapshot {
     pub reserved: u64,
     /// Callers waiting now.
     pub waiters: u64,
+    /// Waits that have ended, with a permit or without.
+    pub waited: u64,
+    /// The time that those waits took, added up.
+    #[cfg_attr(feature = "serde", serde(rename = "wait_seconds", serialize_with = "crate::time::seconds"))]
+    pub wait_time: Duration,
+    /// Requests that would have waited, but for shadow mode. They count as admitted too.
+    pub would_wait: u64,
     /// Requests that only shadow mode let in. They count as admitted too.
     pub would_reject: u64,
     /// Requests refused.
@@ -106,8 +111,7 @@ impl ClassSnapshot {
             id: core.identity().id,
             name: core.identity().name.to_string(),
             priority: settings.priority,
-            rate,
-            rate_limit: as_limit(rate),
+            rate: as_reported(rate),
             min_rate: settings.floor(),
             max_rate: settings.max_rate,
             burst: core.rate().burst_at(rate),
@@ -125,6 +129,9 @@ impl ClassSnapshot {
             in_flight: counts.in_flight(),
             reserved: core.concurrency().reserved(),
             waiters: core.queue().len().into(),
+            waited: counts[Count::Waited],
+            wait_time: Duration::from_micros(counts[Count::WaitMicros]),
+            would_wait: counts[Count::WouldWait],
             would_reject: counts[Count::WouldReject],
             rejected: Rejections(std::array::from_fn(|index| counts[Count::Rejected(Reason::ALL[index])])),
         }

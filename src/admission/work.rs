@@ -68,6 +68,10 @@ impl Work {
         self.timing.is_timed()
     }
 
+    pub(super) fn take_timing(&mut self) -> Timing {
+        std::mem::replace(&mut self.timing, Timing::NONE)
+    }
+
     /// Leaves `time` out of the latency, but never more than has passed by `now`.
     pub(super) fn exclude(&mut self, time: Nanos, now: Reading) {
         self.timing.started = (self.timing.started + time).min(now.max(self.timing.started));

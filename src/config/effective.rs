@@ -8,7 +8,7 @@ use super::engine::{Coefficients, EngineTable, LawName};
 use super::file::{DEFAULT_ENGINE, VERSION, engine_path};
 use super::rule::{Rule, RuleOptions};
 use super::spelling::{Key, Quoted};
-use crate::{Class, ClassSnapshot};
+use crate::ClassSnapshot;
 
 impl Display for Config {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -53,7 +53,7 @@ fn write_class(f: &mut Formatter<'_>, class: &ClassTable, built: &ClassSnapshot)
     if let Some(engine) = &class.engine {
         writeln!(f, "engine = {}", Quoted(engine))?;
     }
-    let is_open = built.rate >= Class::MAX_RATE;
+    let is_open = built.rate.is_infinite();
     let first_rate = if is_open { "unlimited".to_owned() } else { format!("{}/s", built.rate) };
     setting(f, "initial_rate", class.initial_rate.map(in_quotes), first_rate)?;
     setting(f, "min_rate", class.min_rate.map(in_quotes), format_args!("{}/s", built.min_rate))?;

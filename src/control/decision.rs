@@ -131,6 +131,7 @@ impl fmt::Display for Cause {
 }
 
 #[derive(Clone, Debug)]
+#[allow(dead_code)]
 pub(super) struct Decision {
     pub(super) verdict: Verdict,
     pub(super) cause: Cause,

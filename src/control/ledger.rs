@@ -3,7 +3,7 @@
 use super::adaptive::Memory;
 use super::window::{ClassWindow, Traffic};
 use crate::admission::{ClassReading, Count, Counts, Stamp, Steering};
-use crate::{Class, Outcome, Reason};
+use crate::{Outcome, Reason};
 
 /// A class sleeps after this many ticks without a request, and then costs a tick one bit.
 const TICKS_TO_SLEEP: u8 = 2;
@@ -112,7 +112,7 @@ impl Totals {
         let held = f64::from(reading.waited_for_shared_limit || reading.waited_for_alone_limit);
         let (admitted, waived) = (new(|totals| totals.admitted), new(|totals| totals.shadow_admitted));
         // Shadow mode does not count by reason, but a class with no rate can only have met a limit.
-        let waived_by_limit = if reading.rate >= Class::MAX_RATE { waived } else { 0.0 };
+        let waived_by_limit = if reading.rate >= crate::admission::settings::MAX_RATE { waived } else { 0.0 };
         Traffic {
             admitted,
             tokens: admitted + new(|totals| totals.extra_tokens),

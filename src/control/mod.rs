@@ -12,6 +12,7 @@ pub(crate) mod regulator;
 mod signal;
 pub(crate) mod window;
 
-pub use decision::{Cause, Mode, Verdict};
+use decision::Verdict;
+pub use decision::{Cause, Mode};
 pub use law::Law;
 pub use signal::{CauseTimes, Signal};

@@ -8,10 +8,10 @@ use super::decision::{ControlLaw, Decision};
 use super::ledger::Ledger;
 use super::window::{Latencies, Outside, Traffic, Window};
 use super::{Law, Signal};
+use crate::Outcome;
 use crate::admission::settings::Defaults;
 use crate::admission::{Cut, Growth, Limits, Shared, Stamp};
 use crate::time::{NANOS_PER_SECOND, Nanos, Timestamp, duration};
-use crate::{Class, Outcome};
 
 /// Each sleeping class is read in full once in this many ticks, in case a thread was paused between
 /// moving the stamp and counting.
@@ -44,7 +44,7 @@ impl Law {
         let (initial_rate, limits) = if self.classic {
             (classic::INITIAL_RATE, Limits::NONE)
         } else {
-            (Class::MAX_RATE, adaptive::first_limits())
+            (crate::admission::settings::MAX_RATE, adaptive::first_limits())
         };
         (Defaults { coefficients: self.coefficients, initial_rate }, limits)
     }
@@ -151,8 +151,8 @@ impl Regulator {
         let (signal, limits) = (&mut self.signal, decision.limits);
         signal.ticks += 1;
         shared.publish(limits, Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
-        (signal.verdict, signal.cause, signal.mode) = (decision.verdict, decision.cause, decision.mode);
-        (signal.level, signal.capacity) = (decision.level, decision.capacity);
+        (signal.cause, signal.mode) = (decision.cause, decision.mode);
+        signal.capacity = decision.capacity;
         signal.concurrency_limits = std::array::from_fn(|priority| {
             let limit = if has_backlog[priority] { limits.backlogged } else { limits.app_limited }[priority];
             limit.is_finite().then_some(limit.ceil() as u64)

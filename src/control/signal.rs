@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cause, Mode, Verdict};
+use super::{Cause, Mode};
 
 /// The engine's judgement of the protected resource, as of the last tick.
 ///
@@ -11,8 +11,6 @@ use super::{Cause, Mode, Verdict};
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Signal {
-    /// What rates did.
-    pub verdict: Verdict,
     /// Why work is held back. Under the default law it is `Clear` or `Idle` only while the law refuses nothing.
     pub cause: Cause,
     /// The time spent under each cause so far.
@@ -26,9 +24,12 @@ pub struct Signal {
     /// In the order of [`Priority::ALL`](crate::Priority::ALL), the work in flight from which that priority's
     /// busiest classes are refused. `None` if there is no limit.
     pub concurrency_limits: [Option<u64>; 3],
-    /// How deep the shedding goes, from 0 to 10. Bulk work is refused from 0, normal work from 4 and critical
-    /// work from 8. Always 0 under the classic law, which cuts every class.
-    pub level: f64,
+    /// How long a request in a layer may now wait for a place. `None` before the first tick.
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "patience_seconds", serialize_with = "crate::time::some_seconds")
+    )]
+    pub patience: Option<Duration>,
     /// Ticks so far.
     pub ticks: u64,
     /// The time from one tick to the next.
@@ -105,13 +106,12 @@ impl serde::Serialize for CauseTimes {
 impl Signal {
     pub(crate) fn before_first_tick(tick: Duration, latency_target: Option<Duration>) -> Self {
         Self {
-            verdict: Verdict::Hold,
             cause: Cause::Idle,
             cause_times: CauseTimes::default(),
             mode: None,
             capacity: None,
             concurrency_limits: [None; 3],
-            level: 0.0,
+            patience: None,
             ticks: 0,
             tick,
             last_tick_age: Duration::ZERO,

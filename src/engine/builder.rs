@@ -18,6 +18,8 @@ pub struct EngineBuilder {
     law: Law,
     latency_target: Option<Duration>,
     tick: Option<Duration>,
+    max_in_flight: Option<u32>,
+    max_rate: Option<f64>,
     shadow: bool,
 }
 
@@ -45,6 +47,20 @@ impl EngineBuilder {
     /// Otherwise it is one second under the classic law. The default law suits it to the latency it sees.
     pub fn tick(self, tick: Duration) -> Self {
         Self { tick: Some(tick), ..self }
+    }
+
+    /// Sets the places that all classes share, for a resource whose size you know: "this pool has 20 connections".
+    ///
+    /// It is never passed. Less important work may use what is spare, and leaves room for what more important work
+    /// has lately needed.
+    pub fn max_in_flight(self, requests: u32) -> Self {
+        Self { max_in_flight: Some(requests), ..self }
+    }
+
+    /// Sets the tokens a second that all classes share, for a quota that you know: "this API allows 120 calls a
+    /// minute". They share it by priority, as they do [`max_in_flight`](Self::max_in_flight).
+    pub fn max_rate(self, per_second: f64) -> Self {
+        Self { max_rate: Some(per_second), ..self }
     }
 
     /// Starts the engine in shadow mode. See [`Class::set_shadow`](crate::Class::set_shadow).
@@ -85,6 +101,9 @@ impl EngineBuilder {
             sensors: Mutex::default(),
             status: Mutex::new(status),
         });
-        Ok((Engine { core: Arc::clone(&core) }, Controller::new(core, regulator)))
+        let engine = Engine { core: Arc::clone(&core) };
+        engine.set_max_in_flight(self.max_in_flight)?;
+        engine.set_max_rate(self.max_rate)?;
+        Ok((engine, Controller::new(core, regulator)))
     }
 }

@@ -49,7 +49,7 @@ impl<'a> ClassBuilder<'a> {
         self
     }
 
-    /// Sets the ceiling, in tokens a second. Otherwise it is [`Class::MAX_RATE`].
+    /// Sets the ceiling, in tokens a second. Otherwise there is none.
     pub fn max_rate(mut self, per_second: f64) -> Self {
         self.settings.max_rate = Some(per_second);
         self

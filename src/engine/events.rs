@@ -3,7 +3,7 @@
 //! AIMD goes from growing to cutting and back many times a second, so a single verdict is no news.
 
 use crate::time::{Nanos, Timestamp};
-use crate::{Cause, Mode, Signal, Verdict};
+use crate::{Cause, Mode, Signal};
 
 /// An episode of congestion ends after this long with nothing held back.
 const EPISODE_GAP: Nanos = Nanos::from_secs(5);
@@ -17,7 +17,7 @@ pub(super) struct Events {
 
 impl Events {
     pub(super) fn observe(&mut self, signal: &Signal, now: Timestamp) {
-        let Signal { verdict, cause, in_flight, throughput, capacity, mode, .. } = signal;
+        let Signal { cause, in_flight, throughput, capacity, mode, .. } = signal;
         let is_clear = matches!(cause, Cause::Clear | Cause::Idle);
         if !is_clear {
             self.last_congested = now;
@@ -26,18 +26,18 @@ impl Events {
         let is_congested = match (cause, mode) {
             (Cause::Clear | Cause::Idle | Cause::InFlight | Cause::Recovering, _) => false,
             (Cause::Latency, Some(mode)) => *mode != Mode::Learning,
-            _ => *verdict == Verdict::Cut,
+            _ => true,
         };
         let mode = mode.map(Mode::as_str);
         if is_congested && !self.causes.contains(cause) {
             self.causes.push(cause.clone());
             tracing::warn!(
-                target: "tidegate", %verdict, %cause, mode, in_flight, throughput, capacity, "congested: cutting rates"
+                target: "tidegate", %cause, mode, in_flight, throughput, capacity, "congested: cutting rates"
             );
         } else if is_clear && !self.causes.is_empty() && now.since(self.last_congested) >= EPISODE_GAP {
             self.causes.clear();
             tracing::info!(
-                target: "tidegate", %verdict, %cause, mode, in_flight, throughput, capacity, "clear: rates are growing"
+                target: "tidegate", %cause, mode, in_flight, throughput, capacity, "clear: rates are growing"
             );
         }
     }

@@ -66,6 +66,9 @@ impl Engine {
     /// The most sensors that an engine can have at once.
     pub const MAX_SENSORS: usize = 1_000;
 
+    /// The most callers that can wait in an engine at once.
+    pub const MAX_WAITERS: usize = 100_000;
+
     /// Starts an engine's settings. None is needed.
     pub fn builder() -> EngineBuilder {
         EngineBuilder::default()
@@ -102,6 +105,26 @@ impl Engine {
     pub fn set_latency_target(&self, target: Option<Duration>) -> Result<(), Error> {
         self.core.law.validate_target(target)?;
         lock(&self.core.status).target = target;
+        Ok(())
+    }
+
+    /// Changes the places that all classes share. See [`EngineBuilder::max_in_flight`].
+    ///
+    /// # Errors
+    /// If it is zero.
+    pub fn set_max_in_flight(&self, requests: Option<u32>) -> Result<(), Error> {
+        Error::unless(requests != Some(0), "max_in_flight", 0, "1 or more")?;
+        lock(&self.core.status).max_in_flight = requests;
+        Ok(())
+    }
+
+    /// Changes the rate that all classes share. See [`EngineBuilder::max_rate`].
+    ///
+    /// # Errors
+    /// If it is zero, negative or not finite.
+    pub fn set_max_rate(&self, per_second: Option<f64>) -> Result<(), Error> {
+        per_second.map_or(Ok(()), |rate| crate::admission::settings::validate_rate("max_rate", rate))?;
+        lock(&self.core.status).max_rate = per_second;
         Ok(())
     }
 

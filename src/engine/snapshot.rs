@@ -23,6 +23,10 @@ pub struct Snapshot {
     pub classes: Vec<ClassSnapshot>,
     /// Whether the whole engine is in shadow mode.
     pub shadow: bool,
+    /// The places that all classes share, if that is set.
+    pub max_in_flight: Option<u32>,
+    /// The tokens a second that all classes share, if that is set.
+    pub max_rate: Option<f64>,
     /// By priority, the final counts of every class that is not in `classes` any more.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) retired: [Counts; 3],
@@ -34,6 +38,8 @@ pub(super) struct Status {
     signal: Signal,
     ticked_at: Timestamp,
     pub(super) target: Option<Duration>,
+    pub(super) max_in_flight: Option<u32>,
+    pub(super) max_rate: Option<f64>,
     /// Whether the controller is gone.
     pub(super) ended: bool,
     /// Whether the engine is closed.
@@ -42,7 +48,15 @@ pub(super) struct Status {
 
 impl Status {
     pub(super) fn new(signal: Signal, now: Timestamp) -> Self {
-        Self { target: signal.latency_target, signal, ticked_at: now, ended: false, draining: false }
+        Self {
+            target: signal.latency_target,
+            signal,
+            ticked_at: now,
+            max_in_flight: None,
+            max_rate: None,
+            ended: false,
+            draining: false,
+        }
     }
 
     pub(super) fn record(&mut self, signal: Signal, now: Timestamp) {
@@ -74,6 +88,14 @@ impl Engine {
             registry.ledgers.iter().flatten().map(|ledger| ClassSnapshot::of(ledger.class.core())).collect();
         drop(registry);
         classes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        Snapshot { signal: self.signal(), classes, shadow: self.core.shared.in_shadow(), retired }
+        let Status { max_in_flight, max_rate, .. } = *lock(&self.core.status);
+        Snapshot {
+            signal: self.signal(),
+            classes,
+            max_in_flight,
+            max_rate,
+            shadow: self.core.shared.in_shadow(),
+            retired,
+        }
     }
 }

@@ -28,7 +28,7 @@ impl Group {
         self.news = self.news.plus(news);
         self.classes += 1;
         // A finite stand-in for "no limit" would flatten every other line of a graph.
-        self.rate += class.rate_limit.unwrap_or(f64::INFINITY);
+        self.rate += class.rate;
         self.in_flight += class.in_flight;
         if let Some(limit) = class.max_in_flight {
             self.max_in_flight = (self.max_in_flight.0 + u64::from(limit), self.max_in_flight.1 + 1);

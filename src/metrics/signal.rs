@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use super::series::{Increase, Scope};
-use crate::{Cause, Mode, Priority, Signal, Verdict};
+use crate::{Cause, Mode, Priority, Signal};
 
 pub(super) fn publish_signal(scope: &Scope, signal: &Signal) {
     scope.set("last_tick_age_seconds", "Time since the last tick.", signal.last_tick_age.as_secs_f64());
     scope.set("tick_seconds", "The current length of a tick.", signal.tick.as_secs_f64());
     scope.flag("stalled", "1 while ticks are overdue, so that rates are frozen.", signal.stalled);
-    scope.set("level", "How deep the congestion is, from 0 to 10.", signal.level);
     scope.set("throughput_per_second", "Successes per second.", signal.throughput);
     scope.set("baseline_seconds", "The learned healthy latency.", seconds(signal.baseline));
     scope.set("latency_target_seconds", "The latency target, if one is set.", seconds(signal.latency_target));
@@ -19,13 +18,6 @@ pub(super) fn publish_signal(scope: &Scope, signal: &Signal) {
     for (percentile, latency) in percentiles {
         let help = "Latency of admitted work in the last tick that measured any.";
         scope.with("percentile", percentile).set("latency_seconds", help, seconds(latency));
-    }
-    for (name, verdict) in [("grow", Verdict::Grow), ("hold", Verdict::Hold), ("cut", Verdict::Cut)] {
-        scope.with("verdict", name).flag(
-            "verdict",
-            "1 for the last tick's verdict.",
-            signal.verdict == verdict,
-        );
     }
     for (index, name) in Cause::NAMES.into_iter().enumerate() {
         let help = "1 for the cause of the last tick's verdict.";

@@ -3,7 +3,7 @@
 use std::sync::{Barrier, Mutex};
 
 use tidegate::Priority::{Bulk, Critical};
-use tidegate::{Class, Reason, Verdict};
+use tidegate::{Class, Reason};
 
 use crate::support::{HOUR, Rig, assert_near, drain, ms, race, reason, secs};
 
@@ -189,7 +189,7 @@ fn a_new_latency_target_judges_the_next_tick() {
     rig.engine.set_latency_target(Some(ms(5))).unwrap();
     assert_eq!(rig.engine.signal().latency_target, Some(ms(5)));
     rig.clear_tick();
-    assert_eq!(rig.engine.signal().verdict, Verdict::Cut);
+    assert_eq!(rig.engine.signal().cause, tidegate::Cause::Latency);
 }
 
 #[test]

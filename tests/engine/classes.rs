@@ -152,11 +152,11 @@ fn a_class_learns_nothing_from_the_one_that_had_its_slot() {
 }
 
 #[test]
-fn no_rate_limit_reads_as_none() {
+fn no_rate_limit_reads_as_infinity() {
     let rig = Rig::adaptive();
     let (free, fixed) = (rig.class(Bulk), rig.fixed(5.0, None));
-    assert_eq!([free.rate_limit(), free.snapshot().rate_limit], [None; 2]);
-    assert_eq!([fixed.rate_limit(), fixed.snapshot().rate_limit], [Some(5.0); 2]);
+    assert_eq!([free.rate(), free.snapshot().rate], [f64::INFINITY; 2]);
+    assert_eq!([fixed.rate(), fixed.snapshot().rate], [5.0; 2]);
 }
 
 #[test]

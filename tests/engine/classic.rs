@@ -1,7 +1,7 @@
 //! The classic law is the table, literally.
 
 use tidegate::Priority::{Bulk, Critical, Normal};
-use tidegate::{Cause, Class, Engine, Law, Priority, Verdict};
+use tidegate::{Cause, Class, Engine, Law, Priority};
 
 use crate::support::{Rig, TARGET, assert_near, drain, ms, secs};
 
@@ -15,9 +15,8 @@ fn assert_rates(classes: &[Class], expected: &[f64]) {
     classes.iter().zip(expected).for_each(|(class, &rate)| assert_near(class.rate(), rate, 1e-6));
 }
 
-fn judgement(rig: &Rig) -> (Verdict, Cause) {
-    let signal = rig.engine.signal();
-    (signal.verdict, signal.cause)
+fn judgement(rig: &Rig) -> Cause {
+    rig.engine.signal().cause
 }
 
 fn with_three_classes(rig: Rig) -> (Rig, [Class; 3]) {
@@ -56,7 +55,7 @@ fn a_tick_with_no_outcome_changes_nothing() {
         for _ in 0..3 {
             rig.finish_tick();
             ask(&classes);
-            assert_eq!(judgement(&rig), (Verdict::Hold, Cause::Idle));
+            assert_eq!(judgement(&rig), Cause::Idle);
             assert_rates(&classes, &rates);
         }
     }
@@ -120,17 +119,17 @@ fn half_the_sums_at_twice_the_tick_rate_behave_the_same() {
 fn the_median_must_be_over_the_target_and_not_just_on_it() {
     let mut rig = Rig::classic();
     rig.tick_with(&[TARGET, TARGET, ms(900)]);
-    assert_eq!(judgement(&rig), (Verdict::Grow, Cause::Clear));
+    assert_eq!(judgement(&rig), Cause::Clear);
     rig.tick_with(&[ms(1), ms(51), ms(51)]);
-    assert_eq!(judgement(&rig), (Verdict::Cut, Cause::Latency));
+    assert_eq!(judgement(&rig), Cause::Latency);
 }
 
 #[test]
 fn another_percentile_can_be_held_against_the_target() {
     let mut rig = Rig::with_law(Law::classic().percentile(90.0));
-    for (slow, verdict) in [(1, Verdict::Grow), (3, Verdict::Cut)] {
+    for (slow, cause) in [(1, Cause::Clear), (3, Cause::Latency)] {
         rig.tick_with(&[vec![ms(10); 20 - slow], vec![ms(100); slow]].concat());
-        assert_eq!(judgement(&rig).0, verdict);
+        assert_eq!(judgement(&rig), cause);
     }
 }
 
@@ -139,9 +138,9 @@ fn overloads_must_be_over_a_tenth_of_the_outcomes() {
     let mut rig = Rig::classic();
     for outcomes in [10, 30, 70, 1000] {
         rig.tick_with_errors(outcomes / 10, outcomes - outcomes / 10);
-        assert_eq!(judgement(&rig), (Verdict::Grow, Cause::Clear));
+        assert_eq!(judgement(&rig), Cause::Clear);
         rig.tick_with_errors(outcomes / 10 + 1, outcomes - outcomes / 10);
-        assert_eq!(judgement(&rig), (Verdict::Cut, Cause::Errors));
+        assert_eq!(judgement(&rig), Cause::Errors);
     }
 }
 
@@ -150,7 +149,7 @@ fn cuts<const N: usize>(law: Law, latencies: [u64; N]) -> [bool; N] {
     let mut rig = Rig::with_law(law);
     latencies.map(|latency| {
         rig.tick_with(&[ms(latency)]);
-        judgement(&rig).0 == Verdict::Cut
+        judgement(&rig) == Cause::Latency
     })
 }
 
@@ -196,5 +195,5 @@ fn a_success_that_was_not_measured_is_no_sign_of_health() {
     rig.clock.rewind(ms(1));
     permit.success();
     rig.finish_tick();
-    assert_eq!(judgement(&rig).0, Verdict::Hold);
+    assert_eq!(judgement(&rig), Cause::Idle);
 }

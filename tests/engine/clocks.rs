@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate::{Class, Priority, Verdict};
+use tidegate::{Cause, Priority};
 
 use crate::support::{HOUR, Rig, YEAR, drain, ms, race, secs};
 
@@ -63,7 +63,7 @@ fn a_step_back_is_no_latency_sample() {
         permit.success();
         rig.controller.tick();
         assert_eq!(rig.engine.signal().latency_p50, None);
-        assert_ne!(rig.engine.signal().verdict, Verdict::Cut);
+        assert_ne!(rig.engine.signal().cause, Cause::Latency);
         assert_eq!(class.snapshot().succeeded, 1);
     }
 }
@@ -85,7 +85,7 @@ fn a_permit_that_lives_for_years_is_clamped_and_counts_as_slow() {
             rig.controller.tick();
             let signal = rig.engine.signal();
             assert!((23 * HOUR..=48 * HOUR).contains(&signal.latency_p50.unwrap()), "{signal:?}");
-            assert!(!classic || signal.verdict == Verdict::Cut);
+            assert!(!classic || signal.cause == Cause::Latency);
         }
     }
 }
@@ -114,7 +114,7 @@ fn no_clock_causes_a_panic_or_a_senseless_rate() {
                 _ => assert!((ms(1)..=HOUR).contains(&rig.controller.tick())),
             }
             let snapshot = rig.engine.snapshot();
-            assert!((0.1..=Class::MAX_RATE).contains(&snapshot.classes[0].rate), "{snapshot:?}");
+            assert!(snapshot.classes[0].rate >= 0.1, "{snapshot:?}");
             assert!(snapshot.signal.throughput.is_finite() && snapshot.signal.in_flight == 0, "{snapshot:?}");
         }
     }

@@ -1,13 +1,12 @@
 //! Outside readings feed the signal.
 
 use tidegate::Priority::Bulk;
-use tidegate::{Cause, Priority, Reason, Verdict};
+use tidegate::{Cause, Priority, Reason};
 
 use crate::support::{HOUR, Rig, drain, ms, reason, secs};
 
-fn judgement(rig: &Rig) -> (Verdict, Cause) {
-    let signal = rig.engine.snapshot().signal;
-    (signal.verdict, signal.cause)
+fn judgement(rig: &Rig) -> Cause {
+    rig.engine.signal().cause
 }
 
 fn sensor(name: &str) -> Cause {
@@ -21,12 +20,12 @@ fn a_level_over_its_limit_cuts_and_the_snapshot_names_it() {
         let [depth, memory] = ["depth", "memory"].map(|name| rig.engine.sensor(name, HOUR).unwrap());
         depth.level(500.0, 500.0).unwrap();
         rig.warm_up(&class);
-        assert_eq!(judgement(&rig), (Verdict::Grow, Cause::Clear));
+        assert_eq!(judgement(&rig), Cause::Clear);
         let before = class.rate();
         memory.level(501.0, 500.0).unwrap();
         drop(class.try_admit());
         rig.finish_tick();
-        assert_eq!(judgement(&rig), (Verdict::Cut, sensor("memory")));
+        assert_eq!(judgement(&rig), sensor("memory"));
         assert!(class.rate() < before);
     }
 }
@@ -60,9 +59,9 @@ fn a_dead_reporter_cannot_hold_the_gate_shut() {
         let class = rig.class(Bulk);
         rig.engine.sensor("blocked", ms(2500)).unwrap().flag(true);
         rig.flood(&class, secs(2));
-        assert_eq!(judgement(&rig).1, sensor("blocked"));
+        assert_eq!(judgement(&rig), sensor("blocked"));
         rig.flood(&class, secs(1));
-        assert_ne!(judgement(&rig).1, sensor("blocked"));
+        assert_ne!(judgement(&rig), sensor("blocked"));
         (0..4).for_each(|_| rig.warm_up(&class));
         assert!(class.rate() > 50.0 && rig.engine.signal().throughput > 50.0, "{class:?}");
     }
@@ -75,19 +74,19 @@ fn the_gravest_of_several_sensors_is_the_cause() {
         rig.engine.sensor(name, HOUR).unwrap().level(level, 1.0).unwrap();
     }
     rig.finish_tick();
-    assert_eq!(judgement(&rig), (Verdict::Cut, sensor("b")));
+    assert_eq!(judgement(&rig), sensor("b"));
 }
 
 #[test]
 fn a_level_that_is_already_falling_holds_rates() {
     let mut rig = Rig::classic();
     let depth = rig.engine.sensor("depth", HOUR).unwrap();
-    for (level, verdict) in
-        [(3.0, Verdict::Cut), (3.0, Verdict::Cut), (2.0, Verdict::Hold), (0.5, Verdict::Grow)]
-    {
+    let class = rig.class(Bulk);
+    for (level, rate) in [(3.0, 40.0), (3.0, 16.0), (2.0, 16.0), (0.5, 21.0)] {
         depth.level(level, 1.0).unwrap();
         rig.clear_tick();
-        assert_eq!(judgement(&rig).0, verdict, "at {level}");
+        drain(&class);
+        assert_eq!(class.rate(), rate, "at {level}");
     }
 }
 

@@ -49,9 +49,7 @@ fn places_lent_to_a_thread_that_has_gone_quiet_are_not_lost() {
 fn a_rare_class_is_timed_beside_a_thread_s_flood_of_others() {
     for (busy_classes, calls) in [(1, 1_000_000), (1000, 2_000_000)] {
         let mut rig = Rig::with_law(tidegate::Law::classic().percentile(100.0));
-        let free = |name: usize| {
-            rig.engine.class_builder(name.to_string(), Bulk).initial_rate(Class::MAX_RATE).build()
-        };
+        let free = |name: usize| rig.engine.class_builder(name.to_string(), Bulk).initial_rate(1e10).build();
         let busy: Vec<Class> = (0..=busy_classes).flat_map(free).collect();
         let (rare, busy) = busy.split_first().unwrap();
         let flood = || (0..calls / 2).for_each(|call| busy[call % busy.len()].try_admit().unwrap().success());

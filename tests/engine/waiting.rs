@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tidegate::Priority::{Bulk, Critical};
-use tidegate::{Cause, Class, Clock, Engine, Reason};
+use tidegate::{Cause, Clock, Engine, Reason};
 
 use crate::guard::warm;
 use crate::support::task::{Task, finish_times, line_up, settle};
@@ -193,7 +193,7 @@ fn a_cost_over_a_learned_burst_keeps_its_savings_while_the_rate_moves() {
 #[test]
 fn the_line_stops_at_its_stated_limit() {
     let class = Rig::adaptive().drained(1.0, 1);
-    let mut waiters = line_up(&class, Class::MAX_WAITERS);
+    let mut waiters = line_up(&class, tidegate::Engine::MAX_WAITERS);
     assert_eq!(settle(&mut waiters), 0);
     assert_eq!(Task::start(class.admit()).refusal(), Some(Reason::QueueFull));
     waiters.pop();

@@ -173,7 +173,7 @@ async fn a_hundred_open_server_streams_close_no_guard_and_keep_flowing() {
         open.push(stream);
         rig.advance(Duration::from_millis(100));
     }
-    assert_eq!((class.snapshot().in_flight, rig.engine.signal().level), (0, 0.0));
+    assert_eq!(class.snapshot().in_flight, 0);
 
     reporter.set_service_status("", ServingStatus::NotServing).await;
     for mut stream in open {

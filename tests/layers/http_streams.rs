@@ -34,7 +34,7 @@ async fn hundreds_of_open_downloads_close_no_guard() {
         rig.advance(Duration::from_millis(100));
     }
     assert_eq!((endings(&class), class.snapshot().in_flight), ([200, 0, 0, 0], 0));
-    assert_eq!(rig.engine.signal().level, 0.0);
+    assert_ne!(rig.engine.signal().mode, Some(tidegate::Mode::Shedding));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use console::{Style, Term, truncate_str};
-use tidegate::{Class, Priority, Signal, Snapshot};
+use tidegate::{Priority, Signal, Snapshot};
 use tokio::time::{MissedTickBehavior, interval_at};
 
 use super::Output;
@@ -138,7 +138,7 @@ impl Frame<'_> {
     /// The rate that tidegate allows the class, while it holds the class back at all.
     fn limit(&self, priority: Priority) -> Option<f64> {
         let class = self.snapshot.as_ref()?.classes.iter().find(|class| class.priority == priority)?;
-        (class.rate < Class::MAX_RATE).then_some(class.rate)
+        class.rate.is_finite().then_some(class.rate)
     }
 
     fn line(&self) -> String {
@@ -196,7 +196,7 @@ fn describe(signal: &Signal) -> [String; 2] {
         latency.map_or("-".into(), |latency| format!("{:.0} ms", latency.as_secs_f64() * 1e3))
     };
     [
-        format!("signal: {} ({}), level {:.1}", signal.verdict, signal.cause, signal.level),
+        format!("signal: {}", signal.cause),
         format!(
             "in flight {}, p50 {}, baseline {}",
             signal.in_flight,

@@ -2,8 +2,6 @@
 
 use std::mem::take;
 
-use tidegate::Verdict;
-
 use super::backend::Backend;
 use super::gate::Gate;
 use super::scenario::values::{MILLISECOND, Nanos, seconds};
@@ -40,10 +38,6 @@ pub struct Point {
     pub queued: usize,
     /// Requests a second, at the end of the interval.
     pub capacity: f64,
-    /// The mean over replicas, at the end of the interval.
-    pub level: Option<f64>,
-    /// The share of the interval's ticks that cut, in percent.
-    pub cuts: Option<f64>,
 }
 
 impl Point {
@@ -59,15 +53,13 @@ pub struct Series {
     pub points: Vec<Point>,
     groups: Vec<GroupPoint>,
     latency: Times,
-    ticks: u64,
-    cuts: u64,
 }
 
 impl Series {
     pub fn new(setup: &Setup<'_>, interval: Nanos) -> Self {
         let groups = vec![GroupPoint::default(); setup.groups.len()];
         let end = Some(interval.min(setup.duration));
-        Self { interval, end, points: Vec::new(), groups, latency: Times::default(), ticks: 0, cuts: 0 }
+        Self { interval, end, points: Vec::new(), groups, latency: Times::default() }
     }
 
     pub fn offered(&mut self, request: &Request) {
@@ -81,11 +73,6 @@ impl Series {
         if let Some(admitted) = ended.admitted {
             self.latency.record(ended.at - admitted);
         }
-    }
-
-    pub fn ticked(&mut self, verdict: Verdict) {
-        self.ticks += 1;
-        self.cuts += u64::from(verdict == Verdict::Cut);
     }
 
     /// Closes every interval that has ended by `now`.
@@ -107,8 +94,7 @@ impl Series {
             allowed_rate: gate.allowed_rate(group.classes.clone()),
             ..take(point)
         });
-        let levels = (0..setup.replicas).map(|replica| Some(gate.signal(replica)?.level));
-        let (latency, ticks, cuts) = (take(&mut self.latency), take(&mut self.ticks), take(&mut self.cuts));
+        let latency = take(&mut self.latency);
         self.points.push(Point {
             end,
             length: end - self.points.last().map_or(0, |point| point.end),
@@ -117,8 +103,6 @@ impl Series {
             p99: latency.percentile(99.0),
             queued: backend.queued(),
             capacity: backend.capacity(end),
-            level: levels.sum::<Option<f64>>().map(|sum| sum / setup.replicas as f64),
-            cuts: (ticks > 0).then(|| 100.0 * cuts as f64 / ticks as f64),
         });
     }
 }

@@ -1,7 +1,6 @@
 //! How much work and memory a scenario needs, estimated before it runs.
 
 use anyhow::{Result, ensure};
-use tidegate::Class;
 
 use super::limiter::Limiter;
 use super::scenario::values::{MILLISECOND, Nanos, Time, seconds};
@@ -45,7 +44,7 @@ pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, shar
     within(open.sum(), MAX_OPEN_REQUESTS, "requests open at once (peak rate x longest life)", remedy)?;
 
     let waiting = setup.groups.iter().map(|group| {
-        let places = Class::MAX_WAITERS * group.classes.len() * setup.replicas;
+        let places = tidegate::Engine::MAX_WAITERS * group.classes.len() * setup.replicas;
         let asks = peak_rate(group) * f64::from(group.retries + 1) * seconds(group.wait);
         requests(group).min(asks).min(places as f64)
     });

@@ -193,11 +193,6 @@ impl<'a, G: Gate> World<'a, G> {
     fn tick(&mut self, replica: usize) {
         let Some(delay) = self.gate.tick(replica) else { return };
         self.timers.set(self.now.saturating_add(delay.max(1)), Timer::Tick(replica));
-        if let Some(series) = &mut self.series
-            && let Some(signal) = self.gate.signal(replica)
-        {
-            series.ticked(signal.verdict);
-        }
     }
 
     fn take_answer(&mut self) {

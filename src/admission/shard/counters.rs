@@ -23,11 +23,14 @@ pub(crate) enum Count {
     LateOverloads,
     LateSuccesses,
     RetractedSuccesses,
+    Waited,
+    WaitMicros,
+    WouldWait,
 }
 
 /// The counts that can move with every request come first. Each thread has its own of these.
 const FREQUENT: usize = 11;
-const RARE: usize = 11;
+const RARE: usize = 15;
 const ENDS: Range<usize> = 1..5;
 
 impl Count {
@@ -53,6 +56,10 @@ impl Count {
             Count::RetractedSuccesses => 19,
             Count::ByMaxInFlight => 20,
             Count::Rejected(Reason::Sensor) => 21,
+            Count::Rejected(Reason::Deadline) => 22,
+            Count::Waited => 23,
+            Count::WaitMicros => 24,
+            Count::WouldWait => 25,
         }
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Wait<'a> {
             Nanos::FOREVER => Rejected::indefinitely(reason),
             wait => Rejected::after(reason, wait),
         };
-        if line.len() >= Class::MAX_WAITERS {
+        if line.len() >= crate::Engine::MAX_WAITERS {
             return Err(refusal(Reason::QueueFull));
         }
         if self.deadline.is_some_and(|deadline| now + wait > deadline) {
@@ -136,6 +136,6 @@ impl Drop for Wait<'_> {
     }
 }
 
-fn permit(class: &Class, mut grant: Grant, cost: u32) -> Permit<'_> {
+pub(super) fn permit(class: &Class, mut grant: Grant, cost: u32) -> Permit<'_> {
     Permit::new(class, class.core().start(&mut grant, cost).expect("a permit's grant has its place"))
 }

@@ -5,7 +5,6 @@ use super::class::Member;
 use super::errors::Advice;
 use super::meter::{Meter, ROUND_REQUESTS};
 use super::units::{PerSecond, Seconds, WorkRate, ratio};
-use crate::Class;
 use crate::admission::Cut;
 use crate::control::window::Outside;
 
@@ -150,7 +149,7 @@ impl Rates {
                     let is_wound_up = class.rate > 2.0 * cut.at_least && class.traffic.limited > 0.0;
                     (is_wound_up.then_some(cut), 3.0 * INCREASE_UNIT * share)
                 }
-                Move::Released => (None, Class::MAX_RATE),
+                Move::Released => (None, crate::admission::settings::MAX_RATE),
             };
             (member.decision.cut, member.decision.increase_unit, member.decision.backlogged) =
                 (cut, unit, backlogged);

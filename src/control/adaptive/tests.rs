@@ -11,7 +11,7 @@ use super::meter::Meter;
 use super::response::ResponseTest;
 use super::units::{InFlight, Seconds};
 use crate::control::window::{ClassWindow, Traffic};
-use crate::{Class, Outcome, Priority};
+use crate::{Outcome, Priority};
 
 const TICK: f64 = 0.1;
 const BASELINE: f64 = 0.02;
@@ -72,7 +72,7 @@ impl Bench {
             limited: refused,
             ..Traffic::default()
         };
-        let (priority, rate, in_flight) = (Priority::Bulk, Class::MAX_RATE, load.in_flight);
+        let (priority, rate, in_flight) = (Priority::Bulk, 1e10, load.in_flight);
         let class = ClassWindow { priority, traffic, rate, can_grow: true, waiters: 0.0, in_flight };
         self.now += TICK;
         let (priority, traffic, in_flight) =

@@ -13,7 +13,7 @@ fn a_flood_shows_in_the_mode_the_capacity_the_limits_and_the_cause() {
     let bulk = world.add(Bulk, Resource::Workers, 200.0, 0.02);
     world.run(5.0);
     let healthy = world.rig.engine.signal();
-    assert_eq!((healthy.mode, &healthy.cause, healthy.level), (Some(Mode::Healthy), &Cause::Clear, 0.0));
+    assert_eq!((healthy.mode, &healthy.cause), (Some(Mode::Healthy), &Cause::Clear));
 
     world.flows[bulk].rate = 3000.0;
     world.run(0.1);
@@ -24,10 +24,7 @@ fn a_flood_shows_in_the_mode_the_capacity_the_limits_and_the_cause() {
     let signal = world.rig.engine.signal();
     let [critical, normal, bulk_limit] = signal.concurrency_limits.map(Option::unwrap);
     assert!(matches!(signal.mode, Some(Mode::Shedding | Mode::Probing)), "{signal:?}");
-    assert!(
-        (17.0..23.0).contains(&signal.capacity.unwrap()) && (2.0..4.0).contains(&signal.level),
-        "{signal:?}"
-    );
+    assert!((17.0..23.0).contains(&signal.capacity.unwrap()), "{signal:?}");
     assert!(critical > normal && normal > bulk_limit && bulk_limit < 35, "{signal:?}");
     assert!((secs(9)..secs(11)).contains(&signal.cause_times.get(&Cause::Latency)), "{signal:?}");
 
@@ -35,7 +32,7 @@ fn a_flood_shows_in_the_mode_the_capacity_the_limits_and_the_cause() {
     world.run(3.0);
     let signal = world.rig.engine.signal();
     assert_eq!((signal.mode, signal.cause), (Some(Mode::Healthy), Cause::Clear));
-    assert_eq!(world.flows[bulk].class.snapshot().rate_limit, None);
+    assert_eq!(world.flows[bulk].class.rate(), f64::INFINITY);
 }
 
 #[test]

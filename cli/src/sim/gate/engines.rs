@@ -141,7 +141,7 @@ impl<'a> Gate for EngineGate<'a> {
 
     fn allowed_rate(&self, classes: Range<usize>) -> Option<f64> {
         let members = self.classes.iter().flat_map(|replica| &replica[classes.clone()]);
-        let limits = members.map(|class| Some(class.rate()).filter(|rate| *rate < Class::MAX_RATE));
+        let limits = members.map(|class| Some(class.rate()).filter(|rate| rate.is_finite()));
         (self.tells_classes_apart && !classes.is_empty()).then(|| limits.sum())?
     }
 }

@@ -27,8 +27,6 @@ struct Row<'a> {
     p50_ms: Option<f64>,
     p99_ms: Option<f64>,
     queued: usize,
-    level: Option<f64>,
-    cuts_percent: Option<f64>,
 }
 
 /// Only a forecast has several setups, and a name for each.
@@ -60,8 +58,6 @@ pub fn write<'a>(
                     p50_ms: point.p50.map(millis),
                     p99_ms: point.p99.map(millis),
                     queued: point.queued,
-                    level: point.level.map(rounded),
-                    cuts_percent: point.cuts.map(rounded),
                 };
                 writer.serialize(row).map_err(into_io)?;
             }
