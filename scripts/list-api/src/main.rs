@@ -2,7 +2,11 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let json = std::env::args().nth(1).ok_or("usage: list-api RUSTDOC_JSON")?;
-    // Auto traits stay in: a type that stops being `Send` breaks its users.
-    print!("{}", public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?);
+    // Only what was written by hand, so that a reviewer can read the listing's diff.
+    let builder = public_api::Builder::from_rustdoc_json(json);
+    print!(
+        "{}",
+        builder.omit_blanket_impls(true).omit_auto_trait_impls(true).omit_auto_derived_impls(true).build()?
+    );
     Ok(())
 }
