@@ -165,6 +165,13 @@ impl fmt::Debug for Engine {
 pub(crate) struct WeakEngine(std::sync::Weak<Core>);
 
 #[cfg(feature = "metrics")]
+impl PartialEq for WeakEngine {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+#[cfg(feature = "metrics")]
 impl WeakEngine {
     pub(crate) fn upgrade(&self) -> Option<Engine> {
         self.0.upgrade().map(|core| Engine { core })

@@ -6,18 +6,30 @@ use std::collections::HashMap;
 use crate::admission::{self, Count};
 use crate::{ClassSnapshot, Outcome, Priority, Reason, Snapshot};
 
-/// Admitted, would-be rejections and the four outcomes; then one count for each reason to reject.
-const FIXED: usize = 6;
-const KINDS: usize = FIXED + Reason::ALL.len();
+/// The counts that come before the one for each reason to refuse.
+const FIXED: [Count; 9] = [
+    Count::Admitted,
+    Count::WouldReject,
+    Count::WouldWait,
+    Count::Waited,
+    Count::WaitMicros,
+    Count::Ended(Outcome::Success),
+    Count::Ended(Outcome::Overload),
+    Count::Ended(Outcome::Ignored),
+    Count::Ended(Outcome::Cancelled),
+];
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Counts(pub [u64; KINDS]);
+pub(super) struct Counts(pub [u64; FIXED.len() + Reason::ALL.len()]);
 
 impl Counts {
     fn of(class: &ClassSnapshot) -> Self {
-        let fixed: [u64; FIXED] = [
+        let fixed = [
             class.admitted,
             class.would_reject,
+            class.would_wait,
+            class.waited,
+            class.wait_time.as_micros() as u64,
             class.succeeded,
             class.overloaded,
             class.ignored,
@@ -27,15 +39,11 @@ impl Counts {
     }
 
     fn of_retired(counts: &admission::Counts) -> Self {
-        let [succeeded, overloaded, ignored, cancelled] =
-            Outcome::ALL.map(|outcome| counts[Count::Ended(outcome)]);
-        let fixed =
-            [counts[Count::Admitted], counts[Count::WouldReject], succeeded, overloaded, ignored, cancelled];
-        Self::new(fixed, |reason| counts[Count::Rejected(reason)])
+        Self::new(FIXED.map(|count| counts[count]), |reason| counts[Count::Rejected(reason)])
     }
 
-    fn new(fixed: [u64; FIXED], rejected: impl Fn(Reason) -> u64) -> Self {
-        Self(array::from_fn(|kind| match kind.checked_sub(FIXED) {
+    fn new(fixed: [u64; FIXED.len()], rejected: impl Fn(Reason) -> u64) -> Self {
+        Self(array::from_fn(|kind| match kind.checked_sub(FIXED.len()) {
             None => fixed[kind],
             Some(reason) => rejected(Reason::ALL[reason]),
         }))

@@ -17,6 +17,7 @@ mod group;
 mod label;
 mod ledger;
 mod publisher;
+mod record;
 mod series;
 mod signal;
 

@@ -1,36 +1,32 @@
 //! Writing one series to the recorder.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
 use super::label::label_value;
 
+/// Each counter's value as last published, by its name and labels.
+pub(super) type Published = RefCell<HashMap<(String, Vec<Label>), u64>>;
+
 /// The labels and the name prefix that a set of series share.
 ///
-/// Each write looks its series up and describes it again. No handle is kept, so a recorder that is
-/// installed late, or that expires idle series, still gets everything.
-#[derive(Clone, Debug)]
-pub(super) struct Scope {
+/// Each write looks its series up and describes it again. No handle is kept, so a recorder that
+/// expires idle series still gets everything.
+#[derive(Clone)]
+pub(super) struct Scope<'a> {
     prefix: &'static str,
     labels: Vec<Label>,
-    /// Whether the recorder is another than last time, and has missed what was counted before.
-    pub catches_up: bool,
+    published: &'a Published,
+    /// Whether the recorder may have missed what was published.
+    catches_up: bool,
 }
 
-/// What a counter has gained since the last publication, and its value with that.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Increase {
-    pub news: u64,
-    pub total: u64,
-}
-
-/// Tells one recorder from another, and from the one that stands in until any is installed.
-pub(super) fn recorder_address() -> usize {
-    metrics::with_recorder(|recorder| std::ptr::from_ref(recorder).addr())
-}
-
-impl Scope {
-    pub fn root() -> Self {
-        Self { prefix: "tidegate", labels: Vec::new(), catches_up: false }
+impl<'a> Scope<'a> {
+    pub fn new(engine: Option<&str>, published: &'a Published, catches_up: bool) -> Self {
+        let labels = engine.iter().map(|name| Label::new("engine", label_value(name))).collect();
+        Self { prefix: "tidegate", labels, published, catches_up }
     }
 
     pub fn with(&self, key: &'static str, text: &str) -> Self {
@@ -44,20 +40,21 @@ impl Scope {
         Self { prefix: "tidegate_class", ..self.with("class", name) }
     }
 
-    pub fn add(&self, name: &str, help: &'static str, increase: Increase) {
+    /// Adds what `total` has gained, so that an engine can count on in the series of one that it replaces.
+    pub fn count(&self, name: &str, help: &'static str, total: u64) {
         let name = format!("{}_{name}", self.prefix);
         describe_counter!(name.clone(), help);
+        let before = self.published.borrow_mut().insert((name.clone(), self.labels.clone()), total);
         let counter = counter!(name, self.labels.clone());
-        if self.catches_up { counter.absolute(increase.total) } else { counter.increment(increase.news) }
+        counter.increment(total.saturating_sub(before.unwrap_or(0)));
+        if self.catches_up {
+            counter.absolute(total);
+        }
     }
 
-    pub fn set(&self, name: &str, help: &'static str, value: f64) {
+    pub fn set(&self, name: &str, help: &'static str, value: impl Into<f64>) {
         let name = format!("{}_{name}", self.prefix);
         describe_gauge!(name.clone(), help);
-        gauge!(name, self.labels.clone()).set(value);
-    }
-
-    pub fn flag(&self, name: &str, help: &'static str, is_set: bool) {
-        self.set(name, help, f64::from(is_set));
+        gauge!(name, self.labels.clone()).set(value.into());
     }
 }

@@ -223,3 +223,66 @@ fn the_law_s_state_and_the_time_under_each_cause_are_published() {
     assert_eq!(series["concurrency_limit{priority='bulk'}"], 32.0);
     assert!(series["capacity"].is_nan());
 }
+
+#[test]
+fn engines_with_no_label_or_the_same_one_are_told_apart() {
+    for (label, expected) in [(None, ["", "engine='2',"]), (Some("db"), ["engine='db',", "engine='db-2',"])] {
+        let (mut first, second) = (Rig::new(0), Rig::new(0));
+        let publisher = |engine| match label {
+            Some(label) => Publisher::new(engine).engine_label(label),
+            None => Publisher::new(engine),
+        };
+        first.publisher = publisher(&first.engine);
+        let mut other = publisher(&second.engine);
+        let classes = [&first, &second, &second]
+            .map(|rig| rig.engine.find_class("a").unwrap_or_else(|| rig.class("a", Priority::Bulk)));
+        let _held = classes.each_ref().map(|class| class.try_admit().unwrap());
+        first.scrape();
+        metrics::with_local_recorder(&first.recorder, || other.publish());
+        let series = first.scrape();
+        let in_flight = |label| series.get(&format!("in_flight{{{label}priority='bulk'}}")).copied();
+        assert_eq!(expected.map(in_flight), [Some(1.0), Some(2.0)]);
+    }
+}
+
+#[test]
+fn several_publishers_of_one_engine_count_once() {
+    let mut rig = Rig::new(0);
+    let class = rig.class("a", Priority::Bulk);
+    for total in [2.0, 4.0, 6.0] {
+        admitted_of(&class, 2);
+        metrics::with_local_recorder(&rig.recorder, || Publisher::new(&rig.engine).publish());
+        assert_eq!(rig.admitted(), [0.0, 0.0, total]);
+    }
+}
+
+#[test]
+fn an_engine_that_replaces_another_counts_on_in_its_series() {
+    let mut rig = Rig::new(0);
+    admitted_of(&rig.class("a", Priority::Bulk), 5);
+    assert_eq!(rig.admitted(), [0.0, 0.0, 5.0]);
+    Rig { engine: rig.engine, controller: rig.controller, publisher: rig.publisher, .. } = Rig::new(0);
+    admitted_of(&rig.class("a", Priority::Bulk), 2);
+    assert_eq!(rig.admitted(), [0.0, 0.0, 7.0]);
+}
+
+#[test]
+fn a_new_recorder_in_the_place_of_an_old_one_gets_the_totals() {
+    let mut rig = Rig::new(0);
+    admitted_of(&rig.class("a", Priority::Bulk), 5);
+    rig.scrape();
+    (rig.recorder, rig.publisher) = (PrometheusBuilder::new().build_recorder(), Publisher::new(&rig.engine));
+    assert_eq!(rig.admitted(), [0.0, 0.0, 5.0]);
+}
+
+#[test]
+fn the_engine_s_limits_are_infinite_until_they_are_set() {
+    let mut rig = Rig::new(0);
+    let limits = |series: BTreeMap<String, f64>| {
+        [series["engine_max_in_flight"], series["engine_max_rate_per_second"]]
+    };
+    assert_eq!(limits(rig.scrape()), [f64::INFINITY; 2]);
+    rig.engine.set_max_in_flight(Some(20)).unwrap();
+    rig.engine.set_max_rate(Some(2.5)).unwrap();
+    assert_eq!(limits(rig.scrape()), [20.0, 2.5]);
+}
