@@ -38,7 +38,7 @@ fn config(round: usize) -> Config {
     if round.is_multiple_of(2) {
         text += &class("blinking", "/blinking");
     }
-    text.parse().unwrap()
+    (text + "[[rules]]\nexempt = true").parse().unwrap()
 }
 
 /// Returns how many permits of `steady` it was given.
@@ -96,7 +96,8 @@ fn reload_under_load(
 #[test]
 fn thousands_of_reloads_under_load_lose_no_permit_and_leak_no_memory() {
     let clock = ManualClock::new();
-    let (live, mut controller) = LiveConfig::start_manual(config(0), clock.clone()).unwrap();
+    let (live, mut controllers) = LiveConfig::start_manual_all(config(0), clock.clone()).unwrap();
+    let mut controller = controllers.remove(0);
     let mut permits = reload_under_load(&live, &mut controller, &clock, 1..=WARM_UP);
     let bytes_before = HEAP.allocated();
     permits += reload_under_load(&live, &mut controller, &clock, WARM_UP + 1..=WARM_UP + RELOADS);

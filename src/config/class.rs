@@ -56,6 +56,21 @@ impl ClassConfig {
 }
 
 impl ClassTable {
+    /// A table with no other key.
+    pub fn of(priority: Priority) -> Self {
+        Self {
+            priority,
+            engine: None,
+            initial_rate: None,
+            min_rate: None,
+            max_rate: None,
+            burst: None,
+            max_in_flight: None,
+            coefficients: None,
+            shadow: false,
+        }
+    }
+
     pub fn build(&self, engine: &Engine, name: &str) -> Result<Class, Error> {
         let mut builder = engine.class_builder(name, self.priority).shadow(self.shadow);
         if let Some(rate) = self.initial_rate {
@@ -79,33 +94,39 @@ impl ClassTable {
         builder.build()
     }
 
-    /// Moves a running class from the settings `old` (`None`: unknown) to these. What the two agree on
-    /// is left alone, so a change made by hand outlives an unrelated reload.
-    pub fn apply(&self, class: &Class, old: Option<&Self>) -> Result<(), Error> {
-        let shadow_changes = old.is_none_or(|old| old.shadow != self.shadow);
+    /// Changes those of a running class's settings that differ from `old`, so the others keep what code has set.
+    pub fn apply(&self, class: &Class, old: &Self) -> Result<(), Error> {
         // Into shadow first and out of it last, so that no limit is enforced that was not meant to be.
-        if shadow_changes && self.shadow {
+        if self.shadow && !old.shadow {
             class.set_shadow(true);
         }
-        // All limits at once: only this combination was tried out, not a mix with values set by hand.
-        if old.is_none_or(|old| old.limits() != self.limits()) {
-            class
-                .change()
-                .priority(self.priority)
-                .min_rate(self.min_rate.map(|rate| rate.per_second()))
-                .max_rate(self.max_rate.map(|rate| rate.per_second()))
-                .burst(self.burst)
-                .max_in_flight(self.max_in_flight)
-                .coefficients(self.coefficients.map(|row| (row.increase, row.decrease)))
-                .apply()?;
+        let (now, mut change) = (class.snapshot(), class.change());
+        let mut ceiling = now.max_rate;
+        if self.max_rate != old.max_rate {
+            ceiling = self.max_rate.map(|rate| rate.per_second());
+            change = change.max_rate(ceiling);
         }
-        if shadow_changes && !self.shadow {
+        // When code has set one of the two and they cross, the ceiling wins: it protects something.
+        let ceiling = ceiling.unwrap_or(f64::INFINITY);
+        if self.min_rate != old.min_rate || now.min_rate > ceiling {
+            change = change.min_rate(self.min_rate.map(|rate| rate.per_second().min(ceiling)));
+        }
+        if self.priority != old.priority {
+            change = change.priority(self.priority);
+        }
+        if self.burst != old.burst {
+            change = change.burst(self.burst);
+        }
+        if self.max_in_flight != old.max_in_flight {
+            change = change.max_in_flight(self.max_in_flight);
+        }
+        if self.coefficients != old.coefficients {
+            change = change.coefficients(self.coefficients.map(|row| (row.increase, row.decrease)));
+        }
+        change.apply()?;
+        if !self.shadow && old.shadow {
             class.set_shadow(false);
         }
         Ok(())
-    }
-
-    fn limits(&self) -> Self {
-        Self { initial_rate: None, shadow: false, ..self.clone() }
     }
 }

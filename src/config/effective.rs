@@ -4,116 +4,103 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Config;
 use super::class::ClassTable;
-use super::engine::{Coefficients, EngineTable, LawName};
+use super::engine::{Coefficients, EngineTable};
 use super::file::{DEFAULT_ENGINE, VERSION, engine_path};
-use super::rule::{Rule, RuleOptions};
-use super::spelling::{Key, Quoted};
+use super::rule::Rule;
+use super::spelling::{Key, Quoted, in_quotes};
 use crate::ClassSnapshot;
+
+/// A key, and its line.
+type Setting = (&'static str, String);
 
 impl Display for Config {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "version = {VERSION}")?;
-        let (default, named) =
-            self.engines.iter().partition::<Vec<_>, _>(|(name, _)| *name == DEFAULT_ENGINE);
+        let mut table = |header: String, settings: Vec<Setting>| {
+            writeln!(f, "\n[{header}]")?;
+            settings.iter().try_for_each(|(_, line)| writeln!(f, "{line}"))
+        };
+        let (default, named): (Vec<_>, _) =
+            self.engines.iter().partition(|(name, _)| *name == DEFAULT_ENGINE);
         for (name, engine) in default.into_iter().chain(named) {
-            write_engine(f, name, &engine.0)?;
+            table(engine_path(name), engine_settings(&engine.0))?;
         }
         // Defaults are read off real classes, so this cannot drift from the engine. A `Config` has
         // passed the same dry run, so it does not fail.
         for (class, built) in self.classes.values().zip(self.dry_run().map_err(|_| fmt::Error)?) {
-            write_class(f, class, &built)?;
+            table(format!("classes.{}", Key(&built.name)), class_settings(class, &built))?;
         }
-        for rule in &self.rules {
-            write_rule(f, rule)?;
-        }
-        match self.rules.last() {
-            None => writeln!(f, "\n# No rules: the application picks each request's class."),
-            Some(Rule { route: None, methods: None, .. }) => Ok(()),
-            Some(_) => writeln!(f, "\n# A request that matches no rule passes unguarded."),
-        }
+        self.rules.iter().try_for_each(|rule| table("[rules]".into(), rule_settings(rule)))
     }
 }
 
-fn write_engine(f: &mut Formatter<'_>, name: &str, engine: &EngineTable) -> fmt::Result {
-    let is_classic = engine.law == LawName::Classic;
-    writeln!(f, "\n[{}]\nlaw = {}", engine_path(name), Quoted(engine.law.as_str()))?;
-    setting(f, "latency_target", engine.latency_target.map(in_quotes), "learned")?;
-    setting(f, "tick", engine.tick.map(in_quotes), if is_classic { "1s" } else { "follows the latency" })?;
-    writeln!(f, "shadow = {}\nclock = {}", engine.shadow, Quoted(engine.clock.as_str()))?;
-    if is_classic {
-        setting(f, "percentile", engine.percentile.map(Float), "50")?;
-        setting(f, "smoothing", engine.smoothing.map(Float), "off")?;
-        setting(f, "hysteresis", engine.hysteresis.map(Float), "off")?;
-    }
-    engine.coefficients.iter().try_for_each(|(priority, row)| writeln!(f, "coefficients.{priority} = {row}"))
-}
-
-fn write_class(f: &mut Formatter<'_>, class: &ClassTable, built: &ClassSnapshot) -> fmt::Result {
-    writeln!(f, "\n[classes.{}]\npriority = \"{}\"", Key(&built.name), class.priority)?;
-    if let Some(engine) = &class.engine {
-        writeln!(f, "engine = {}", Quoted(engine))?;
-    }
-    let is_open = built.rate.is_infinite();
-    let first_rate = if is_open { "unlimited".to_owned() } else { format!("{}/s", built.rate) };
-    setting(f, "initial_rate", class.initial_rate.map(in_quotes), first_rate)?;
-    setting(f, "min_rate", class.min_rate.map(in_quotes), format_args!("{}/s", built.min_rate))?;
-    setting(f, "max_rate", class.max_rate.map(in_quotes), "none")?;
-    setting(f, "burst", class.burst, "follows the rate")?;
-    setting(f, "max_in_flight", class.max_in_flight, "none")?;
-    setting(f, "coefficients", class.coefficients, format_args!("those of {}", class.priority))?;
-    writeln!(f, "shadow = {}", class.shadow)
-}
-
-fn write_rule(f: &mut Formatter<'_>, rule: &Rule) -> fmt::Result {
-    writeln!(f, "\n[[rules]]")?;
-    setting(f, "route", rule.route.as_ref(), "any")?;
-    setting(f, "method", rule.methods.as_ref(), "any")?;
-    let Some(class) = &rule.class else { return writeln!(f, "exempt = true") };
-    writeln!(f, "class = {}", Quoted(class))?;
-    let RuleOptions { untimed, time_body, explain, wait, key_header } = &rule.options;
-    let options = [
-        ("untimed", untimed.then(|| true.to_string())),
-        ("time_body", time_body.then(|| true.to_string())),
-        ("explain", explain.then(|| true.to_string())),
-        ("wait", wait.map(in_quotes)),
-        ("key_header", key_header.as_ref().map(in_quotes)),
+pub(super) fn engine_settings(engine: &EngineTable) -> Vec<Setting> {
+    let (law, tick) = if engine.is_classic { ("classic", "1s") } else { ("default", "follows the latency") };
+    let clock = if engine.has_standard_clock == Some(true) { "standard" } else { "default" };
+    let rows: Vec<_> =
+        engine.coefficients.iter().map(|(priority, row)| format!("{priority} = {row}")).collect();
+    let mut settings = vec![
+        given("shadow", engine.in_shadow()),
+        setting("max_in_flight", engine.max_in_flight, "none"),
+        setting("max_rate", engine.max_rate.map(in_quotes), "none"),
+        setting("latency_target", engine.latency_target.map(in_quotes), "learned"),
+        given("law", Quoted(law)),
+        setting("tick", engine.tick.map(in_quotes), tick),
+        given("clock", Quoted(clock)),
+        setting(
+            "coefficients",
+            (!rows.is_empty()).then(|| format!("{{ {} }}", rows.join(", "))),
+            "by priority",
+        ),
     ];
-    for (key, value) in options {
-        if let Some(value) = value {
-            writeln!(f, "{key} = {value}")?;
-        }
+    if engine.is_classic {
+        settings.push(setting("percentile", engine.percentile.map(float), "50"));
+        settings.push(setting("smoothing", engine.smoothing.map(float), "off"));
+        settings.push(setting("hysteresis", engine.hysteresis.map(float), "off"));
     }
-    Ok(())
+    settings
+}
+
+fn class_settings(class: &ClassTable, built: &ClassSnapshot) -> Vec<Setting> {
+    let first_rate = if built.rate.is_finite() { format!("{}/s", built.rate) } else { "unlimited".into() };
+    vec![
+        given("priority", in_quotes(class.priority)),
+        setting("engine", class.engine.as_deref().map(Quoted), "[engine]"),
+        setting("initial_rate", class.initial_rate.map(in_quotes), first_rate),
+        setting("min_rate", class.min_rate.map(in_quotes), format_args!("{}/s", built.min_rate)),
+        setting("max_rate", class.max_rate.map(in_quotes), "none"),
+        setting("burst", class.burst, "follows the rate"),
+        setting("max_in_flight", class.max_in_flight, "none"),
+        setting("coefficients", class.coefficients, format_args!("those of {}", class.priority)),
+        given("shadow", class.shadow),
+    ]
+}
+
+fn rule_settings(rule: &Rule) -> Vec<Setting> {
+    let settings = [
+        setting("route", rule.route.as_ref(), "any"),
+        setting("method", rule.method.as_ref(), "any"),
+        rule.class.as_ref().map_or(given("exempt", true), |class| given("class", Quoted(class))),
+    ];
+    settings.into_iter().chain(rule.options().map(|(key, value)| given(key, value))).collect()
+}
+
+fn given(key: &'static str, value: impl Display) -> Setting {
+    (key, format!("{key} = {value}"))
 }
 
 /// A default is a comment: writing it out as a value would pin what is meant to adapt.
-fn setting(
-    f: &mut Formatter<'_>,
-    key: &str,
-    value: Option<impl Display>,
-    default: impl Display,
-) -> fmt::Result {
-    match value {
-        Some(value) => writeln!(f, "{key} = {value}"),
-        None => writeln!(f, "# {key}: {default}"),
-    }
-}
-
-fn in_quotes(value: impl Display) -> String {
-    format!("\"{value}\"")
+fn setting(key: &'static str, value: Option<impl Display>, default: impl Display) -> Setting {
+    value.map_or_else(|| (key, format!("# {key}: {default}")), |value| given(key, value))
 }
 
 /// With a point or an exponent, since TOML's integers stop at 64 bits.
-struct Float(f64);
-
-impl Display for Float {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.0)
-    }
+fn float(value: f64) -> String {
+    format!("{value:?}")
 }
 
 impl Display for Coefficients {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{{ increase = {}, decrease = {} }}", Float(self.increase), Float(self.decrease))
+        write!(f, "{{ increase = {}, decrease = {} }}", float(self.increase), float(self.decrease))
     }
 }

@@ -1,19 +1,20 @@
 //! The `[engine]` table.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 
-use super::Interval;
-use super::spelling::{Quoted, suggestion};
-use super::units::from_text;
+use super::spelling::one_of;
+use super::{Interval, Rate};
 use crate::{Clock, Controller, Engine, EngineBuilder, Error, Law, ManualClock, Priority};
+
+/// The keys that [`EngineTable::apply_limits`] and shadow mode can change in a running engine.
+pub(super) const LIVE_KEYS: [&str; 4] = ["shadow", "max_in_flight", "max_rate", "latency_target"];
 
 /// The `[engine]` table, for a config of your own that has no use for a whole [`Config`](super::Config).
 ///
-/// Its keys are `law`, `latency_target`, `tick`, `shadow`, `clock`, `coefficients`, and for the classic
-/// law `percentile`, `smoothing` and `hysteresis`. Deserializing checks them against one another.
+/// Its keys are `shadow`, `max_in_flight`, `max_rate`, `latency_target`, `law`, `tick`, `clock`, `coefficients`, and
+/// for the classic law `percentile`, `smoothing` and `hysteresis`. Deserializing checks them against one another.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "EngineTable")]
 pub struct EngineConfig(pub(super) EngineTable);
@@ -21,11 +22,15 @@ pub struct EngineConfig(pub(super) EngineTable);
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an [engine] table")]
 pub(super) struct EngineTable {
-    pub law: LawName,
+    pub shadow: Option<bool>,
+    pub max_in_flight: Option<u32>,
+    pub max_rate: Option<Rate>,
     pub latency_target: Option<Interval>,
+    #[serde(rename = "law", deserialize_with = "is_classic")]
+    pub is_classic: bool,
     pub tick: Option<Interval>,
-    pub shadow: bool,
-    pub clock: ClockName,
+    #[serde(rename = "clock", deserialize_with = "is_standard")]
+    pub has_standard_clock: Option<bool>,
     pub percentile: Option<f64>,
     pub smoothing: Option<f64>,
     pub hysteresis: Option<f64>,
@@ -40,65 +45,58 @@ pub(super) struct Coefficients {
     pub decrease: f64,
 }
 
-/// An enum that is written as one of a few words, in any case. The first is the default.
-macro_rules! keyword {
-    ($name:ident { $default:ident = $default_word:literal, $other:ident = $other_word:literal }) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq)]
-        pub(super) enum $name {
-            #[default]
-            $default,
-            $other,
-        }
-
-        impl $name {
-            const EXPECTED: &str = concat!("\"", $default_word, "\" or \"", $other_word, "\"");
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    Self::$default => $default_word,
-                    Self::$other => $other_word,
-                }
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                let all = [Self::$default, Self::$other];
-                all.into_iter().find(|one| one.as_str().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-                    let nearest = suggestion(text, all.map(Self::as_str));
-                    format!("unknown value {}{nearest}; expected {}", Quoted(text), Self::EXPECTED)
-                })
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                from_text(deserializer, Self::EXPECTED)
-            }
-        }
-    };
+fn is_classic<'de, D: Deserializer<'de>>(law: D) -> Result<bool, D::Error> {
+    one_of(&String::deserialize(law)?, "default, classic").map(|law| law == "classic")
 }
 
-keyword!(LawName { SelfTuning = "default", Classic = "classic" });
-keyword!(ClockName { Fast = "default", Standard = "standard" });
+fn is_standard<'de, D: Deserializer<'de>>(clock: D) -> Result<Option<bool>, D::Error> {
+    one_of(&String::deserialize(clock)?, "default, standard").map(|clock| Some(clock == "standard"))
+}
+
+impl EngineTable {
+    pub fn in_shadow(&self) -> bool {
+        self.shadow == Some(true)
+    }
+
+    /// Takes the keys that are about the process, unless it has them. The others describe one resource.
+    pub fn inherit(&mut self, parent: &Self) {
+        self.shadow.get_or_insert(parent.in_shadow());
+        self.has_standard_clock.get_or_insert(parent.has_standard_clock == Some(true));
+    }
+
+    /// Changes those of a running engine's limits that differ from `old`, so the others keep what code has set.
+    pub fn apply_limits(&self, engine: &Engine, old: &Self) -> Result<(), Error> {
+        if self.max_in_flight != old.max_in_flight {
+            engine.set_max_in_flight(self.max_in_flight)?;
+        }
+        if self.max_rate != old.max_rate {
+            engine.set_max_rate(self.max_rate.map(|rate| rate.per_second()))?;
+        }
+        if self.latency_target != old.latency_target {
+            engine.set_latency_target(self.latency_target.map(Into::into))?;
+        }
+        Ok(())
+    }
+}
 
 impl EngineConfig {
     /// A builder with these settings. It can be changed further, and given another clock.
     pub fn builder(&self) -> EngineBuilder {
         let table = &self.0;
-        let mut builder = Engine::builder().law(self.law()).shadow(table.shadow);
+        let mut builder = Engine::builder().law(self.law()).shadow(table.in_shadow());
+        if let Some(most) = table.max_in_flight {
+            builder = builder.max_in_flight(most);
+        }
+        if let Some(rate) = table.max_rate {
+            builder = builder.max_rate(rate.per_second());
+        }
         if let Some(target) = table.latency_target {
             builder = builder.latency_target(target.get());
         }
         if let Some(tick) = table.tick {
             builder = builder.tick(tick.get());
         }
-        match table.clock {
-            ClockName::Fast => builder,
-            ClockName::Standard => builder.clock(Clock::standard()),
-        }
+        if table.has_standard_clock == Some(true) { builder.clock(Clock::standard()) } else { builder }
     }
 
     /// An engine with no thread, on which settings are tried out: the engine alone knows what is valid.
@@ -106,39 +104,9 @@ impl EngineConfig {
         self.builder().clock(ManualClock::new()).build_manual()
     }
 
-    /// The first key that differs from `other` and that a running engine cannot change.
-    pub(super) fn key_needing_restart(&self, other: &Self) -> Option<&'static str> {
-        // No `..`: a new key must be sorted into one kind or the other.
-        let EngineTable {
-            latency_target: _,
-            shadow: _,
-            law,
-            tick,
-            clock,
-            percentile,
-            smoothing,
-            hysteresis,
-            coefficients,
-        } = &self.0;
-        let other = &other.0;
-        let differences = [
-            ("law", *law != other.law),
-            ("tick", *tick != other.tick),
-            ("clock", *clock != other.clock),
-            ("percentile", *percentile != other.percentile),
-            ("smoothing", *smoothing != other.smoothing),
-            ("hysteresis", *hysteresis != other.hysteresis),
-            ("coefficients", *coefficients != other.coefficients),
-        ];
-        differences.into_iter().find_map(|(key, differs)| differs.then_some(key))
-    }
-
     fn law(&self) -> Law {
         let table = &self.0;
-        let mut law = match table.law {
-            LawName::SelfTuning => Law::default(),
-            LawName::Classic => Law::classic(),
-        };
+        let mut law = if table.is_classic { Law::classic() } else { Law::default() };
         if let Some(percentile) = table.percentile {
             law = law.percentile(percentile);
         }

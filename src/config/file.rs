@@ -7,16 +7,17 @@ use std::str::FromStr;
 use serde::Deserialize;
 
 use super::class::ClassTable;
-use super::rule::{Rule, RuleTable};
+use super::hidden::first_hidden;
+use super::rule::{MAX_RULES, Rule};
 use super::spelling::{Key, Quoted, suggestion};
 use super::{ConfigError, EngineConfig, from_toml, read_text};
-use crate::{ClassSnapshot, Engine, Error};
+use crate::{ClassSnapshot, Engine, Error, Priority};
 
 /// The only format so far, and what a file without `version` is read as, in every release.
 pub(super) const VERSION: i64 = 1;
 
-/// A request is compared with the rules one by one, so their number bounds its cost.
-const MAX_RULES: usize = 1_000;
+/// The class of the requests that match no rule. It has normal priority, unless the file defines it.
+const UNMATCHED: &str = "unmatched";
 
 /// Each has a thread.
 const MAX_ENGINES: usize = 64;
@@ -34,6 +35,7 @@ pub struct Config {
     /// `[engine]` is among them, as [`DEFAULT_ENGINE`].
     pub(super) engines: BTreeMap<String, EngineConfig>,
     pub(super) classes: BTreeMap<String, ClassTable>,
+    /// The last one takes every request, unless there is no room for its class.
     pub(super) rules: Vec<Rule>,
 }
 
@@ -45,7 +47,7 @@ struct FileTable {
     engine: EngineConfig,
     engines: BTreeMap<String, EngineConfig>,
     classes: BTreeMap<String, ClassTable>,
-    rules: Vec<RuleTable>,
+    rules: Vec<Rule>,
 }
 
 #[derive(Default)]
@@ -90,29 +92,60 @@ impl FromStr for Config {
 impl TryFrom<FileTable> for Config {
     type Error = String;
 
-    fn try_from(FileTable { engine, mut engines, classes, rules, .. }: FileTable) -> Result<Self, String> {
+    fn try_from(
+        FileTable { engine, mut engines, classes, mut rules, .. }: FileTable,
+    ) -> Result<Self, String> {
         // Checked here, where the index is known: `toml` puts an item's own error on the whole array.
-        let rules =
-            rules.into_iter().enumerate().map(|(index, rule)| rule.into_rule(&format!("rules[{index}]")));
+        for (index, rule) in rules.iter_mut().enumerate() {
+            rule.settle().map_err(|cause| format!("rules[{index}]{cause}"))?;
+        }
+        // An editor empties a file before it writes it. Reloading that must not switch protection off.
+        if classes.is_empty() {
+            return Err(
+                "no class is defined; add a table such as [classes.checkout] with a `priority`".into()
+            );
+        }
+        let parent = engine.0.clone();
         if engines.insert(DEFAULT_ENGINE.into(), engine).is_some() {
             return Err(format!("engines.{DEFAULT_ENGINE}: that is the name of [engine]; use that table"));
         }
-        let config = Self { engines, classes, rules: rules.collect::<Result<_, _>>()? };
+        engines.values_mut().for_each(|engine| engine.0.inherit(&parent));
+        let mut config = Self { engines, classes, rules };
+        config.check_sizes()?;
+        config.catch_unmatched();
         config.check_engines()?;
-        config.check_classes()?;
+        config.dry_run()?;
         config.check_rules()?;
         Ok(config)
     }
 }
 
 impl Config {
-    fn check_engines(&self) -> Result<(), String> {
-        if self.engines.len() > MAX_ENGINES {
-            return Err(format!(
-                "engines: {} given, with [engine]; the limit is {MAX_ENGINES}",
-                self.engines.len()
-            ));
+    fn has_catch_all(&self) -> bool {
+        self.rules.last().is_some_and(|last| last.route.is_none() && last.method.is_none())
+    }
+
+    /// A last rule for every request does not count, so a printed config is within the limits too.
+    fn check_sizes(&self) -> Result<(), String> {
+        let sizes = [
+            ("engines", self.engines.len(), MAX_ENGINES),
+            ("classes", self.classes.len(), Engine::MAX_CLASSES),
+            ("rules", self.rules.len() - usize::from(self.has_catch_all()), MAX_RULES),
+        ];
+        let too_many = sizes.into_iter().find(|(_, given, most)| given > most);
+        too_many
+            .map_or(Ok(()), |(key, given, most)| Err(format!("{key}: {given} given; the limit is {most}")))
+    }
+
+    /// Work that nobody thought of loads the resource too, and unguarded it would crowd out all the rest.
+    fn catch_unmatched(&mut self) {
+        if !self.has_catch_all() && self.classes.len() < Engine::MAX_CLASSES {
+            self.classes.entry(UNMATCHED.into()).or_insert(ClassTable::of(Priority::Normal));
+            self.rules.push(Rule::for_all(UNMATCHED));
         }
+    }
+
+    fn check_engines(&self) -> Result<(), String> {
         for name in self.engines.keys() {
             Error::unless_name(name).map_err(|error| format!("{}: {error}", engine_path(name)))?;
         }
@@ -143,40 +176,19 @@ impl Config {
         self.classes.iter().map(build).collect()
     }
 
-    fn check_classes(&self) -> Result<(), String> {
-        // An editor empties a file before it writes it. Reloading that must not switch protection off.
-        if self.classes.is_empty() {
-            return Err(
-                "no class is defined; add a table such as [classes.checkout] with a `priority`".into()
-            );
-        }
-        if self.classes.len() > Engine::MAX_CLASSES {
-            return Err(format!(
-                "classes: {} given; the limit is {}",
-                self.classes.len(),
-                Engine::MAX_CLASSES
-            ));
-        }
-        self.dry_run().map(drop)
-    }
-
     fn check_rules(&self) -> Result<(), String> {
-        if self.rules.len() > MAX_RULES {
-            return Err(format!("rules: {} given; the limit is {MAX_RULES}", self.rules.len()));
-        }
         for (index, rule) in self.rules.iter().enumerate() {
             if let Some(class) = rule.class.as_deref().filter(|class| !self.classes.contains_key(*class)) {
                 let nearest = suggestion(class, self.classes.keys().map(String::as_str));
                 return Err(format!("rules[{index}].class: no class {} is defined{nearest}", Quoted(class)));
             }
-            if let Some(earlier) = self.rules[..index].iter().position(|earlier| earlier.covers(rule)) {
-                return Err(format!(
-                    "rules[{index}]: this rule is never reached, because the first match wins and \
-                     rules[{earlier}] matches all of its requests; put the narrower rule first"
-                ));
-            }
         }
-        Ok(())
+        first_hidden(&self.rules).map_or(Ok(()), |(index, earlier)| {
+            Err(format!(
+                "rules[{index}]: this rule is never reached, because the first match wins and \
+                 rules[{earlier}] matches all of its requests; put the narrower rule first"
+            ))
+        })
     }
 }
 

@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+use super::class::ClassTable;
+use super::effective::engine_settings;
+use super::engine::LIVE_KEYS;
 use super::file::{DEFAULT_ENGINE, class_error, engine_path};
+use super::read::read_settled;
 use super::rule::Rule;
 use super::{Config, ConfigError};
-#[cfg(feature = "adapter")]
-use crate::adapter::{Head, Key, Selection, Treatment};
 use crate::sync::{Mutex, lock};
 use crate::{Class, Controller, Engine, EngineBuilder, Error, ManualClock};
 
@@ -24,12 +26,15 @@ pub struct LiveConfig(Arc<Shared>);
 
 type Engines = BTreeMap<String, Engine>;
 
+/// The table that each living class was last given, by the names of its engine and of itself.
+type Applied = BTreeMap<(String, String), ClassTable>;
+
 struct Shared {
     engines: Engines,
     /// Requests read this without a lock.
     current: ArcSwap<Generation>,
-    /// One reload at a time.
-    reloading: Mutex<()>,
+    /// Its lock also lets one reload run at a time.
+    applied: Mutex<Applied>,
 }
 
 struct Generation {
@@ -48,19 +53,8 @@ impl LiveConfig {
         Self::with_engines(config, EngineBuilder::build)
     }
 
-    /// As [`start`](Self::start), for tests: there is no thread, and you call [`Controller::tick`].
-    ///
-    /// # Errors
-    /// As [`EngineBuilder::build_manual`], or the config has several engines.
-    pub fn start_manual(config: Config, clock: ManualClock) -> Result<(Self, Controller), ConfigError> {
-        let (live, controllers) = Self::start_manual_all(config, clock)?;
-        let [controller] = <[Controller; 1]>::try_from(controllers).map_err(|_| {
-            ConfigError::new("engines: each needs its own controller; call `start_manual_all`")
-        })?;
-        Ok((live, controller))
-    }
-
-    /// As [`start_manual`](Self::start_manual), with a controller for each of [`engines`](Self::engines), in order.
+    /// As [`start`](Self::start), for tests: there is no thread, and you call [`Controller::tick`]. There is a
+    /// controller for each of [`engines`](Self::engines), in order.
     ///
     /// # Errors
     /// As [`EngineBuilder::build_manual`].
@@ -86,7 +80,7 @@ impl LiveConfig {
             engines.insert(name.clone(), build(settings.builder())?);
         }
         let current = ArcSwap::from_pointee(Generation::prepare(&engines, config)?);
-        Ok(Self(Arc::new(Shared { engines, current, reloading: Mutex::new(()) })))
+        Ok(Self(Arc::new(Shared { engines, current, applied: Mutex::default() })))
     }
 
     /// The engine of `[engine]`, for snapshots, metrics and changes by hand.
@@ -104,55 +98,54 @@ impl LiveConfig {
         self.0.current.load().classes.get(name).cloned()
     }
 
-    /// The class that the rules give a request. `None` when it is exempt or no rule matches.
+    /// The class that the rules give a request, which is `unmatched` if none matches. `None` when it is exempt.
     ///
     /// `method` is as in the request line (`"GET"`), and `path` has no query. It takes no lock.
     pub fn class_for(&self, method: &str, path: &str) -> Option<Class> {
-        self.0.current.load().rule_for(method, path).map(|(_, class)| class.clone())
+        self.with_rule(method, path, |class, _| class.clone())
     }
 
-    /// As [`class_for`](Self::class_for), with the rule's options, for an [`adapter::Policy`](crate::adapter::Policy).
-    #[cfg(feature = "adapter")]
-    pub fn selection_for(&self, head: &impl Head) -> Option<Selection> {
+    /// Lends a request's class and rule to `then`, with no lock, no allocation and no write to a shared count.
+    #[inline]
+    pub(crate) fn with_rule<T>(
+        &self,
+        method: &str,
+        path: &str,
+        then: impl FnOnce(&Class, &Rule) -> T,
+    ) -> Option<T> {
         let current = self.0.current.load();
-        let (Rule { options, .. }, class) = current.rule_for(head.method(), &head.path())?;
-        let treatment = Treatment {
-            untimed: options.untimed,
-            time_body: options.time_body,
-            explain: options.explain,
-            wait: options.wait.map(Into::into),
-            key: options.key_header.as_ref().map(|name| Key::in_header(head, name)),
-        };
-        Some(Selection { class: class.clone(), treatment })
+        let index = current.config.rules.iter().position(|rule| rule.matches(method, path))?;
+        Some(then(current.rule_classes[index].as_ref()?, &current.config.rules[index]))
     }
 
     /// Puts `config` in force: all of it, or on an error none of it.
     ///
-    /// Learned rates, the baseline, tokens, permits, waiters and overrides are kept. Only what differs
-    /// from the config in force is applied. A class that is no longer listed gets no more requests from
-    /// the rules, and lives on while a handle or a permit of it does. A listed class that the engine
-    /// already has, from an earlier config or from code, takes the listed settings.
+    /// Learned rates, the baseline, tokens, permits, waiters and overrides are kept. Only the keys that differ
+    /// from the config in force are applied, so the others keep what code has set. A class that is no longer
+    /// listed gets no more requests from the rules, and lives on while a handle or a permit of it does.
     ///
     /// # Errors
-    /// An engine is added or removed, or has a change other than to `latency_target` and `shadow`, which needs
-    /// a restart. Or an engine has no room for the new classes.
+    /// An engine is added or removed, or has a change other than to `shadow`, `max_in_flight`, `max_rate` and
+    /// `latency_target`, which needs a restart. Or an engine has no room for the new classes.
     pub fn reload(&self, config: Config) -> Result<(), ConfigError> {
         self.reload_with(|| Ok(config))
     }
 
-    /// [`Config::from_file`], then [`reload`](Self::reload). It blocks while the file is read.
+    /// [`Config::from_file`], then [`reload`](Self::reload).
+    ///
+    /// Half a file can be valid, so this blocks until the file has not changed for a second.
     ///
     /// # Errors
-    /// As those two. The config in force stays.
+    /// As those two, or the file is still changing after about five seconds. The config in force stays.
     pub fn reload_file(&self, path: impl AsRef<Path>) -> Result<(), ConfigError> {
         let path = path.as_ref();
-        self.reload_with(|| Config::from_file(path)).map_err(|error| error.in_file(path))
+        self.reload_with(|| read_settled(path)?.parse()).map_err(|error| error.in_file(path))
     }
 
     /// Reads under the lock, so that of two racing reloads the later read is the one that stays.
     fn reload_with(&self, read: impl FnOnce() -> Result<Config, ConfigError>) -> Result<(), ConfigError> {
-        let _one_at_a_time = lock(&self.0.reloading);
-        let result = read().and_then(|config| self.replace(config));
+        let mut applied = lock(&self.0.applied);
+        let result = read().and_then(|config| self.replace(config, &mut applied));
         #[cfg(feature = "tracing")]
         if let Err(error) = &result {
             tracing::warn!(target: "tidegate", %error, "config refused; the previous one stays in force");
@@ -160,14 +153,18 @@ impl LiveConfig {
         result
     }
 
-    fn replace(&self, config: Config) -> Result<(), ConfigError> {
+    fn replace(&self, config: Config, applied: &mut Applied) -> Result<(), ConfigError> {
         let old = self.0.current.load_full();
         if config == old.config {
             return Ok(());
         }
         check_no_restart(&old.config, &config)?;
+        for (name, table) in &old.config.classes {
+            applied.insert((table.engine_name().to_owned(), name.clone()), table.clone());
+        }
+        applied.retain(|(engine, name), _| self.0.engines[engine].find_class(name).is_some());
         let new = Arc::new(Generation::prepare(&self.0.engines, config)?);
-        new.commit(&self.0.engines, &old.config)?;
+        new.commit(&self.0.engines, &old.config, applied)?;
         #[cfg(feature = "tracing")]
         log_change(&old.config, &new.config);
         self.0.current.store(new);
@@ -191,38 +188,28 @@ impl Generation {
 
     /// Changes what is running. A `Config` exists only once a scratch engine has accepted each of these
     /// values, so the engine does not refuse one halfway.
-    fn commit(&self, engines: &Engines, old: &Config) -> Result<(), ConfigError> {
+    fn commit(&self, engines: &Engines, old: &Config, applied: &Applied) -> Result<(), Error> {
         let changes = || {
             engines.iter().map(|(name, engine)| (engine, &self.config.engines[name].0, &old.engines[name].0))
         };
         // Into shadow first and out of it last, so that no limit is enforced that was not meant to be.
-        for (engine, table, old_table) in changes() {
-            if table.shadow && !old_table.shadow {
-                engine.set_shadow(true);
-            }
-            if table.latency_target != old_table.latency_target {
-                engine.set_latency_target(table.latency_target.map(|target| target.get()))?;
+        for (engine, ..) in changes().filter(|(_, table, old)| table.in_shadow() && !old.in_shadow()) {
+            engine.set_shadow(true);
+        }
+        for ((name, table), class) in self.config.classes.iter().zip(self.classes.values()) {
+            let key = (table.engine_name().to_owned(), name.clone());
+            let blank = ClassTable::of(class.priority());
+            if applied.get(&key) != Some(table) {
+                table.apply(class, applied.get(&key).unwrap_or(&blank))?;
             }
         }
-        for ((name, settings), class) in self.config.classes.iter().zip(self.classes.values()) {
-            // A class that moved to another engine is another class.
-            settings.apply(
-                class,
-                old.classes.get(name).filter(|old| old.engine_name() == settings.engine_name()),
-            )?;
-        }
-        for (engine, table, old_table) in changes() {
-            if !table.shadow && old_table.shadow {
+        for (engine, table, old) in changes() {
+            table.apply_limits(engine, old)?;
+            if !table.in_shadow() && old.in_shadow() {
                 engine.set_shadow(false);
             }
         }
         Ok(())
-    }
-
-    /// `None` when the request is exempt or no rule matches.
-    fn rule_for(&self, method: &str, path: &str) -> Option<(&Rule, &Class)> {
-        let index = self.config.rules.iter().position(|rule| rule.matches(method, path))?;
-        Some((&self.config.rules[index], self.rule_classes[index].as_ref()?))
     }
 }
 
@@ -232,11 +219,11 @@ fn check_no_restart(old: &Config, new: &Config) -> Result<(), ConfigError> {
         let (Some(old), Some(new)) = (old.engines.get(name), new.engines.get(name)) else {
             return Err(ConfigError::new(format!("{path}: adding or removing an engine needs a restart")));
         };
-        if let Some(key) = new.key_needing_restart(old) {
-            return Err(ConfigError::new(format!(
-                "{path}.{key}: changing it needs a restart; of [{path}], a reload can change \
-                 `latency_target` and `shadow`"
-            )));
+        let mut pairs = engine_settings(&old.0).into_iter().zip(engine_settings(&new.0));
+        if let Some(((key, _), _)) = pairs.find(|(old, new)| old != new && !LIVE_KEYS.contains(&old.0)) {
+            let live = LIVE_KEYS.join("`, `");
+            let cause = format!("changing it needs a restart; of [{path}], a reload can change `{live}`");
+            return Err(ConfigError::new(format!("{path}.{key}: {cause}")));
         }
     }
     Ok(())
@@ -255,7 +242,7 @@ fn log_change(old: &Config, new: &Config) {
         classes_changed = changed.count(),
         rules_changed = old.rules != new.rules,
         engine_changed = old.engines != new.engines,
-        shadow = new.engines[DEFAULT_ENGINE].0.shadow,
+        shadow = new.engines[DEFAULT_ENGINE].0.in_shadow(),
         "config reloaded"
     );
 }
@@ -263,16 +250,5 @@ fn log_change(old: &Config, new: &Config) {
 impl fmt::Debug for LiveConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("LiveConfig").field(&self.0.current.load().config).finish()
-    }
-}
-
-#[cfg(feature = "tower")]
-impl crate::http::Classify for LiveConfig {
-    fn classify(&self, request: &::http::request::Parts) -> Option<Class> {
-        self.class_for(request.method.as_str(), request.uri.path())
-    }
-
-    fn select(&self, request: &::http::request::Parts) -> Option<Selection> {
-        self.selection_for(request)
     }
 }

@@ -4,30 +4,11 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 
-use super::spelling::{Quoted, suggestion};
+use super::spelling::one_of;
 
 /// A closed list, so that a typo is an error and not a rule that never matches.
-const KNOWN: [&str; 19] = [
-    "GET",
-    "HEAD",
-    "POST",
-    "PUT",
-    "DELETE",
-    "PATCH",
-    "OPTIONS",
-    "CONNECT",
-    "TRACE",
-    "QUERY",
-    "PURGE",
-    "PROPFIND",
-    "PROPPATCH",
-    "MKCOL",
-    "COPY",
-    "MOVE",
-    "LOCK",
-    "UNLOCK",
-    "REPORT",
-];
+const KNOWN: &str = "GET, HEAD, POST, PUT, DELETE, PATCH, OPTIONS, CONNECT, TRACE, QUERY, PURGE, \
+                     PROPFIND, PROPPATCH, MKCOL, COPY, MOVE, LOCK, UNLOCK, REPORT";
 
 /// One method or several; never none.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,13 +28,6 @@ impl Methods {
     pub fn covers(&self, other: &Self) -> bool {
         other.0.iter().all(|method| self.matches(method))
     }
-}
-
-fn known<E: de::Error>(text: &str) -> Result<&'static str, E> {
-    KNOWN.into_iter().find(|method| method.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-        let (given, nearest) = (Quoted(text), suggestion(text, KNOWN));
-        E::custom(format!("unknown method {given}{nearest}; expected one of {}", KNOWN.join(", ")))
-    })
 }
 
 impl fmt::Display for Methods {
@@ -78,13 +52,13 @@ impl<'de> Visitor<'de> for OneOrSeveral {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Methods, E> {
-        Ok(Methods(vec![known(text)?]))
+        Ok(Methods(vec![one_of(text, KNOWN)?]))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Methods, A::Error> {
         let mut methods = Vec::new();
         while let Some(text) = items.next_element::<String>()? {
-            let method = known(&text)?;
+            let method = one_of(&text, KNOWN)?;
             if !methods.contains(&method) {
                 methods.push(method);
             }

@@ -28,12 +28,15 @@ mod effective;
 mod engine;
 mod error;
 mod file;
+mod hidden;
 mod live;
 mod methods;
 mod parse;
 mod read;
 mod route;
 mod rule;
+#[cfg(feature = "adapter")]
+mod select;
 mod spelling;
 mod units;
 

@@ -79,8 +79,8 @@ fn value_error(text: &str, error: &serde_path_to_error::Error<toml::de::Error>) 
     // message starts with the path from that table to the key at fault.
     let with_path = joined(&path, ".", error.message());
     let document = DeTable::parse(text).map(|document| DeValue::Table(document.into_inner()));
-    let culprit = document.ok().and_then(|document| named_in(&document, "", &with_path));
-    if let Some((_, span)) = culprit.filter(|(culprit, _)| culprit.len() > path.len()) {
+    let culprit = document.ok().and_then(|document| named_in(&document, &format!(".{with_path}")));
+    if let Some((_, span)) = culprit.filter(|(rest, _)| rest + path.len() < with_path.len()) {
         return ConfigError::at(text, span, with_path);
     }
     let message = joined(&path, ": ", &format!("{}{}", error.message(), hint(error.message())));
@@ -90,27 +90,24 @@ fn value_error(text: &str, error: &serde_path_to_error::Error<toml::de::Error>) 
     }
 }
 
-/// The path and the span of the innermost value below `parent` whose path starts `message`.
-fn named_in(parent: &DeValue<'_>, path: &str, message: &str) -> Option<(String, Range<usize>)> {
-    let children: Vec<_> = match parent {
-        DeValue::Table(table) => table
-            .iter()
-            .map(|(key, value)| (joined(path, ".", &Key(key.get_ref()).to_string()), value))
-            .collect(),
-        DeValue::Array(items) => {
-            items.iter().enumerate().map(|(at, value)| (format!("{path}[{at}]"), value)).collect()
-        }
-        _ => return None,
+/// Follows the path that starts `message`, such as `.rules[1].route`, down from `parent`. Gives the length of
+/// the rest of the message, and the span of the innermost value.
+fn named_in(parent: &DeValue<'_>, message: &str) -> Option<(usize, Range<usize>)> {
+    let (rest, value) = if let DeValue::Array(items) = parent {
+        let (index, rest) = message.strip_prefix('[')?.split_once(']')?;
+        (rest, items.get(index.parse::<usize>().ok()?)?)
+    } else {
+        let find = |same: fn(&str, &str) -> bool| {
+            parent.as_table()?.iter().find_map(|(key, value)| {
+                let step = format!(".{}", Key(key.get_ref()));
+                let (start, rest) = message.split_at_checked(step.len())?;
+                (same(start, &step) && rest.starts_with([':', '.', '['])).then_some((rest, value))
+            })
+        };
+        // A priority that is used as a key may be written in any case.
+        find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case))?
     };
-    let find = |same: fn(&str, &str) -> bool| {
-        children.iter().find(|(path, _)| {
-            let parts = message.split_at_checked(path.len());
-            parts.is_some_and(|(start, rest)| same(start, path) && rest.starts_with([':', '.', '[']))
-        })
-    };
-    // A priority that is used as a key may be written in any case.
-    let (path, value) = find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case))?;
-    named_in(value.get_ref(), path, message).or_else(|| Some((path.clone(), value.span())))
+    named_in(value.get_ref(), rest).or(Some((rest.len(), value.span())))
 }
 
 fn joined(path: &str, separator: &str, rest: &str) -> String {

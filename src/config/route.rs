@@ -8,50 +8,36 @@ use serde::{Deserialize, Deserializer};
 use super::spelling::Quoted;
 use super::units::from_text;
 
+/// Stands for `{name}` in a pattern: any one segment. As in axum, it may be empty unless the path ends with it.
+pub(super) const ANY: &str = "?";
+
 /// A pattern such as `/users/{id}/files/*`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Route {
     written: String,
-    segments: Vec<Segment>,
-    /// It ends in `*`, so anything may follow the segments.
+    /// With [`ANY`] for each `{name}`, and with no last `*`: `/users/?/files`.
+    pattern: String,
+    /// It ends in `*`, so anything may follow the pattern.
     is_open: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Segment {
-    Literal(String),
-    /// Any one segment. As in axum, it may be empty unless the path ends with it.
-    Any,
 }
 
 impl Route {
     pub fn matches(&self, path: &str) -> bool {
-        let mut rest = path;
-        for segment in &self.segments {
-            let Some(here) = rest.strip_prefix('/') else { return false };
-            let after = match segment {
-                Segment::Literal(literal) => here.strip_prefix(literal.as_str()),
-                Segment::Any if here.is_empty() => None,
-                Segment::Any => Some(&here[here.find('/').unwrap_or(here.len())..]),
+        let mut rest = path.as_bytes();
+        for expected in self.pattern.bytes() {
+            let length = match rest.first() {
+                Some(_) if expected == ANY.as_bytes()[0] => rest.iter().take_while(|b| **b != b'/').count(),
+                Some(&byte) if byte == expected => 1,
+                _ => return false,
             };
-            let Some(after) = after else { return false };
-            rest = after;
+            rest = &rest[length..];
         }
-        rest.is_empty() || (self.is_open && rest.starts_with('/'))
+        rest.is_empty() || (self.is_open && rest.starts_with(b"/"))
     }
 
-    /// Whether this is sure to match every path that `other` does.
-    pub fn covers(&self, other: &Self) -> bool {
-        let lengths_fit = if self.is_open {
-            self.segments.len() <= other.segments.len()
-        } else {
-            !other.is_open && self.segments.len() == other.segments.len()
-        };
-        lengths_fit
-            && self.segments.iter().zip(&other.segments).all(|pair| match pair {
-                (Segment::Any, Segment::Literal(literal)) => !literal.is_empty(),
-                (ours, theirs) => ours == theirs,
-            })
+    /// Each segment, and then `None` unless anything may follow.
+    pub fn segments(&self) -> impl Iterator<Item = Option<&str>> {
+        self.pattern.split('/').map(Some).chain((!self.is_open).then_some(None))
     }
 }
 
@@ -61,7 +47,7 @@ impl FromStr for Route {
     fn from_str(text: &str) -> Result<Self, String> {
         let refuse = |cause: &str| format!("{} is not a route: {cause}", Quoted(text));
         let path = text.strip_prefix('/').ok_or_else(|| refuse("it must start with `/`"))?;
-        let mut route = Self { written: text.to_owned(), segments: Vec::new(), is_open: false };
+        let mut route = Self { written: text.to_owned(), pattern: String::new(), is_open: false };
         for part in path.split('/') {
             if route.is_open {
                 return Err(refuse("`*` can only come last; write `{name}` for one segment"));
@@ -69,9 +55,9 @@ impl FromStr for Route {
             let placeholder = part.strip_prefix('{').and_then(|part| part.strip_suffix('}'));
             match placeholder.filter(|name| !name.contains(['{', '}'])) {
                 Some(name) if name.starts_with('*') => route.is_open = true,
-                Some(_) => route.segments.push(Segment::Any),
+                Some(_) => route.pattern.extend(["/", ANY]),
                 None if part == "*" => route.is_open = true,
-                None => route.segments.push(literal(part).map_err(refuse)?),
+                None => route.pattern.extend(["/", literal(part).map_err(refuse)?]),
             }
         }
         Ok(route)
@@ -79,7 +65,7 @@ impl FromStr for Route {
 }
 
 /// Refuses what would silently match no real request.
-fn literal(part: &str) -> Result<Segment, &'static str> {
+fn literal(part: &str) -> Result<&str, &'static str> {
     if part.starts_with(':') {
         Err("write `{name}` in place of `:name`")
     } else if part.contains(['*', '{', '}']) {
@@ -89,13 +75,13 @@ fn literal(part: &str) -> Result<Segment, &'static str> {
     } else if !part.bytes().all(|byte| byte.is_ascii_graphic()) {
         Err("write spaces and non-ASCII letters percent-encoded, as clients send them")
     } else {
-        Ok(Segment::Literal(part.to_owned()))
+        Ok(part)
     }
 }
 
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Quoted(&self.written).fmt(f)
+        write!(f, "{:#}", Quoted(&self.written))
     }
 }
 

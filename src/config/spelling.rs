@@ -6,17 +6,18 @@ use std::fmt::{self, Write};
 /// words that only share a few letters.
 const SIMILAR: f64 = 0.7;
 
-/// No valid word is this long, and comparing costs the product of the lengths.
-const MAX_TYPO_BYTES: usize = 256;
+/// No valid key, name or word is longer. Messages quote no more, since a value may be as large as the file.
+const MAX_WORD_CHARS: usize = 256;
 
-/// Displays as a TOML string on one line, with no control character.
+/// Displays as a TOML string on one line, with no control character. A long one is cut short, but for `{:#}`.
 pub(super) struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_char('"')?;
-        for c in self.0.chars() {
+        for (index, c) in self.0.chars().enumerate() {
             match c {
+                _ if index == MAX_WORD_CHARS && !f.alternate() => return f.write_str("...\""),
                 '"' | '\\' => write!(f, "\\{c}")?,
                 '\n' => f.write_str("\\n")?,
                 c if c.is_control() => write!(f, "\\u{:04X}", u32::from(c))?,
@@ -27,13 +28,18 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
+/// A TOML string of a value that needs no escapes.
+pub(super) fn in_quotes(value: impl fmt::Display) -> String {
+    format!("\"{value}\"")
+}
+
 /// Displays as a TOML key: bare where that is allowed.
 pub(super) struct Key<'a>(pub &'a str);
 
 impl fmt::Display for Key<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_bare = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-        if !self.0.is_empty() && self.0.bytes().all(is_bare) {
+        if (1..=MAX_WORD_CHARS).contains(&self.0.len()) && self.0.bytes().all(is_bare) {
             f.write_str(self.0)
         } else {
             Quoted(self.0).fmt(f)
@@ -41,9 +47,18 @@ impl fmt::Display for Key<'_> {
     }
 }
 
+/// The one of `words`, a list with commas, that `text` spells in any case.
+pub(super) fn one_of<E: serde::de::Error>(text: &str, words: &'static str) -> Result<&'static str, E> {
+    words.split(", ").find(|word| word.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+        let nearest = suggestion(text, words.split(", "));
+        E::custom(format!("unknown value {}{nearest}; expected one of {words}", Quoted(text)))
+    })
+}
+
 /// ``" (did you mean `word`?)"``, or nothing when no valid word is near.
 pub(super) fn suggestion<'a>(given: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    if given.len() > MAX_TYPO_BYTES {
+    // Comparing costs the product of the lengths.
+    if given.len() > MAX_WORD_CHARS {
         return String::new();
     }
     let given = given.to_lowercase();

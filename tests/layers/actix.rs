@@ -142,7 +142,8 @@ async fn the_outcome_is_the_status_or_what_the_handler_states() {
 #[tokio::test]
 async fn a_config_files_rules_see_the_path_that_actix_routes_by() {
     let text = "classes.export.priority = 'bulk'\n[[rules]]\nroute = '/export/caf%C3%A9'\nclass = 'export'\ntime_body = true";
-    let (live, _controller) = LiveConfig::start_manual(text.parse().unwrap(), ManualClock::new()).unwrap();
+    let (live, _controllers) =
+        LiveConfig::start_manual_all(text.parse().unwrap(), ManualClock::new()).unwrap();
     let class = live.class("export").unwrap();
     let rows = async || {
         HttpResponse::Ok().streaming(stream::iter([Ok::<_, actix_web::Error>(web::Bytes::from("rows"))]))

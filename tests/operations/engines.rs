@@ -27,8 +27,6 @@ fn layout(live: &LiveConfig) -> Vec<String> {
 fn each_class_belongs_to_the_engine_that_it_names() {
     assert_eq!(layout(&start_two()), ["db: browse, shadow true", "default: cached, shadow false"]);
     assert_eq!(config(&config(TWO).to_string()), config(TWO));
-    let error = LiveConfig::start_manual(config(TWO), ManualClock::new()).unwrap_err();
-    assert!(error.to_string().contains("start_manual_all"), "{error}");
 }
 
 #[test]
@@ -86,4 +84,47 @@ fn a_reload_into_or_out_of_shadow_enforces_no_limit_of_the_shadowed_file() {
             assert!(wait.is_none_or(|wait| wait.as_secs() == 0), "{wait:?}");
         }
     });
+}
+
+#[test]
+fn a_named_engine_inherits_shadow_unless_it_has_its_own() {
+    let text = "engine.shadow = true\nengines.a = {}\nengines.b.shadow = false\nclasses.x.priority = 'bulk'";
+    let (live, _controllers) = LiveConfig::start_manual_all(config(text), ManualClock::new()).unwrap();
+    let shadows = || live.engines().map(|(_, engine)| engine.snapshot().shadow).collect::<Vec<_>>();
+    assert_eq!(shadows(), [true, false, true]);
+    live.reload(config(&text.replace("true", "false").replace("b.shadow = false", "b.shadow = true")))
+        .unwrap();
+    assert_eq!(shadows(), [false, true, false]);
+    live.reload(config(text)).unwrap();
+    assert_eq!(shadows(), [true, false, true]);
+}
+
+#[test]
+fn a_named_engine_inherits_the_clock_and_nothing_that_describes_a_resource() {
+    let with = |keys: &str| {
+        let engine = "[engine]\nclock = 'standard'\nlaw = 'classic'\nlatency_target = '1s'";
+        config(&format!("classes.x.priority = 'bulk'\n{engine}\n[engines.db]\n{keys}"))
+    };
+    assert_eq!(with(""), with("clock = 'standard'\nlaw = 'default'"));
+    assert_ne!(with(""), with("clock = 'default'"));
+    assert_ne!(with(""), with("latency_target = '1s'"));
+}
+
+#[test]
+fn each_engine_has_limits_of_its_own_which_a_reload_changes_key_by_key() {
+    let text = format!("engine.max_in_flight = 20\n{}", TWO.replace("shadow = true", "max_rate = '120/min'"));
+    assert_eq!(config(&config(&text).to_string()), config(&text));
+    let (live, _controllers) = LiveConfig::start_manual_all(config(&text), ManualClock::new()).unwrap();
+    let limits = || -> Vec<_> {
+        live.engines()
+            .map(|(_, engine)| (engine.snapshot().max_in_flight, engine.snapshot().max_rate))
+            .collect()
+    };
+    assert_eq!(limits(), [(None, Some(2.0)), (Some(20), None)]);
+
+    live.engine().set_max_rate(Some(9.0)).unwrap();
+    live.reload(config(&text.replace("= 20", "= 8").replace("120/min", "5/s"))).unwrap();
+    assert_eq!(limits(), [(None, Some(5.0)), (Some(8), Some(9.0))]);
+    live.reload(config(TWO)).unwrap();
+    assert_eq!(limits(), [(None, None), (None, Some(9.0))]);
 }

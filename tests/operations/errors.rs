@@ -119,7 +119,7 @@ fn an_empty_or_oversized_file_is_refused() {
     assert!(message(String::new()).starts_with("no class is defined"));
     assert!(message("#".repeat(5 << 20)).contains("4 MiB"));
     assert!(
-        message(format!("{SMALLEST}{}", "[[rules]]\nexempt = true\n".repeat(1_001)))
+        message(format!("{SMALLEST}{}", "[[rules]]\nroute = '/'\nexempt = true\n".repeat(1_001)))
             .contains("limit is 1000")
     );
     assert!(message(format!("a = {}", "[".repeat(100_000))).contains("not valid TOML"));
@@ -165,6 +165,10 @@ proptest! {
 fn an_option_that_cannot_work_is_refused() {
     refused("max_in_flight = 0", 3, "classes.checkout.max_in_flight: ");
     refused("engine = 'bd'\n[engines.db]", 3, "no engine \"bd\" is defined");
+    for table in ["engine", "engines.db"] {
+        refused(&format!("[{table}]\nmax_in_flight = 0"), 4, &format!("{table}.max_in_flight: "));
+        refused(&format!("[{table}]\nmax_rate = '0/s'"), 4, &format!("{table}.max_rate: "));
+    }
     refused("[engines.default]", 3, "engines.default: that is the name of [engine]");
     refused("[engines.db]\ntick = '0s'", 4, "engines.db.tick: ");
     refused("[[rules]]\nexempt = true\nwait = '1s'", 5, "rules[0].wait: it has no effect");

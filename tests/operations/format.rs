@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use tidegate::Priority;
-use tidegate::config::{Config, from_toml};
+use tidegate::config::{Config, LiveConfig, from_toml};
+use tidegate::{ManualClock, Priority};
 
 use crate::support::{SMALLEST, class_name, config, start};
 
@@ -112,4 +112,27 @@ fn a_nested_config_is_checked_as_strictly() {
     assert!(error.to_string().contains("admission.classes.a.burst: "), "{error}");
     let json = r#"{"admission": {"classes": {"a": {"priority": "bulk", "burst": 0}}}}"#;
     assert!(serde_json::from_str::<App>(json).unwrap_err().to_string().contains("classes.a.burst: "));
+}
+
+#[test]
+fn a_version_1_file_keeps_its_engines_and_the_options_of_its_rules() {
+    let file = config(include_str!("fixtures/version_1_engines.toml"));
+    let printed = file.to_string();
+    for line in
+        ["untimed = true", "explain = true", "wait = \"50ms\"", "wait = \"0s\"", "key_header = \"x-api-key\""]
+    {
+        assert!(printed.lines().any(|printed| printed == line), "{line} is not in:\n{printed}");
+    }
+    assert_eq!(config(&printed), file);
+
+    let (live, _controllers) = LiveConfig::start_manual_all(file, ManualClock::new()).unwrap();
+    let [database, _, payments] =
+        &live.engines().map(|(_, engine)| engine.snapshot()).collect::<Vec<_>>()[..]
+    else {
+        panic!("{printed}")
+    };
+    assert_eq!((database.shadow, database.classes[1].max_in_flight), (false, Some(2)));
+    assert_eq!((payments.shadow, payments.signal.tick), (true, Duration::from_secs(2)));
+    let classes = ["/events", "/export/a", "/pay", "/products/7"].map(|path| class_name(&live, "GET", path));
+    assert_eq!(classes.map(Option::unwrap), ["cached", "export", "pay", "browse"]);
 }

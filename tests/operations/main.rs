@@ -5,6 +5,7 @@ mod adopting;
 mod engines;
 mod errors;
 mod format;
+mod large_files;
 mod metrics;
 mod reload;
 mod rules;

@@ -73,14 +73,14 @@ fn a_change_that_needs_a_restart_changes_nothing() {
         let error = live.reload(config(&text)).unwrap_err().to_string();
         assert!(error.starts_with(&format!("engine.{key}: changing it needs a restart")), "{error}");
         assert_eq!(format!("{:?}", live.engine().snapshot()), before);
-        assert_eq!(class_name(&live, "GET", "/"), None);
+        assert_eq!(class_name(&live, "GET", "/").as_deref(), Some("unmatched"));
     }
 }
 
 #[test]
 fn a_reload_into_a_full_engine_changes_nothing() {
     let (live, _controller, _clock) = start(EXPORT);
-    let _all_but_one: Vec<_> = (2..tidegate::Engine::MAX_CLASSES)
+    let _all_but_one: Vec<_> = (3..tidegate::Engine::MAX_CLASSES)
         .map(|index| live.engine().class(index.to_string(), Priority::Bulk).unwrap())
         .collect();
     let two_more = format!("{EXPORT}max_rate = '200/s'\n{SMALLEST}[classes.z]\npriority = 'bulk'");
@@ -123,7 +123,7 @@ fn what_was_set_by_hand_outlives_a_reload_that_does_not_touch_it() {
     export.change().min_rate(Some(500.0)).apply().unwrap();
     export.override_rate(3.0, None).unwrap();
 
-    // The new ceiling is under the floor that was set by hand: the file's limits replace both.
+    // The new ceiling is under the floor that was set by hand: the floor gives way.
     live.reload(config(&format!("{SMALLEST}{EXPORT}max_rate = '200/s'"))).unwrap();
     assert!(live.engine().snapshot().shadow);
     assert_eq!(checkout.snapshot().min_rate, 50.0);
@@ -180,4 +180,67 @@ fn a_change_and_a_refusal_are_logged_once_each() {
         "{changed}"
     );
     assert!(refused.contains("WARN") && refused.contains("no-such-file.toml: cannot be read"), "{refused}");
+}
+
+#[test]
+fn a_reload_of_one_key_keeps_the_others_that_were_set_in_code() {
+    for key in ["burst = 7", "min_rate = '5/s'", "coefficients = { increase = 1, decrease = 0.5 }"] {
+        let (live, _controller, _clock) = start(EXPORT);
+        let export = live.class("export").unwrap();
+        export
+            .change()
+            .max_rate(Some(50.0))
+            .max_in_flight(Some(3))
+            .priority(Priority::Normal)
+            .apply()
+            .unwrap();
+        for text in [format!("{EXPORT}{key}"), EXPORT.to_owned()] {
+            live.reload(config(&text)).unwrap();
+            let now = export.snapshot();
+            assert_eq!(
+                (now.max_rate, now.max_in_flight, now.priority),
+                (Some(50.0), Some(3), Priority::Normal)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_floor_from_the_file_stops_at_a_ceiling_that_was_set_in_code() {
+    let (live, _controller, _clock) = start(EXPORT);
+    let export = live.class("export").unwrap();
+    export.change().max_rate(Some(50.0)).apply().unwrap();
+    live.reload(config(&format!("{EXPORT}min_rate = '80/s'"))).unwrap();
+    assert_eq!((export.snapshot().min_rate, export.snapshot().max_rate), (50.0, Some(50.0)));
+}
+
+#[test]
+fn a_class_from_code_keeps_what_the_file_does_not_name() {
+    let (live, _controller, _clock) = start(SMALLEST);
+    let builder = live.engine().class_builder("export", Priority::Normal);
+    let export = builder.max_rate(50.0).shadow(true).build().unwrap();
+    live.reload(config(&format!("{EXPORT}burst = 7"))).unwrap();
+    let now = export.snapshot();
+    assert_eq!((now.priority, now.burst, now.max_rate, now.shadow), (Priority::Bulk, 7, Some(50.0), true));
+}
+
+#[test]
+fn a_reload_waits_for_a_file_that_is_being_written() {
+    let whole = format!("{EXPORT}shadow = true\n[[rules]]\nroute = '/export'\nclass = 'export'\n");
+    let (live, _controller, _clock) = start(&whole);
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let path = folder.join(format!("half-written-{}.toml", std::process::id()));
+    let mut file = std::fs::File::create(&path).unwrap();
+    file.write_all(EXPORT.as_bytes()).unwrap();
+    std::thread::scope(|scope| {
+        let reload = scope.spawn(|| live.reload_file(&path));
+        for line in whole[EXPORT.len()..].split_inclusive('\n').chain([SMALLEST]) {
+            std::thread::sleep(Duration::from_millis(20));
+            file.write_all(line.as_bytes()).unwrap();
+        }
+        reload.join().unwrap().unwrap();
+    });
+    std::fs::remove_file(path).unwrap();
+    assert!(live.class("export").unwrap().snapshot().shadow && live.class("checkout").is_some());
+    assert_eq!(class_name(&live, "GET", "/export").as_deref(), Some("export"));
 }

@@ -2,6 +2,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::{Request, StatusCode};
 use futures_util::FutureExt;
+use tidegate::config::{Config, LiveConfig};
 use tidegate::http::AdmissionLayer;
 use tower::ServiceExt;
 
@@ -9,6 +10,10 @@ use crate::support::{SMALLEST, class_name, config, start};
 
 fn with_rule(keys: &str) -> String {
     format!("{SMALLEST}[[rules]]\nclass = 'checkout'\n{keys}\n")
+}
+
+fn is_checkout(live: &LiveConfig, method: &str, path: &str) -> bool {
+    class_name(live, method, path).as_deref() == Some("checkout")
 }
 
 #[test]
@@ -24,7 +29,7 @@ fn a_route_matches_whole_segments() {
     for (route, hits, misses) in cases {
         let (live, _controller, _clock) = start(&with_rule(&format!("route = '{route}'")));
         for path in hits.iter().chain(misses) {
-            assert_eq!(live.class_for("GET", path).is_some(), hits.contains(path), "{route} on {path}");
+            assert_eq!(is_checkout(&live, "GET", path), hits.contains(path), "{route} on {path}");
         }
     }
 }
@@ -32,10 +37,7 @@ fn a_route_matches_whole_segments() {
 #[test]
 fn a_rule_for_get_also_guards_head() {
     let (live, _controller, _clock) = start(&with_rule("method = 'GET'"));
-    assert_eq!(
-        ["GET", "HEAD", "POST"].map(|method| live.class_for(method, "/").is_some()),
-        [true, true, false]
-    );
+    assert_eq!(["GET", "HEAD", "POST"].map(|method| is_checkout(&live, method, "/")), [true, true, false]);
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn a_rule_matches_the_paths_that_axum_routes_by_the_same_pattern() {
         for path in &paths[1..] {
             let request = Request::get(format!("http://test{path}")).body(Body::empty()).unwrap();
             let is_routed = router.clone().oneshot(request).now_or_never().unwrap().unwrap().status() == 200;
-            assert_eq!(live.class_for("GET", path).is_some(), is_routed, "{route} on {path}");
+            assert_eq!(is_checkout(&live, "GET", path), is_routed, "{route} on {path}");
         }
     }
 }
@@ -131,4 +133,61 @@ async fn a_rule_can_name_the_header_that_holds_the_key() {
         let status = router.clone().oneshot(request).await.unwrap().status();
         assert!(status == 200 || key == "noisy" || number < 800, "request {number}");
     }
+}
+
+#[test]
+fn requests_that_match_no_rule_are_normal_work() {
+    let health = "[[rules]]\nroute = '/health'\nexempt = true\n";
+    for text in [SMALLEST.to_owned(), with_rule("route = '/checkout'"), with_rule("method = 'PUT'") + health]
+    {
+        let (live, _controller, _clock) = start(&text);
+        let class = live.class_for("GET", "/other").expect("it is guarded");
+        assert_eq!((class.name(), class.priority()), ("unmatched", tidegate::Priority::Normal));
+        assert_eq!(live.class_for("GET", "/health").is_none(), text.contains("exempt"));
+    }
+}
+
+#[test]
+fn a_file_can_exempt_or_limit_the_requests_that_match_no_rule() {
+    let text = with_rule("route = '/checkout'");
+    let (live, _controller, _clock) = start(&format!("{text}[[rules]]\nexempt = true"));
+    assert!(live.class_for("GET", "/other").is_none() && live.class("unmatched").is_none());
+    live.reload(config(&format!("{text}[classes.unmatched]\npriority = 'bulk'"))).unwrap();
+    assert_eq!(live.class_for("GET", "/other").unwrap().priority(), tidegate::Priority::Bulk);
+}
+
+#[test]
+fn a_rule_is_refused_exactly_when_an_earlier_one_matches_all_of_its_paths() {
+    let grow = |stems: &[String], parts: &[&str]| -> Vec<String> {
+        stems.iter().flat_map(|stem| parts.iter().map(move |part| format!("{stem}/{part}"))).collect()
+    };
+    let up_to = |depth: usize, parts: &[&str]| {
+        let levels = std::iter::successors(Some(vec![String::new()]), |stems| Some(grow(stems, parts)));
+        levels.take(depth + 1).flatten().collect::<Vec<_>>()
+    };
+    let stems = up_to(2, &["a", "b", "{x}"]);
+    let routes = [&stems[1..], &grow(&stems, &["*", ""])].concat();
+    let paths = up_to(4, &["a", "b", "c", ""]);
+    let exempting = |route: &str| format!("[[rules]]\nroute = '{route}'\nexempt = true\n");
+    let matched = |route: &String| -> Vec<bool> {
+        let text = format!("{SMALLEST}{}[[rules]]\nclass = 'checkout'", exempting(route));
+        let (live, _controller, _clock) = start(&text);
+        paths[1..].iter().map(|path| live.class_for("GET", path).is_none()).collect()
+    };
+    let matches: Vec<_> = routes.iter().map(matched).collect();
+    for (first, first_matches) in routes.iter().zip(&matches) {
+        for (second, second_matches) in routes.iter().zip(&matches) {
+            let is_hidden = second_matches.iter().zip(first_matches).all(|(second, first)| first >= second);
+            let text = format!("{SMALLEST}{}{}", exempting(first), exempting(second));
+            assert_eq!(text.parse::<Config>().is_err(), is_hidden, "{first}, {second}");
+        }
+    }
+}
+
+#[test]
+fn picking_a_class_allocates_nothing() {
+    let (live, _controller, _clock) = start(WITH_OPTIONS);
+    let pick = || ["/poll", "/inside", "/other"].map(|path| live.class_for("GET", path).is_some());
+    pick();
+    assert_eq!(allocation_counter::measure(|| assert_eq!(pick(), [true; 3])).count_total, 0);
 }

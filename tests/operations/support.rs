@@ -9,8 +9,9 @@ pub fn config(text: &str) -> Config {
 
 pub fn start(text: &str) -> (LiveConfig, Controller, ManualClock) {
     let clock = ManualClock::new();
-    let (live, controller) = LiveConfig::start_manual(config(text), clock.clone()).unwrap();
-    (live, controller, clock)
+    let (live, mut controllers) = LiveConfig::start_manual_all(config(text), clock.clone()).unwrap();
+    assert_eq!(controllers.len(), 1);
+    (live, controllers.remove(0), clock)
 }
 
 /// Asks `attempts` times at one instant, and returns how many passed.

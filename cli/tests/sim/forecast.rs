@@ -178,7 +178,7 @@ fn a_log_of_months_is_cut_to_its_busiest_day() {
 #[test]
 fn what_cannot_give_a_forecast_is_refused_with_the_cause() {
     let folder = shop()
-        .and("none.toml", "[classes.a]\npriority = 'bulk'")
+        .and("none.toml", "[classes.a]\npriority = 'bulk'\n[[rules]]\nexempt = true")
         .and("bad.toml", "[classes.a]\npriority = 1");
     folder.assert_refused("--log a.log --config none.toml", &["no rule in none.toml"]);
     folder.assert_refused("--log a.log --config bad.toml", &["bad.toml", "line 2"]);

@@ -1,7 +1,7 @@
 //! Any text as a config file: a printable error, or a config that starts, prints, and reloads from its print.
 
-use tidegate::ManualClock;
 use tidegate::config::{Config, LiveConfig};
+use tidegate::{Controller, ManualClock};
 
 use crate::assert_printable;
 
@@ -25,21 +25,28 @@ fn run(config: Config, text: &str) {
     assert_eq!(reread, config, "{printed}");
 
     let clock = ManualClock::new();
-    let (live, mut controller) = LiveConfig::start_manual(config, clock.clone()).unwrap();
+    let (live, mut controllers) = LiveConfig::start_manual_all(config, clock.clone()).unwrap();
     // The file's own strings are the paths most likely to come near its rules.
     let routed = || -> Vec<Option<String>> {
         let name = |path| live.class_for("GET", path).map(|class| class.name().to_owned());
         text.split(['"', '\'']).map(name).collect()
     };
     let before = routed();
-    for class in live.engine().snapshot().classes {
+    let mut snapshots = live.engines().map(|(_, engine)| engine.snapshot());
+    let has_shared_limit =
+        snapshots.any(|engine| engine.max_rate.is_some() || engine.max_in_flight.is_some());
+    for class in live.engines().flat_map(|(_, engine)| engine.snapshot().classes) {
         assert!(
-            class.min_rate <= class.rate && class.rate <= class.max_rate.unwrap_or(f64::MAX),
+            class.min_rate <= class.rate && class.rate <= class.max_rate.unwrap_or(f64::INFINITY),
             "{class:?}"
         );
-        live.class(&class.name).unwrap().try_admit().expect("a bucket starts full").overload();
+        // A bucket starts full, but the engine's own limits are shared with the classes before this one.
+        match live.class(&class.name).unwrap().try_admit() {
+            Ok(permit) => permit.overload(),
+            Err(rejected) => assert!(has_shared_limit, "{rejected}"),
+        }
     }
-    clock.advance(controller.tick());
+    clock.advance(controllers.iter_mut().map(Controller::tick).max().unwrap());
     live.reload(reread).unwrap();
     assert_eq!(routed(), before);
 }

@@ -46,8 +46,9 @@ struct Rules {
 
 impl Rules {
     fn new(text: &str, engine: Option<&str>) -> Result<Self> {
-        let (live, _controllers) = LiveConfig::start_manual_all(text.parse::<Config>()?, ManualClock::new())?;
-        let settings = Settings::new(text, engine)?;
+        let config: Config = text.parse()?;
+        let settings = Settings::new(&config.to_string(), engine)?;
+        let (live, _controllers) = LiveConfig::start_manual_all(config, ManualClock::new())?;
         let names = [UNGUARDED.to_owned()].into_iter().chain(settings.classes.keys().cloned()).collect();
         Ok(Self { live, names, settings })
     }
