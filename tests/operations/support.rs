@@ -1,5 +1,13 @@
-use tidegate::config::{Config, LiveConfig};
+use tidegate::config::{Config, ConfigError, LiveConfig};
+use tidegate::metrics::Publisher;
 use tidegate::{Class, Controller, ManualClock};
+
+const _: () = {
+    const fn shareable<T: Send + Sync + 'static>() {}
+    const fn cloneable<T: Clone>() {}
+    shareable::<(Config, ConfigError, LiveConfig, Publisher)>();
+    cloneable::<(Config, ConfigError, LiveConfig)>();
+};
 
 pub const SMALLEST: &str = "[classes.checkout]\npriority = \"critical\"\n";
 
