@@ -37,7 +37,8 @@ fn refusals(class: &ClassSnapshot) -> u64 {
 /// `midway` is reloaded a quarter of the way into the flood.
 fn run(at_first: &str, midway: &str) -> Run {
     let (live, mut controller, clock) = start(at_first);
-    let [checkout, export] = ["checkout", "export"].map(|name| live.class(name).unwrap());
+    let checkout = live.class("checkout").unwrap();
+    let export = live.class("export").or_else(|| live.class_for("GET", "/export")).unwrap();
     let end = HEALTHY_STEPS + FLOOD_STEPS;
     let judged = end - FLOOD_STEPS / 4..end;
     let mut queue: VecDeque<(usize, OwnedPermit)> = VecDeque::new();
@@ -95,4 +96,11 @@ fn enforcing_bulk_alone_already_spares_critical_work() {
 #[test]
 fn enforcing_can_begin_in_the_middle_of_an_overload() {
     assert!(run(&shadow(), ENFORCING).critical_served >= 0.99);
+}
+
+#[test]
+fn a_flood_on_paths_that_no_rule_names_spares_critical_work() {
+    let text =
+        "classes.checkout.priority = 'critical'\nrules = [{ route = '/checkout', class = 'checkout' }]";
+    assert!(run(text, text).critical_served >= 0.99);
 }
