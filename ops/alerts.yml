@@ -94,28 +94,3 @@ groups:
           summary: "{{ $labels.instance }} would reject over 1% of {{ $labels.priority }} requests outside shadow mode"
 
   # For `tidegate relay`. Its log names the cause of each, and docs/relay.md says what to do.
-  - name: tidegate-relay
-    rules:
-      - alert: TidegateRelayStuck
-        expr: tidegate_relay_stuck_types > 0
-        for: 2m
-        labels:
-          severity: page
-        annotations:
-          summary: "{{ $labels.instance }} cannot move events of {{ $value }} {{ $labels.priority }} types"
-
-      - alert: TidegateRelayQueueStalled
-        expr: tidegate_relay_stalled_queues > 0
-        for: 5m
-        labels:
-          severity: page
-        annotations:
-          summary: "A queue that {{ $labels.instance }} watches is over its limit and does not fall"
-
-      - alert: TidegateRelayBrokerDown
-        expr: tidegate_relay_broker_up == 0
-        for: 2m
-        labels:
-          severity: page
-        annotations:
-          summary: "{{ $labels.instance }} cannot use {{ $labels.broker }}"

@@ -167,29 +167,3 @@ tests:
         exp_alerts:
           - exp_labels: { severity: info, instance: a, priority: normal }
             exp_annotations: { summary: a would reject over 1% of normal requests outside shadow mode }
-
-  - name: the relay alerts on what lasts, and not on what passes
-    interval: 1m
-    input_series:
-      - { series: 'tidegate_relay_stuck_types{instance="a",priority="critical"}', values: 0 2+0x10 }
-      - { series: 'tidegate_relay_stuck_types{instance="brief",priority="bulk"}', values: 0+0x7 1 1 }
-      - { series: 'tidegate_relay_stalled_queues{instance="a"}', values: 0 1+0x10 }
-      - { series: 'tidegate_relay_stalled_queues{instance="brief"}', values: 0+0x5 1+0x5 }
-      - { series: 'tidegate_relay_broker_up{instance="a",broker="rabbitmq"}', values: 1 0+0x10 }
-      - { series: 'tidegate_relay_broker_up{instance="a",broker="nats"}', values: 1+0x11 }
-    alert_rule_test:
-      - alertname: TidegateRelayStuck
-        eval_time: 9m
-        exp_alerts:
-          - exp_labels: { severity: page, instance: a, priority: critical }
-            exp_annotations: { summary: a cannot move events of 2 critical types }
-      - alertname: TidegateRelayQueueStalled
-        eval_time: 9m
-        exp_alerts:
-          - exp_labels: { severity: page, instance: a }
-            exp_annotations: { summary: A queue that a watches is over its limit and does not fall }
-      - alertname: TidegateRelayBrokerDown
-        eval_time: 9m
-        exp_alerts:
-          - exp_labels: { severity: page, instance: a, broker: rabbitmq }
-            exp_annotations: { summary: a cannot use rabbitmq }

@@ -21,6 +21,8 @@ url = "amqp://broker"
 subjects = ["orders.>"]
 priority = "critical"
 exchange = "events"
+[queues.orders]
+max_depth = 150
 "#;
 
 /// RabbitMQ's default.
@@ -75,6 +77,7 @@ fn different_subjects_and_prefixes_never_share_a_consumer() {
 
 #[test]
 fn patterns_match_as_in_nats() {
+    let overlap = |one, other| !pattern(one).shared_subjects(&pattern(other)).is_empty();
     for (text, subject, expected) in [
         ("a.b", "a.b", true),
         ("a.b", "a.b.c", false),
@@ -87,24 +90,10 @@ fn patterns_match_as_in_nats() {
         ("*.b", "a.b", true),
     ] {
         assert_eq!(pattern(text).matches(subject), expected, "{text} on {subject}");
-        assert_eq!(pattern(text).overlaps(subject), expected, "{text} on {subject}");
+        assert_eq!(overlap(text, subject), expected, "{text} on {subject}");
     }
-    assert!(pattern("a.b.c").overlaps("a.>") && pattern("a.*").overlaps("*.b"));
-    assert!(!pattern("a").overlaps("a.>") && !pattern("a.*").overlaps("b.*"));
-}
-
-#[test]
-fn the_discovery_filter_covers_both_patterns() {
-    for (one, other, wide) in [
-        ("a.b.*", "a.b.*", "a.b.*"),
-        ("a.b.*", "a.c.>", "a.>"),
-        ("a.*", "a.*.c", "a.>"),
-        ("a.>", "b.>", ">"),
-        ("*", "*.a", ">"),
-    ] {
-        assert_eq!(pattern(one).covering(&pattern(other)).to_string(), wide);
-        assert_eq!(pattern(other).covering(&pattern(one)).to_string(), wide);
-    }
+    assert!(overlap("a.b.c", "a.>") && overlap("a.*", "*.b") && overlap("*.>", ">"));
+    assert!(!overlap("a", "a.>") && !overlap("a.*", "b.*") && !overlap("a.*", "a.*.>"));
 }
 
 #[test]
@@ -274,16 +263,67 @@ fn a_server_that_is_not_nats_is_named_and_no_credential_is() {
 }
 
 #[test]
-fn a_config_without_message_ids_keeps_its_ids_and_is_warned() {
-    assert_eq!(parsed(SMALLEST).nats.message_ids, None);
-    for (config, is_warned) in [
-        (SMALLEST.to_owned(), true),
-        (SMALLEST.replace("[rabbitmq]", "message_ids = 'sequence'\n[rabbitmq]"), false),
-        (include_str!("../relay.toml").to_owned(), false),
+fn the_files_of_earlier_releases_open_whole_and_without_a_warning() {
+    let second = include_str!("relay_files/second_release.toml");
+    for text in [
+        include_str!("relay_files/first_release.toml"),
+        second,
+        &second.replace("\"unique\"", "\"sequence\""),
     ] {
-        let output = relay(&config, &["--check"], &[]);
-        let has_warning = String::from_utf8_lossy(&output.stderr).contains("nats.message_ids is not set");
-        assert!(output.status.success() && has_warning == is_warned, "{output:?}");
+        let output = relay(text, &["--check"], &[]);
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        assert_eq!(
+            String::from_utf8_lossy(&output.stdout),
+            r#"from nats://127.0.0.1:4222: stream "EVENTS", consumers tidegate_*, ack_wait 30s
+to amqp://127.0.0.1:5672: virtual host "/"
+latency target for confirms: 1s
+queue "notifications": max_depth 150
+route campaigns.>: bulk, exchange "events", routing key "campaign"
+route orders.confirmed: critical, exchange "events", the subject as routing key
+route orders.*: normal, exchange "events", the subject as routing key
+route payments.>: critical, exchange "events", the subject as routing key
+route shipping.>: normal, exchange "events", the subject as routing key
+"#
+        );
+    }
+}
+
+#[test]
+fn a_queue_that_a_route_names_is_watched_and_any_other_needs_a_choice() {
+    const BROKERS: &str = "nats = { url = 'nats://log', stream = 'S' }\nrabbitmq.url = 'amqp://broker'";
+    for (subject, rest, watched) in [
+        ("a.>", "exchange = ''\nrouting_key = 'mail'", Some(vec![("mail", 1000)])),
+        ("a.b", "exchange = ''", Some(vec![("a.b", 1000)])),
+        ("a.b", "exchange = ''\n[queues.'a.b']\nmax_depth = 5", Some(vec![("a.b", 5)])),
+        ("a.b", "exchange = ''\n[queues.q]\nmax_depth = 5", Some(vec![("a.b", 1000), ("q", 5)])),
+        ("a.b", "exchange = ''\n[queues]", Some(vec![])),
+        ("a.b", "exchange = 'events'\n[queues]", Some(vec![])),
+        ("a.b", "exchange = 'events'", None),
+        ("a.*", "exchange = ''", None),
+    ] {
+        match Config::parse(&format!(
+            "{BROKERS}\n[[routes]]\nsubjects = ['{subject}']\npriority = 'bulk'\n{rest}"
+        )) {
+            Ok(config) => {
+                let queues = config.queues.iter().map(|(name, depth)| (name.as_str(), *depth));
+                assert_eq!(Some(queues.collect()), watched, "{rest}");
+            }
+            Err(error) => {
+                assert!(watched.is_none() && error.to_string().contains("empty [queues]"), "{error}")
+            }
+        }
+    }
+}
+
+#[test]
+fn a_tls_file_that_does_not_exist_fails_the_check() {
+    for (plain, encrypted) in [("nats://log\"", "tls://log\""), ("amqp://broker\"", "amqps://broker\"")] {
+        for files in ["ca_file = 'absent.pem'", "cert_file = 'absent.pem', key_file = 'absent.pem'"] {
+            let config = SMALLEST.replace(plain, &format!("{encrypted}\ntls = {{ {files} }}"));
+            let output = relay(&config, &["--check"], &[]);
+            let is_named = String::from_utf8_lossy(&output.stderr).contains("absent.pem");
+            assert!(output.status.code() == Some(2) && is_named, "{config}: {output:?}");
+        }
     }
 }
 

@@ -54,6 +54,7 @@ impl Login {
                     "CONSUMER.MSG.NEXT.EVENTS.*",
                 ];
                 let mut publish: Vec<String> = apis.iter().map(|api| format!("$JS.API.{api}")).collect();
+                publish.push("_INBOX.tidegate.>".into());
                 if may_ack {
                     publish.push("$JS.ACK.>".into());
                 }

@@ -1,4 +1,22 @@
 //! The driver of `scripts/relay-drill`: the real relay between private copies of the real brokers.
+//!
+//! The pipeline has 1,000 event types (100 critical, 300 normal, 600 bulk), events of 1 KiB, two replicas and
+//! a `max_depth` of 150. The consumer takes 500 events a second, which the relay is not told. Critical and
+//! normal events each arrive at 30 % of that.
+//!
+//! | Stage | What happens | It passes if |
+//! |---|---|---|
+//! | `campaign` | 30 s of the consumer's capacity lands at once, over the bulk types. | All arrive, the median critical event waits for 600 bulk ones at most, the queue stays within 600, critical p99 is 1 s or less, and the consumer is 85 % busy. |
+//! | `memory` | A backlog, then ten times as much. | Peak memory grows by 15 % at most. |
+//! | `throughput` | A full log, a consumer with no limit, and a `max_depth` of 5,000. | In the median of 15 pairs of runs, the throttles keep 90 % of the rate without them. |
+//! | `checks` | Pass-through, events that cannot move or are lost, the brokers' settings, TLS and logins. | Each does what the docs say. |
+//! | `faults` | `kill -9` of a replica, a restart of each broker, and a memory alarm. | Every event arrives, counted by id, and none is reported lost. |
+//! | `cluster` | Three NATS servers with 100 types, and `kill -9` of the stream's leader. | The same. |
+//! | `upgrade` | The build given by `--previous` moves half of a stream, and this one the rest. | Every event arrives once, through the same consumers. |
+//!
+//! `--short` checks only what holds on a machine of any speed. Its consumer takes 300 a second and its campaign
+//! is 10 s. It leaves out `throughput`, `cluster`, the run with the throttles off, and the bounds on p99 and on
+//! the busy share. Its bound on the queue is 1,300, which adds what both replicas can have under way.
 
 mod checks;
 mod ledger;

@@ -86,14 +86,11 @@ impl Nats {
         let scheme = if options.tls { "tls" } else { "nats" };
         let urls: Vec<String> = ports.iter().map(|port| format!("{scheme}://127.0.0.1:{port}")).collect();
         let jetstream = jetstream::new(client.connect(&urls).await?);
-        let mut stream = json!({ "name": STREAM, "subjects": ["critical.>", "normal.>", "bulk.>"], "num_replicas": count });
-        for (key, value) in options.stream.as_object().into_iter().flatten() {
-            stream[key] = value.clone();
-        }
+        let stream = json!({ "name": STREAM, "subjects": ["critical.>", "normal.>", "bulk.>"], "num_replicas": count });
         let nats = Self {
             nodes,
             program: site.nats_server.clone(),
-            stream,
+            stream: with(stream, &options.stream),
             url: urls.join(","),
             login: variables,
             jetstream,
@@ -115,6 +112,10 @@ impl Nats {
 
     pub async fn create_stream(&self) -> anyhow::Result<()> {
         self.api(&format!("STREAM.CREATE.{STREAM}"), &self.stream).await.map(drop)
+    }
+
+    pub async fn change_stream(&self, changes: Value) -> anyhow::Result<()> {
+        self.api(&format!("STREAM.UPDATE.{STREAM}"), &with(self.stream.clone(), &changes)).await.map(drop)
     }
 
     pub async fn restart(&mut self) -> anyhow::Result<()> {
@@ -141,6 +142,13 @@ impl Nats {
         let info = self.api(&format!("STREAM.INFO.{STREAM}"), &json!({})).await?;
         info["state"]["messages"].as_u64().context("a stream without a count")
     }
+}
+
+fn with(mut settings: Value, changes: &Value) -> Value {
+    for (key, value) in changes.as_object().into_iter().flatten() {
+        settings[key] = value.clone();
+    }
+    settings
 }
 
 async fn serve(program: &Path, config: &Path) -> anyhow::Result<Process> {

@@ -28,6 +28,8 @@ pub struct Settings {
     pub nats_login: Variables,
     pub rabbitmq_user: String,
     pub rabbitmq_password: String,
+    /// Stands in for the system's authorities.
+    pub system_authorities: Option<PathBuf>,
 }
 
 pub struct Replica {
@@ -45,7 +47,7 @@ impl Settings {
     }
 
     pub async fn two_replicas(&self, site: &Site) -> anyhow::Result<[Replica; 2]> {
-        Ok([self.replica(site).await?, self.replica(site).await?])
+        Ok(tokio::try_join!(self.replica(site), self.replica(site))?.into())
     }
 
     /// The relay must exit with status 2, and an error that has all of `words`.
@@ -85,6 +87,7 @@ impl Settings {
             ("TIDEGATE_RABBITMQ_USER", &self.rabbitmq_user),
             ("TIDEGATE_RABBITMQ_PASSWORD", &self.rabbitmq_password),
         ]);
+        command.envs(self.system_authorities.iter().map(|file| ("SSL_CERT_FILE", file)));
         let process = Process::start(&mut command, config.with_extension("log"))?;
         Ok(Replica { process, metrics_port, prints_its_log: site.trace })
     }
@@ -103,6 +106,14 @@ impl Replica {
     pub async fn shows(&self, line: &str) -> anyhow::Result<()> {
         let has_it = async || self.get("/metrics").await.is_ok_and(|page| page.lines().any(|it| it == line));
         wait_until(&format!("{line} in /metrics"), PATIENCE, has_it).await.with_context(|| self.process.log())
+    }
+
+    /// Waits until the value of a series passes `test`.
+    pub async fn shows_that(&self, series: &str, test: impl Fn(f64) -> bool) -> anyhow::Result<()> {
+        let passes =
+            |line: &str| line.strip_prefix(series).and_then(|it| it.trim().parse().ok()).is_some_and(&test);
+        let has_it = async || self.get("/metrics").await.is_ok_and(|page| page.lines().any(passes));
+        wait_until(&format!("the right {series}"), PATIENCE, has_it).await.with_context(|| self.process.log())
     }
 
     /// The body of one of the relay's pages.

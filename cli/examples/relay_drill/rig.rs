@@ -149,6 +149,7 @@ impl Rig {
             nats_login: self.nats.login.clone(),
             rabbitmq_user: USER.into(),
             rabbitmq_password: site.password.clone(),
+            system_authorities: None,
         }
     }
 }

@@ -37,7 +37,7 @@ pub struct Args {
     /// Serve /metrics and /snapshot here. A bare port means loopback.
     #[arg(long, value_name = "ADDRESS", value_parser = crate::prometheus::parse_address)]
     metrics: Option<SocketAddr>,
-    /// Validate the config and print what is in effect, without connecting.
+    /// Validate the config and its TLS files and print what is in effect, without connecting.
     #[arg(long)]
     check: bool,
 }
@@ -47,11 +47,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::parse(&text).with_context(|| args.config.display().to_string())?;
     let folder = args.config.parent().unwrap_or(Path::new(""));
     log_to_stderr();
-    for warning in config.warnings() {
-        tracing::warn!("{warning}");
-    }
     if args.check {
-        access::check_files(&config, folder)?;
+        access::with_nats_tls(async_nats::ConnectOptions::new(), &config.nats.tls, folder)?;
+        access::rabbitmq_tls(&config.rabbitmq, folder)?;
         crate::terminal::to_stdout(|out| write!(out, "{config}"))?;
         return Ok(ExitCode::SUCCESS);
     }

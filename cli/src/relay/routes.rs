@@ -24,6 +24,12 @@ pub struct Route {
 }
 
 impl Route {
+    /// RabbitMQ's default exchange takes the routing key for a queue's name.
+    pub fn queue(&self, pattern: &Pattern) -> Option<String> {
+        let key = self.routing_key.clone().or_else(|| pattern.is_literal().then(|| pattern.to_string()));
+        key.filter(|key| self.exchange.is_empty() && !key.is_empty())
+    }
+
     pub fn class(&self, engine: &Engine, subject: &str) -> Result<Class, tidegate::Error> {
         let mut builder = engine.class_builder(subject, self.priority);
         if let Some(rate) = self.min_rate {
@@ -53,16 +59,12 @@ impl Routes {
         self.0.iter().find(|(pattern, _)| pattern.matches(subject)).map(|(_, route)| route)
     }
 
-    pub fn has(&self, priority: Priority) -> bool {
-        self.0.values().any(|route| route.priority == priority)
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Pattern, &Arc<Route>)> {
+        self.0.iter()
     }
 
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.0.keys()
-    }
-
-    pub fn exchanges(&self) -> impl Iterator<Item = &str> {
-        self.0.values().map(|route| route.exchange.as_str())
     }
 }
 

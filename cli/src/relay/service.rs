@@ -6,23 +6,25 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use futures_util::future::join_all;
+use anyhow::{Context, Result, bail};
+use futures_util::future::{OptionFuture, join_all};
 use metrics::{Counter, NoopRecorder};
 use serde_json::json;
 use tidegate::{Engine, Priority};
-use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::config::Config;
+use super::config::{Config, Nats};
 use super::event::short;
 use super::flow::gate::{Gate, LinkState};
 use super::flow::ports::{Consumer, Destination};
 use super::flow::pump::{Pump, RefusalBudget, Shared, Shutdown};
 use super::flow::window::{Window, keep_refilled};
+use super::nats::backlog;
 use super::nats::consumer::NatsConsumer;
 use super::nats::discovery::Discovery;
+use super::nats::rivals::{self, Claim};
 use super::nats::source::Source;
 use super::rabbitmq::depth;
 use super::rabbitmq::dialer::Dialer;
@@ -38,25 +40,25 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long each goodbye may take when a broker is not answering.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-pub async fn run(config: Config, folder: &Path, metrics: Option<SocketAddr>) -> anyhow::Result<()> {
+pub async fn run(config: Config, folder: &Path, metrics: Option<SocketAddr>) -> Result<()> {
     let mut signals = Signals::listen()?;
     let engine = config.engine.builder().latency_target(config.latency_target).build()?;
-    let server = match metrics {
-        Some(address) => Some(crate::prometheus::serve(&engine, address).await?),
-        None => None,
-    };
-    let tallies =
-        server.as_ref().map_or_else(|| Tallies::new(&NoopRecorder), |it| Tallies::new(it.recorder()));
+    let server =
+        OptionFuture::from(metrics.map(|at| crate::prometheus::serve(&engine, at))).await.transpose()?;
+    let tallies = Tallies::new(server.as_ref().map_or(&NoopRecorder, |server| server.recorder()));
+    let (claim, url) = (Claim::new(&config.rabbitmq, &config.routes), config.rabbitmq.url.clone());
     let relay = tokio::select! {
         relay = Relay::connect(engine, config, folder, tallies) => relay?,
         () = signals.next() => return Ok(()),
     };
-    tokio::select! {
-        () = relay.follow_event_types() => {}
-        () = signals.next() => {}
-    }
+    let result = tokio::select! {
+        biased;
+        refusal = rivals::watch(&relay.source, claim, || !relay.link.borrow().is_lost()) => refusal,
+        () = signals.next() => Ok(()),
+        () = relay.follow_event_types(&url) => Ok(()),
+    };
     relay.drain(&mut signals).await;
-    Ok(())
+    result
 }
 
 struct Relay {
@@ -73,12 +75,7 @@ struct Relay {
 }
 
 impl Relay {
-    async fn connect(
-        engine: Engine,
-        config: Config,
-        folder: &Path,
-        tallies: Tallies,
-    ) -> anyhow::Result<Self> {
+    async fn connect(engine: Engine, config: Config, folder: &Path, tallies: Tallies) -> Result<Self> {
         let Config { nats, rabbitmq, queues, routes, is_throttled, .. } = config;
         let dialer = Arc::new(Dialer::new(&rabbitmq, folder)?);
         let source = Arc::new(Source::connect(nats, folder, &routes, tallies.nats_up.clone()).await?);
@@ -86,34 +83,40 @@ impl Relay {
             declare_interest(&source, &routes).await;
         }
         let publisher = Link::open(&dialer).await?;
-        for exchange in routes.exchanges().filter(|name| !name.is_empty()).collect::<BTreeSet<_>>() {
+        let exchanges: BTreeSet<&str> = routes.iter().map(|(_, route)| route.exchange.as_str()).collect();
+        for exchange in exchanges.into_iter().filter(|name| !name.is_empty()) {
             let checked = publisher.broker().warn_if_missing(exchange).await;
             checked.with_context(|| format!("RabbitMQ at {}", rabbitmq.url))?;
         }
-        let depths = depth::watch(&engine, dialer.clone(), &queues, &tallies.stalled_queues).await?;
+        let depths = depth::watch(&engine, dialer.clone(), &queues, &tallies).await?;
         let link = link::keep_up(&engine, dialer, publisher, tallies.rabbitmq_up.clone())?;
         let max_depth = depths.lowest_limit().filter(|_| is_throttled);
         let keys = Priority::ALL.into_iter().flat_map(|priority| [(priority, false), (priority, true)]);
         let windows: HashMap<_, _> = keys.map(|key| (key, Window::new(key.0, max_depth))).collect();
         tokio::spawn(keep_refilled(windows.values().cloned().collect(), depths.clone()));
-        let (stream, from) = (&source.settings().stream, &source.settings().url);
-        tracing::info!("relaying stream {stream:?} from {from} to {}", rabbitmq.url);
         let shared = Shared { depths, budget: RefusalBudget::default(), shutdown: Shutdown::default() };
         Ok(Self { engine, routes, source, link, windows, tallies, pumps: TaskTracker::new(), shared })
     }
 
-    async fn follow_event_types(&self) {
+    async fn follow_event_types(&self, to: &str) {
         const ABOUT: &str = "looking for new event types";
+        sleep(rivals::ANSWER_TIME).await;
+        let Nats { stream, url: from, .. } = self.source.settings();
+        tracing::info!("relaying stream {stream:?} from {from} to {to}");
+        let (report_on, found) = mpsc::unbounded_channel();
+        tokio::spawn(backlog::report(self.source.clone(), found, self.tallies.clone()));
         let mut discovery = Discovery::new(&self.source, &self.routes, &self.tallies);
         let mut trouble = Trouble::none();
         let mut subjects = discovery.named();
         loop {
             for subject in subjects.drain(..) {
-                if let Some(route) = self.routes.find(&subject)
-                    && let Err(error) = self.start_pump(&subject, route).await
-                {
-                    self.tallies.of(route.priority).stuck_types.increment(1);
-                    tracing::error!("event type {subject:?} stays in the log: {error}");
+                let Some(route) = self.routes.find(&subject) else { continue };
+                match self.start_pump(&subject, route).await {
+                    Ok(()) => _ = report_on.send((subject, route.priority)),
+                    Err(error) => {
+                        self.tallies.of(route.priority).stuck_types.increment(1);
+                        tracing::error!("event type {subject:?} stays in the log: {error}");
+                    }
                 }
             }
             match discovery.look().await {
@@ -129,7 +132,7 @@ impl Relay {
         }
     }
 
-    async fn start_pump(&self, subject: &str, route: &Route) -> anyhow::Result<()> {
+    async fn start_pump(&self, subject: &str, route: &Route) -> Result<()> {
         // NATS stores what is published to such a subject, but a consumer of it would take other types too.
         if subject.split('.').any(|word| matches!(word, "*" | ">")) {
             bail!("a part of its subject is a wildcard");
@@ -166,9 +169,7 @@ impl Relay {
             () = signals.next() => false,
         };
         if !has_drained {
-            tracing::warn!(
-                "not waiting any longer: unconfirmed events go back to the log, and may arrive twice"
-            );
+            tracing::warn!("unconfirmed events go back to the log, and may arrive twice");
             self.shared.shutdown.abandon.cancel();
             _ = timeout(GOODBYE_TIMEOUT, self.pumps.wait()).await;
         }

@@ -36,28 +36,17 @@ impl Pattern {
         words.next().is_none()
     }
 
-    /// Whether some subject matches both this pattern and one that the server reported.
-    pub fn overlaps(&self, other: &str) -> bool {
-        let mut words = other.split('.');
-        for token in &self.0 {
-            match (token, words.next()) {
-                (_, None) => return false,
-                (Token::AllTheRest, _) | (_, Some(">")) => return true,
-                (Token::Word(ours), Some(theirs)) if theirs != "*" && ours != theirs => return false,
-                _ => {}
-            }
+    /// Examples of what both patterns match, with `*` for a word that no pattern names.
+    pub fn shared_subjects(&self, other: &Self) -> Vec<String> {
+        let (short, long) = if self.0.len() < other.0.len() { (self, other) } else { (other, self) };
+        let narrower = |(index, token)| short.0.get(index).map_or(token, |its: &Token| its.min(token));
+        if self.0.iter().zip(&other.0).any(|pair| matches!(pair, (Token::Word(a), Token::Word(b)) if a != b))
+        {
+            return Vec::new();
         }
-        words.next().is_none()
-    }
-
-    /// A pattern that matches all that either of the two does.
-    pub fn covering(&self, other: &Self) -> Self {
-        if self == other {
-            return self.clone();
-        }
-        let shorter = self.0.len().min(other.0.len());
-        let shared = self.0.iter().zip(&other.0).take(shorter - 1).take_while(|(a, b)| a == b);
-        Self(shared.map(|(token, _)| token.clone()).chain([Token::AllTheRest]).collect())
+        let both = Self(long.0.iter().enumerate().map(narrower).cloned().collect()).to_string();
+        let examples = ["*", "*.*"].map(|rest| both.replace('>', rest));
+        examples.into_iter().filter(|subject| self.matches(subject) && other.matches(subject)).collect()
     }
 }
 

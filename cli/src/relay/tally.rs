@@ -1,14 +1,9 @@
 //! The relay's own metrics. The engine's say what was admitted, not what the brokers made of it.
 
-use metrics::{
-    Counter, Gauge, Recorder, counter, describe_counter, describe_gauge, gauge, with_local_recorder,
-};
+use metrics::{Counter, Gauge, Recorder, counter, describe_counter, describe_gauge, with_local_recorder};
 use tidegate::Priority;
 
 const EVENTS: &str = "tidegate_relay_events_total";
-const STUCK_TYPES: &str = "tidegate_relay_stuck_types";
-const STALLED_QUEUES: &str = "tidegate_relay_stalled_queues";
-const BROKER_UP: &str = "tidegate_relay_broker_up";
 
 /// The series of one priority.
 #[derive(Clone)]
@@ -19,29 +14,36 @@ pub struct Tally {
     pub skipped: Counter,
     /// Times that an event was found to have broken the connection.
     pub unreadable: Counter,
+    /// Removed by the stream before they were relayed.
+    pub lost: Counter,
     pub stuck_types: Gauge,
+    pub backlog: Gauge,
+    pub oldest_age: Gauge,
+    pub retention_used: Gauge,
 }
 
+#[derive(Clone)]
 pub struct Tallies {
     by_priority: [Tally; Priority::ALL.len()],
     pub stalled_queues: Gauge,
+    pub unreadable_queues: Gauge,
+    pub unrouted_subjects: Gauge,
+    pub stream_refused: Gauge,
     pub nats_up: Gauge,
     pub rabbitmq_up: Gauge,
 }
 
 impl Tallies {
     pub fn new(recorder: &dyn Recorder) -> Self {
-        with_local_recorder(recorder, || {
-            describe_counter!(EVENTS, "Attempts to relay an event, by outcome.");
-            describe_gauge!(STUCK_TYPES, "Event types of which some or all events cannot move.");
-            describe_gauge!(STALLED_QUEUES, "Watched queues that are over their limit and do not fall.");
-            describe_gauge!(BROKER_UP, "1 while the broker is connected and takes events.");
-            Self {
-                by_priority: Priority::ALL.map(Tally::new),
-                stalled_queues: gauge!(STALLED_QUEUES),
-                nats_up: gauge!(BROKER_UP, "broker" => "nats"),
-                rabbitmq_up: gauge!(BROKER_UP, "broker" => "rabbitmq"),
-            }
+        let up = |broker| gauge("broker_up", &[("broker", broker)], "1 while the broker takes events.");
+        with_local_recorder(recorder, || Self {
+            by_priority: Priority::ALL.map(Tally::new),
+            stalled_queues: gauge("stalled_queues", &[], "Queues that stay over their limit."),
+            unreadable_queues: gauge("unreadable_queues", &[], "Queues whose depth cannot be read."),
+            unrouted_subjects: gauge("unrouted_subjects", &[], "Subjects in the stream with no route."),
+            stream_refused: gauge("stream_refused", &[], "1 while the stream has a refused setting."),
+            nats_up: up("nats"),
+            rabbitmq_up: up("rabbitmq"),
         })
     }
 
@@ -52,15 +54,26 @@ impl Tallies {
 
 impl Tally {
     fn new(priority: Priority) -> Self {
-        let series =
-            |outcome: &'static str| counter!(EVENTS, "priority" => priority.as_str(), "outcome" => outcome);
+        describe_counter!(EVENTS, "Attempts to relay an event by outcome, and events that were lost.");
+        let label = [("priority", priority.as_str())];
+        let series = |outcome| counter!(EVENTS, &[label[0], ("outcome", outcome)]);
         Self {
             confirmed: series("confirmed"),
             refused: series("refused"),
             interrupted: series("interrupted"),
             skipped: series("skipped"),
             unreadable: series("unreadable"),
-            stuck_types: gauge!(STUCK_TYPES, "priority" => priority.as_str()),
+            lost: series("lost"),
+            stuck_types: gauge("stuck_types", &label, "Event types of which some events cannot move."),
+            backlog: gauge("backlog_events", &label, "Events that wait in the stream."),
+            oldest_age: gauge("oldest_event_age_seconds", &label, "How long the oldest has waited."),
+            retention_used: gauge("retention_used_ratio", &label, "At 1, waiting events are removed."),
         }
     }
+}
+
+fn gauge(name: &str, labels: &[(&'static str, &'static str)], help: &'static str) -> Gauge {
+    let name = format!("tidegate_relay_{name}");
+    describe_gauge!(name.clone(), help);
+    metrics::gauge!(name, labels.iter().map(metrics::Label::from).collect::<Vec<_>>())
 }

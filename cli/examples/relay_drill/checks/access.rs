@@ -21,6 +21,12 @@ pub async fn tls_works(site: &Site) -> anyhow::Result<()> {
     settings.rabbitmq_url = format!("amqps://127.0.0.1:{}", site.rabbitmq.tls_port);
     (settings.more_for_nats, settings.more_for_rabbitmq) = (files("ca.pem"), files("ca.pem"));
 
+    // The system trusts the brokers, so only a `ca_file` that replaces its authorities can refuse them.
+    settings.system_authorities = Some(site.folder().join("ca.pem"));
+    let by_system = "tls = { cert_file = 'leaf.pem', key_file = 'leaf.key' }".to_owned();
+    Settings { more_for_nats: by_system.clone(), more_for_rabbitmq: by_system, ..settings.clone() }
+        .replica(site)
+        .await?;
     let distrusts_nats = Settings { more_for_nats: files("stranger.pem"), ..settings.clone() };
     distrusts_nats.fails(site, &[&settings.nats_url, "certificate"]).await?;
     let distrusts_rabbitmq = Settings { more_for_rabbitmq: files("stranger.pem"), ..settings.clone() };
@@ -33,6 +39,7 @@ pub async fn tls_works(site: &Site) -> anyhow::Result<()> {
         .fails(site, &[&settings.rabbitmq_url])
         .await?;
 
+    settings.system_authorities = None;
     let (_replica, _consumer) = (settings.replica(site).await?, rig.consume(None));
     rig.producer.land(Priority::Normal, 100, 5).await;
     rig.ledger.all_arrive(PATIENCE).await
@@ -88,7 +95,8 @@ pub async fn the_listed_rights_suffice(site: &Site) -> anyhow::Result<()> {
     rig.producer.land(Priority::Normal, 20, 2).await;
     rig.ledger.all_arrive(PATIENCE).await?;
     rig.settled().await?;
-    ensure!(!replica.process.log().contains("ERROR"), "{}", replica.process.log());
+    let log = replica.process.log();
+    ensure!(!log.contains("ERROR") && !log.contains("the right"), "{log}");
 
     let login = Method::Confined { may_ack: false };
     let rig = Rig::with_nats(site, NatsOptions { login, ..NatsOptions::default() }).await?;

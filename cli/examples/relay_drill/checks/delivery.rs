@@ -39,7 +39,9 @@ pub async fn events_pass_through(site: &Site) -> anyhow::Result<()> {
     ensure!(*first.properties.message_id() == Some("order-7".into()), "it arrived as {first:?}");
     for (sequence, event) in (2..).zip(&arrived[1..]) {
         let id = event.properties.message_id().clone();
-        ensure!(id == Some(format!("{STREAM}:{sequence}").into()), "{id:?} came in place {sequence}");
+        let is_in_place =
+            id.as_ref().is_some_and(|id| id.as_str().starts_with(&format!("{STREAM}:{sequence}:")));
+        ensure!(is_in_place, "{id:?} came in place {sequence}");
     }
     for series in [
         r#"tidegate_admitted_total{priority="normal"}"#,
@@ -47,7 +49,7 @@ pub async fn events_pass_through(site: &Site) -> anyhow::Result<()> {
     ] {
         replica.shows(&format!("{series} {MAX_DEPTH}")).await?;
     }
-    let rules = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../ops/alerts.yml"))?;
+    let rules = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../ops/relay-alerts.yml"))?;
     let page = replica.get("/metrics").await?;
     let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
     let alerted: Vec<&str> = words.filter(|word| word.starts_with("tidegate_relay_")).collect();

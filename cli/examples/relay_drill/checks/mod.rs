@@ -2,6 +2,7 @@
 
 mod access;
 mod delivery;
+mod losses;
 mod streams;
 mod stuck;
 mod waiting;
@@ -24,6 +25,19 @@ fn check<'a>(claim: &'static str, run: impl Future<Output = anyhow::Result<()>> 
 /// `only` picks the checks whose claim holds that text.
 pub async fn run(site: &Site, only: &str, report: &Report) -> anyhow::Result<()> {
     let mut checks = vec![
+        check(
+            "events that max_age removes are shown before, and counted after",
+            losses::expiry_is_foreseen_and_counted(site),
+        ),
+        check(
+            "a queue that cannot be read holds back bulk events alone, and no refusal is counted",
+            losses::an_unreadable_queue_holds_bulk(site),
+        ),
+        check(
+            "a second relay with another destination is refused, until the first stops",
+            losses::a_rival_is_refused(site),
+        ),
+        check("subjects with no route are counted", losses::unrouted_subjects_are_counted(site)),
         check(
             "unreadable headers are named and counted, and hold up no other event",
             stuck::unreadable_events_are_kept_apart(site),
@@ -55,7 +69,7 @@ pub async fn run(site: &Site, only: &str, report: &Report) -> anyhow::Result<()>
             "a consumer that would lose events is refused by name, and its limits are kept to",
             streams::unfit_consumers_are_refused(site),
         ),
-        check("unique ids do not repeat when the stream is made anew", streams::ids_outlive_the_stream(site)),
+        check("ids do not repeat when the stream is made anew", streams::ids_outlive_the_stream(site)),
         check("a type over max_consumers is named and counted", streams::too_many_types_are_named(site)),
         check("a consumer's inactive_threshold is removed", streams::an_inherited_expiry_is_removed(site)),
         check(
@@ -94,6 +108,13 @@ pub async fn run(site: &Site, only: &str, report: &Report) -> anyhow::Result<()>
             check(
                 "a stream that expires its consumers is refused",
                 streams::expiring_positions_are_refused(site),
+            ),
+        ),
+        (
+            10,
+            check(
+                "a stream that changes to a refused setting is shown",
+                losses::a_change_for_the_worse_is_shown(site),
             ),
         ),
         (

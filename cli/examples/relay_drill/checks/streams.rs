@@ -49,7 +49,7 @@ pub async fn unfit_consumers_are_refused(site: &Site) -> anyhow::Result<()> {
     let limited = json!({ "max_batch": 3, "max_expires": 1_000_000_000, "max_ack_pending": 5 });
     create_consumer(&rig, unfit.len(), limited).await?;
     rig.producer.land(Normal, 20 * (unfit.len() + 1), unfit.len() + 1).await;
-    let (replica, _consumer) = (rig.settings(site).replica(site).await?, rig.consume(None));
+    let (mut replica, _consumer) = (rig.settings(site).replica(site).await?, rig.consume(None));
     for (key, _) in &unfit {
         replica.logs(&format!("is refused: it has {key}")).await?;
     }
@@ -58,9 +58,12 @@ pub async fn unfit_consumers_are_refused(site: &Site) -> anyhow::Result<()> {
     let deliveries: u64 =
         rig.nats.consumers().await?.iter().map(|info| info.delivered.consumer_sequence).sum();
     ensure!(deliveries == 20, "{deliveries} deliveries");
+    // NATS 2.9 fails a deletion if the consumer is made again before its folder is gone.
+    replica.process.signal("STOP");
     for name in names {
         rig.nats.jetstream.delete_consumer_from_stream(name, STREAM).await?;
     }
+    replica.process.signal("CONT");
     rig.ledger.all_arrive(PATIENCE).await?;
     replica.shows(r#"tidegate_relay_stuck_types{priority="normal"} 0"#).await
 }
@@ -68,9 +71,7 @@ pub async fn unfit_consumers_are_refused(site: &Site) -> anyhow::Result<()> {
 pub async fn ids_outlive_the_stream(site: &Site) -> anyhow::Result<()> {
     const EVENTS: u32 = 5;
     let rig = Rig::new(site).await?;
-    rig.settings(site).replica(site).await?.logs("nats.message_ids is not set").await?;
-    let settings = Settings { more_for_nats: "message_ids = 'unique'".into(), ..rig.settings(site) };
-    let replica = settings.replica(site).await?;
+    let replica = rig.settings(site).replica(site).await?;
     for round in 1..=2 {
         for _ in 0..EVENTS {
             rig.nats.jetstream.publish("normal.type0", "".into()).await?.await?;
@@ -97,10 +98,9 @@ pub async fn too_many_types_are_named(site: &Site) -> anyhow::Result<()> {
     rig.producer.send(Critical, 0).await;
     replica.logs("max_consumers").await?;
     replica.shows(r#"tidegate_relay_stuck_types{priority="critical"} 1"#).await?;
-    let request = json!({ "name": STREAM, "subjects": ["critical.>", "normal.>", "bulk.>"], "max_consumers": limit + 1 });
     // Older servers cannot change the limit.
     if site.has_nats(2, 15) {
-        rig.nats.api(&format!("STREAM.UPDATE.{STREAM}"), &request).await?;
+        rig.nats.change_stream(json!({ "max_consumers": limit + 1 })).await?;
         rig.ledger.all_arrive(PATIENCE).await?;
     }
     Ok(())

@@ -182,11 +182,11 @@ async fn describe_engine(replica: &Replica) -> anyhow::Result<String> {
         format!("{:.1e}", ours.filter_map(|class| class["rate"].as_f64()).fold(f64::NAN, f64::min))
     };
     let signal = &snapshot["signal"];
-    let (verdict, cause, level) =
-        (&signal["verdict"], &signal["cause"], signal["level"].as_f64().unwrap_or(f64::NAN));
     Ok(format!(
-        "lowest rates {}  level {level:.1}  {verdict} {cause}",
-        Priority::ALL.map(lowest_rate).join(" ")
+        "lowest rates {}  {} {}",
+        Priority::ALL.map(lowest_rate).join(" "),
+        signal["mode"],
+        signal["cause"]
     ))
 }
 

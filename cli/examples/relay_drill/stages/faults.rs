@@ -86,6 +86,8 @@ pub async fn count_arrivals(rig: &Rig, replicas: &mut [Replica], report: &Report
     );
     for replica in replicas {
         ensure!(replica.process.is_running(), "a replica died:\n{}", replica.process.log());
+        let log = replica.process.log();
+        ensure!(!log.contains("before they were relayed"), "a replica reports a loss:\n{log}");
     }
     settled
 }

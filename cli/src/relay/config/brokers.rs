@@ -8,7 +8,7 @@ use async_nats::ServerAddr;
 use lapin::uri::{AMQPScheme, AMQPUri};
 use toml::Spanned;
 
-use super::file::{MessageIds, NatsTable, RabbitMqTable, TlsTable};
+use super::file::{NatsTable, RabbitMqTable, TlsTable};
 use super::{Fault, fault};
 use crate::relay::subject::MAX_NAME_BYTES;
 
@@ -27,14 +27,14 @@ pub struct Nats {
     pub stream: String,
     pub consumer_prefix: String,
     pub ack_wait: Duration,
-    /// `None` means `Sequence`, with a warning: consumers have stored those ids.
-    pub message_ids: Option<MessageIds>,
     pub tls: Tls,
 }
 
 pub struct RabbitMq {
     pub url: String,
     pub uri: AMQPUri,
+    /// The same for all relays that send to this broker.
+    pub cluster: String,
     pub tls: Tls,
 }
 
@@ -47,7 +47,7 @@ pub struct Tls {
 }
 
 pub(super) fn nats(table: NatsTable) -> Result<Nats, Fault> {
-    let NatsTable { url, stream, consumer_prefix, ack_wait, message_ids, tls: tls_table } = table;
+    let NatsTable { url, stream, consumer_prefix, ack_wait, tls: tls_table, .. } = table;
     refuse_credentials("nats.url", &url, "TIDEGATE_NATS_*")?;
     let server = |one: &str| {
         let address = one.trim().parse::<ServerAddr>().ok()?;
@@ -88,11 +88,12 @@ pub(super) fn nats(table: NatsTable) -> Result<Nats, Fault> {
         stream: stream.into_inner(),
         consumer_prefix: consumer_prefix.map_or(DEFAULT_CONSUMER_PREFIX.into(), Spanned::into_inner),
         ack_wait: ack_wait.map_or(DEFAULT_ACK_WAIT, |wait| wait.get_ref().get()),
-        message_ids,
     })
 }
 
-pub(super) fn rabbitmq(RabbitMqTable { url, tls: tls_table }: RabbitMqTable) -> Result<RabbitMq, Fault> {
+pub(super) fn rabbitmq(
+    RabbitMqTable { url, cluster, tls: tls_table }: RabbitMqTable,
+) -> Result<RabbitMq, Fault> {
     refuse_credentials("rabbitmq.url", &url, "TIDEGATE_RABBITMQ_*")?;
     let given = url.get_ref();
     let mut uri: AMQPUri = given.parse().or_else(|cause| {
@@ -104,7 +105,10 @@ pub(super) fn rabbitmq(RabbitMqTable { url, tls: tls_table }: RabbitMqTable) -> 
         uri.vhost = "/".into();
     }
     let tls = tls("rabbitmq", tls_table, uri.scheme == AMQPScheme::AMQPS, "amqps://")?;
-    Ok(RabbitMq { url: url.into_inner(), uri, tls })
+    // Without the usual port, so that replicas can change to TLS one by one.
+    let (host, port) = (&uri.authority.host, uri.authority.port);
+    let address = if port == uri.scheme.default_port() { host.clone() } else { format!("{host}:{port}") };
+    Ok(RabbitMq { url: url.into_inner(), cluster: cluster.unwrap_or(address), uri, tls })
 }
 
 /// Comes before any message that quotes the URL, which makes the URL safe to log.

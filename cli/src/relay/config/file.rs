@@ -18,8 +18,7 @@ pub struct File {
     pub engine: EngineConfig,
     pub nats: NatsTable,
     pub rabbitmq: RabbitMqTable,
-    #[serde(default)]
-    pub queues: BTreeMap<Spanned<String>, QueueTable>,
+    pub queues: Option<BTreeMap<Spanned<String>, QueueTable>>,
     pub routes: Spanned<Vec<RouteTable>>,
 }
 
@@ -30,24 +29,17 @@ pub struct NatsTable {
     pub stream: Spanned<String>,
     pub consumer_prefix: Option<Spanned<String>>,
     pub ack_wait: Option<Spanned<Interval>>,
-    pub message_ids: Option<MessageIds>,
+    /// It once chose ids that could repeat.
+    #[serde(rename = "message_ids")]
+    _message_ids: Option<IgnoredAny>,
     pub tls: Option<TlsTable>,
-}
-
-/// The id of an event that has no `Nats-Msg-Id`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum MessageIds {
-    /// `STREAM:SEQUENCE`, which repeats when the stream is made anew.
-    Sequence,
-    /// With the time at which the stream stored the event.
-    Unique,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [rabbitmq] table")]
 pub struct RabbitMqTable {
     pub url: Spanned<String>,
+    pub cluster: Option<String>,
     pub tls: Option<TlsTable>,
 }
 

@@ -14,7 +14,6 @@ use tidegate::{Engine, ManualClock};
 use toml::Spanned;
 
 pub use self::brokers::{Nats, RabbitMq, Tls};
-pub use self::file::MessageIds;
 use self::file::{File, RouteTable};
 use super::event::short;
 use super::routes::{MAX_EVENT_TYPES, Route, Routes};
@@ -26,6 +25,8 @@ const FORMAT_VERSION: i64 = 1;
 const CONFIRM_TARGET: Duration = Duration::from_secs(1);
 /// Each watched queue takes a channel, and 50 requests a second from every replica.
 const MAX_QUEUES: usize = 100;
+/// For a queue that only a route names: a second's work for a consumer that takes a thousand a second.
+const DEFAULT_MAX_DEPTH: u32 = 1000;
 
 pub struct Config {
     pub engine: EngineConfig,
@@ -52,25 +53,9 @@ impl Config {
         Self::check(from_toml(text)?).map_err(|Fault(span, message)| ConfigError::at(text, span, message))
     }
 
-    /// About what is valid, and may not be meant.
-    pub fn warnings(&self) -> Vec<&'static str> {
-        let mut warnings = Vec::new();
-        if self.queues.is_empty() {
-            warnings.push("the config has no [queues.NAME], so a slow consumer will not slow the relay");
-        }
-        if self.nats.message_ids.is_none() {
-            warnings.push(
-                "nats.message_ids is not set, so ids of the form STREAM:SEQUENCE repeat if the stream is made \
-                 anew, and consumers that deduplicate would drop new events: set it to \"unique\", or to \
-                 \"sequence\" to keep them",
-            );
-        }
-        warnings
-    }
-
     fn check(file: File) -> Result<Self, Fault> {
-        let mut queues = BTreeMap::new();
-        for (name, queue) in file.queues {
+        let (mut queues, listed) = (BTreeMap::new(), file.queues.as_ref().map(BTreeMap::len));
+        for (name, queue) in file.queues.into_iter().flatten() {
             if name.get_ref().is_empty() {
                 return fault(&name, "queues: a queue's name cannot be empty");
             }
@@ -85,7 +70,21 @@ impl Config {
         // The engine alone knows which rates are valid, so each route is tried out on one.
         let (scratch, _controller) = (file.engine.builder().clock(ManualClock::new()).build_manual())
             .or_else(|error| fault(&file.routes, error.to_string()))?;
-        let routes = routes(file.routes, &scratch)?;
+        let (routes_span, routes) = (file.routes.span(), routes(file.routes, &scratch)?);
+        // An empty `[queues]` table says that none is to be watched.
+        for (pattern, route) in routes.iter().filter(|_| listed != Some(0)) {
+            match route.queue(pattern).filter(|_| queues.len() < MAX_QUEUES) {
+                Some(name) => _ = queues.entry(name).or_insert(DEFAULT_MAX_DEPTH),
+                None if listed.is_some() => {}
+                None => {
+                    let message = format!(
+                        "queues: nothing would keep `{pattern}` from flooding its consumers. Add [queues.NAME] \
+                         with a max_depth for each queue that it feeds, or an empty [queues] to watch none"
+                    );
+                    return Err(Fault(routes_span, message));
+                }
+            }
+        }
         Ok(Self {
             engine: file.engine,
             is_throttled: !scratch.snapshot().shadow,
@@ -103,7 +102,6 @@ fn routes(tables: Spanned<Vec<RouteTable>>, scratch: &Engine) -> Result<Routes, 
         return fault(&tables, "routes: at least one [[routes]] table is needed");
     }
     let mut routes = Routes::default();
-    let mut count = 0;
     for table in tables.into_inner() {
         let rate_spans = [("min_rate", &table.min_rate), ("max_rate", &table.max_rate)]
             .map(|(key, rate)| (key, rate.as_ref().map(Spanned::span)));
@@ -129,12 +127,8 @@ fn routes(tables: Spanned<Vec<RouteTable>>, scratch: &Engine) -> Result<Routes, 
             if !routes.insert(pattern, route.clone()) {
                 return fault(&subject, format!("subject {:?} has a route already", subject.get_ref()));
             }
-            count += 1;
-            if count > MAX_EVENT_TYPES {
-                return fault(
-                    &subject,
-                    format!("subjects: all routes together take {MAX_EVENT_TYPES} at most"),
-                );
+            if routes.iter().len() > MAX_EVENT_TYPES {
+                return fault(&subject, format!("subjects: all routes take {MAX_EVENT_TYPES} at most"));
             }
         }
     }

@@ -7,8 +7,10 @@ use tokio::time::{Instant, timeout};
 
 /// How often the queues' depths and the connection's state are read.
 pub const READING_INTERVAL: Duration = Duration::from_millis(20);
-/// Outlasts a pause of the relay or the broker, yet soon frees the gate when the readings stop.
+/// Outlasts a pause of the relay or the broker, yet soon frees critical events when the readings stop.
 pub const READING_EXPIRY: Duration = Duration::from_secs(2);
+/// A queue that cannot be read counts as this many times its limit, which holds back bulk events alone.
+pub const UNREAD_PRESSURE: f64 = 1.5;
 /// A queue over its limit that has not fallen for this long has no working consumer.
 pub const STALLED_AFTER: Duration = Duration::from_secs(5);
 
@@ -73,8 +75,15 @@ impl Depths {
 
     /// The greatest depth over its limit.
     pub fn pressure(&self) -> f64 {
-        let of = |queue: &Queue| Some(f64::from(queue.fresh()?.depth) / f64::from(queue.max_depth));
-        self.0.borrow().iter().filter_map(of).fold(0.0, f64::max)
+        let of = |it: &Queue| {
+            it.fresh().map_or(UNREAD_PRESSURE, |read| f64::from(read.depth) / f64::from(it.max_depth))
+        };
+        self.0.borrow().iter().map(of).fold(0.0, f64::max)
+    }
+
+    /// How many queues have no reading that still counts.
+    pub fn unread(&self) -> usize {
+        self.0.borrow().iter().filter(|queue| queue.fresh().is_none()).count()
     }
 
     /// Waits until every queue that answers has been read since `moment`.

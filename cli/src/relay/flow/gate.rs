@@ -1,13 +1,14 @@
 //! What a type must get past before it may fetch: a usable link, places in the window, and permits.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidegate::{Class, Reason, Reservation};
+use tidegate::{Class, Reservation};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::depths::READING_INTERVAL;
+use super::depths::{Depths, READING_INTERVAL};
 use super::ports::Broker;
 use super::publisher::Publisher;
 use super::window::{Places, Window};
@@ -59,15 +60,11 @@ pub async fn link_becomes<B>(
 
 impl<B: Broker> Gate<B> {
     /// For 1 to `most` events, of a type that is known to have `known`.
-    pub async fn turn(&mut self, known: usize, most: usize) -> Turn<B> {
+    pub async fn turn(&mut self, known: usize, most: usize, depths: &Depths) -> Turn<B> {
         loop {
             link_becomes(&mut self.link, |link| matches!(link, LinkState::Usable(_))).await;
-            let mut places = self.window.take(known, most).await;
-            let Some(permits) = self.permits(places.count() as u32).await else {
-                drop(places);
-                self.opened().await;
-                continue;
-            };
+            let places = self.window.take(known, most).await;
+            let Some((permits, mut places)) = self.permits(places, depths).await else { continue };
             let publisher = self.link.borrow().publisher();
             if let Some(publisher) = publisher.filter(|publisher| publisher.broker().is_connected()) {
                 places.keep(permits.len() as usize);
@@ -78,29 +75,24 @@ impl<B: Broker> Gate<B> {
         }
     }
 
-    /// Waits out what stops the types behind this one too. `None` if it may be stopped alone.
-    async fn permits(&self, most: u32) -> Option<Reservation> {
-        loop {
-            let reason = match self.class.try_reserve(most) {
-                Ok(permits) => return Some(permits),
-                Err(rejected) => rejected.reason(),
-            };
-            if !matches!(reason, Reason::Sensor | Reason::InFlight) {
-                return None;
+    /// Keeps the places through a wait that the types behind this one share, such as for a queue to fall.
+    /// It never uses `try_reserve`, whose every failure would count as a refusal.
+    async fn permits(&self, places: Places, depths: &Depths) -> Option<(Reservation, Places)> {
+        let mut reserving = pin!(self.class.reserve(places.count() as u32, None));
+        let answer = loop {
+            let is_shut = self.window.is_shut_at(depths.pressure());
+            let hold = if is_shut || self.class.rate().is_infinite() { HOLD } else { Duration::ZERO };
+            match timeout(hold, &mut reserving).await {
+                Ok(Ok(permits)) => return Some((permits, places)),
+                Err(_) if is_shut => {}
+                answer => break answer,
             }
-            match timeout(HOLD, self.class.reserve(most, None)).await {
-                Ok(answer) => return answer.ok(),
-                Err(_) if reason == Reason::Sensor => {}
-                Err(_) => return None,
-            }
-        }
-    }
-
-    /// Waits for a permit and hands it back: one that is kept through another wait goes stale, and
-    /// a thousand stale permits are a flood.
-    async fn opened(&self) {
-        while let Err(rejected) = self.class.reserve(1, None).await {
+        };
+        drop(places);
+        // Permits that come now are handed back: kept through the wait for places, a thousand are a flood.
+        if let Err(rejected) = if let Ok(answer) = answer { answer } else { reserving.await } {
             sleep(rejected.retry_after()).await;
         }
+        None
     }
 }

@@ -130,7 +130,7 @@ impl<C: Consumer, B: Broker> Pump<C, B> {
             }
         }
         let (known, most) = (self.feed.available(), self.pace.batch_limit(self.feed.largest_in_hand()));
-        self.feed.meanwhile(&[], self.gate.turn(known, most)).await
+        self.feed.meanwhile(&[], self.gate.turn(known, most, &self.depths)).await
     }
 
     async fn inspect(&mut self) -> Result<(), Obstacle> {

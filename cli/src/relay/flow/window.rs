@@ -88,6 +88,10 @@ impl Window {
         Places { window: self.clone(), count: least + more, is_filled: false, _batch }
     }
 
+    pub fn is_shut_at(&self, pressure: f64) -> bool {
+        self.stops_at.is_some_and(|limit| pressure > limit)
+    }
+
     /// Returns the places that were spent before a reading, and sizes the window by that reading.
     fn refill(&self, seen: usize, pressure: f64) {
         let mut state = self.state();

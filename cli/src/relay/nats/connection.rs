@@ -25,6 +25,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The client drops its events when it has too many, so a wait for one also looks for itself.
 const STATE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Where relays tell each other their destinations. Every user may subscribe to an inbox.
+pub const CLAIMS: &str = "_INBOX.tidegate.";
+
 pub struct Connection {
     pub client: Client,
     /// Changes each time the connection is made again.
@@ -127,16 +130,15 @@ pub struct Denials {
 impl Denials {
     fn record(&self, violation: &str) {
         let subject = violation.split('"').nth(1).unwrap_or(violation);
+        if subject.starts_with(CLAIMS) {
+            return tracing::warn!("without the right to publish to {CLAIMS}>, a rival relay goes unnoticed");
+        }
         let consumer = subject.rsplit('.').find(|word| word.starts_with(&self.consumer_prefix));
         let mut subjects = self.subjects();
         if subjects.is_empty() {
             tracing::error!("NATS: {violation:?}");
         }
         subjects.insert(consumer.unwrap_or_default().to_owned(), subject.to_owned());
-    }
-
-    pub fn has(&self, consumer: &str) -> bool {
-        self.subjects().contains_key(consumer)
     }
 
     pub fn get(&self, consumer: &str) -> Option<String> {

@@ -20,7 +20,6 @@ use super::durable::{Durable, Info};
 use super::recovery::{Stored, first_in};
 use super::settings::StreamTraits;
 use super::source::Source;
-use crate::relay::config::MessageIds;
 use crate::relay::event::{Event, message_id};
 use crate::relay::flow::ports::{Answer, Arrival, Consumer, Delivery, Kind, Obstacle, Pull, Standing};
 
@@ -137,11 +136,8 @@ impl NatsConsumer {
         Some(match message.status.filter(|_| request == self.requests)? {
             StatusCode::NOT_FOUND | StatusCode::TIMEOUT => Arrival::End,
             status => {
-                let text = message.description.unwrap_or_default();
-                Arrival::Failure(format!(
-                    "consumer {:?} answers a fetch with {status} {text}",
-                    self.durable.name
-                ))
+                let (name, text) = (&self.durable.name, message.description.unwrap_or_default());
+                Arrival::Failure(format!("consumer {name:?} answers a fetch with {status} {text}"))
             }
         })
     }
@@ -152,20 +148,13 @@ impl NatsConsumer {
         let message = jetstream::Message { message, context: source.context.clone() };
         let (info, headers) = (message.info().ok()?, message.headers.as_ref());
         let sequence = info.stream_sequence;
-        let id = match source.settings().message_ids {
-            Some(MessageIds::Unique) => {
-                let stored_at = info.published.unix_timestamp_nanos();
-                message_id(headers, info.stream, format_args!("{sequence}:{stored_at}"))
-            }
-            Some(MessageIds::Sequence) | None => message_id(headers, info.stream, sequence),
-        };
+        // The sequence alone repeats when the stream is made anew.
+        let stored_at = info.published.unix_timestamp_nanos();
+        let id = message_id(headers, info.stream, format_args!("{sequence}:{stored_at}"));
         let (delivery, backlog) = (u32::try_from(info.delivered).unwrap_or(u32::MAX), info.pending);
         let Message { payload, headers, reply, .. } = message.message;
-        Some(Delivery {
-            event: Event { id, body: payload, headers, reply: reply?, delivery, backlog },
-            sequence,
-            kind,
-        })
+        let event = Event { id, body: payload, headers, reply: reply?, delivery, backlog };
+        Some(Delivery { event, sequence, kind })
     }
 
     async fn send_answer(&self, to: Subject, answer: AckKind) {
@@ -183,7 +172,7 @@ impl Consumer for NatsConsumer {
         let _turn = line.lookups.acquire().await;
         self.review_quarantine().await;
         let mut standing = self.durable.ensure().await?;
-        if let Some(Stored { sequence, flaw: Some(flaw) }) = self.unreadable {
+        if let Some(Stored { sequence, flaw: Some(flaw), .. }) = self.unreadable {
             standing.max_batch = 1;
             standing.unreadable =
                 Some(format!("the event at sequence {sequence} cannot be received, as it has {flaw}"));
@@ -212,7 +201,9 @@ impl Consumer for NatsConsumer {
         }
         let (stream, name, latest) =
             (&source.settings().stream, &self.durable.name, info.delivered.consumer_seq);
-        for Stored { sequence, flaw } in found.into_iter().filter(|stored| !held.contains(&stored.sequence)) {
+        for Stored { sequence, flaw, .. } in
+            found.into_iter().filter(|stored| !held.contains(&stored.sequence))
+        {
             // The server goes by the stream's sequence, and ignores this for an event that is acked.
             let subject = format!("$JS.ACK.{stream}.{name}.1.{sequence}.{latest}.0.0");
             let delay = if flaw.is_some() { UNREADABLE_EVENT_DELAY } else { LOST_EVENT_DELAY };

@@ -24,8 +24,7 @@ pub struct Discovery<'a> {
     source: &'a Source,
     tallies: &'a Tallies,
     routes: &'a Routes,
-    /// One filter that covers every wildcard route. `None` when all subjects are given by name.
-    filter: Option<String>,
+    wildcards: Vec<String>,
     known: HashSet<String>,
     unrouted: HashSet<String>,
     is_full: bool,
@@ -43,20 +42,9 @@ struct Listing {
 
 impl<'a> Discovery<'a> {
     pub fn new(source: &'a Source, routes: &'a Routes, tallies: &'a Tallies) -> Self {
-        let wildcards = routes.patterns().filter(|pattern| !pattern.is_literal()).cloned();
-        let filter = wildcards.reduce(|wide, pattern| wide.covering(&pattern)).map(|wide| wide.to_string());
-        let (known, unrouted) = (HashSet::new(), HashSet::new());
-        Self {
-            source,
-            routes,
-            tallies,
-            filter,
-            known,
-            unrouted,
-            is_full: false,
-            fault: None,
-            last_listing: None,
-        }
+        let wildcards = routes.patterns().filter(|it| !it.is_literal()).map(ToString::to_string).collect();
+        let (known, unrouted, is_full, fault, last_listing) = Default::default();
+        Self { source, routes, tallies, wildcards, known, unrouted, is_full, fault, last_listing }
     }
 
     pub fn named(&mut self) -> Vec<String> {
@@ -66,19 +54,17 @@ impl<'a> Discovery<'a> {
 
     /// Looks at the log once, and returns the types that are new, the most important first.
     pub async fn look(&mut self) -> anyhow::Result<Vec<String>> {
-        if self.filter.is_none() {
-            sleep(RELIST_INTERVAL).await;
-        } else if let Some(last) = &self.last_listing {
-            sleep(POLL_INTERVAL.max((last.took * LISTING_REST_FACTOR).saturating_sub(last.at.elapsed())))
-                .await;
+        if let Some(last) = &self.last_listing {
+            let pause = if self.wildcards.is_empty() { RELIST_INTERVAL } else { POLL_INTERVAL };
+            sleep(pause.max((last.took * LISTING_REST_FACTOR).saturating_sub(last.at.elapsed()))).await;
         }
         let info = self.source.stream_info(&json!({})).await?;
         let fault = self.source.vet(&info.config, self.routes).err().map(|error| error.to_string());
         if let Some(cause) = fault.as_ref().filter(|_| fault != self.fault) {
             tracing::error!("{cause}");
         }
+        self.tallies.stream_refused.set(u8::from(fault.is_some()));
         self.fault = fault;
-        let Some(filter) = &self.filter else { return Ok(Vec::new()) };
         let (subjects, last_sequence) = (info.state.num_subjects, info.state.last_seq);
         if let Some(last) = &self.last_listing
             && subjects == last.subjects
@@ -87,9 +73,18 @@ impl<'a> Discovery<'a> {
             return Ok(Vec::new());
         }
         let started = Instant::now();
-        let found = self.list(filter).await?;
+        // A stream with more subjects than that holds ids in some, and is listed only where it must be.
+        let filters = if subjects <= MAX_EVENT_TYPES as u64 { &[">".into()] } else { &self.wildcards[..] };
+        let mut found = BTreeSet::new();
+        for filter in filters {
+            found.append(&mut self.list(filter).await?);
+        }
         let took = started.elapsed().min(RELIST_INTERVAL);
         self.last_listing = Some(Listing { at: Instant::now(), took, subjects, last_sequence });
+        let is_routed =
+            |subject: &&String| self.known.contains(*subject) || self.routes.find(subject).is_some();
+        let routed = found.iter().filter(is_routed).count() as u64;
+        self.tallies.unrouted_subjects.set(subjects.saturating_sub(routed) as f64);
         Ok(self.keep_new(found))
     }
 

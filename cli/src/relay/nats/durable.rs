@@ -23,9 +23,12 @@ pub struct Durable {
 pub struct Info {
     /// Kept as JSON, so that an update preserves settings that this client has never heard of.
     config: Value,
+    pub created: String,
+    #[serde(default)]
+    pub cluster: Value,
     pub delivered: Position,
     pub ack_floor: Position,
-    num_pending: u64,
+    pub num_pending: u64,
     pub num_ack_pending: u64,
     #[serde(default)]
     paused: bool,
@@ -81,11 +84,8 @@ impl Durable {
         self.vet(&info.config)?;
         self.was_seen = true;
         if info.paused {
-            let until = &info.config["pause_until"];
-            return Err(Obstacle::Lasting(format!(
-                "consumer {:?} is paused: pause_until = {until}",
-                self.name
-            )));
+            let (name, until) = (&self.name, &info.config["pause_until"]);
+            return Err(Obstacle::Lasting(format!("consumer {name:?} is paused: pause_until = {until}")));
         }
         let limit = |key: &str| info.config[key].as_u64().filter(|limit| *limit > 0);
         Ok(Standing {
@@ -104,10 +104,7 @@ impl Durable {
         if config["max_ack_pending"].as_u64().is_some_and(|limit| limit < to) {
             config["max_ack_pending"] = to.into();
             self.store(config).await?;
-            tracing::warn!(
-                "event type {:?}: max_ack_pending is now {to}, to get past its bad events",
-                self.subject
-            );
+            tracing::warn!("event type {:?}: max_ack_pending is now {to}, to pass bad events", self.subject);
         }
         Ok(())
     }

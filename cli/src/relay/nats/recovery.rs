@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_nats::{HeaderName, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::timeout;
@@ -17,6 +18,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub struct Stored {
     pub sequence: u64,
+    pub time: Timestamp,
     /// Why a delivery of it breaks the connection.
     pub flaw: Option<&'static str>,
 }
@@ -29,6 +31,7 @@ struct Found {
 #[derive(Deserialize)]
 struct Message {
     seq: u64,
+    time: String,
     hdrs: Option<String>,
 }
 
@@ -46,7 +49,8 @@ pub async fn first_in(
     match timeout(READ_TIMEOUT, source.request::<Found>(api, "", &request)).await {
         Ok(Ok(Ok(Found { message }))) if range.contains(&message.seq) => {
             let headers = BASE64_STANDARD.decode(message.hdrs.unwrap_or_default()).map_err(drop)?;
-            Ok(Some(Stored { sequence: message.seq, flaw: flaw(subject, &headers) }))
+            let time = message.time.parse().map_err(drop)?;
+            Ok(Some(Stored { sequence: message.seq, time, flaw: flaw(subject, &headers) }))
         }
         Ok(Ok(Ok(_))) => Ok(None),
         Ok(Ok(Err(error))) if error.code() == 404 => Ok(None),

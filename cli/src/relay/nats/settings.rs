@@ -3,6 +3,7 @@
 use anyhow::bail;
 use serde_json::Value;
 
+use super::source::StreamInfo;
 use crate::relay::routes::Routes;
 
 /// What the handling of single events depends on.
@@ -50,8 +51,7 @@ pub fn vet_stream(config: &Value, routes: &Routes) -> anyhow::Result<Vec<String>
              a type that waits, and its events would be relayed again or lost: remove that limit"
         );
     }
-    let mut warnings = Vec::new();
-    let taken = config["subjects"].as_array().map_or(&[][..], Vec::as_slice);
+    let (mut warnings, taken) = (Vec::new(), &config["subjects"]);
     for pattern in routes.patterns() {
         if traits.needs_interest && !pattern.is_literal() {
             bail!(
@@ -59,40 +59,33 @@ pub fn vet_stream(config: &Value, routes: &Routes) -> anyhow::Result<Vec<String>
                  yet: list the subjects of `{pattern}` by name, or use limits or work-queue retention"
             );
         }
-        let is_taken = taken.iter().filter_map(Value::as_str).any(|stored| pattern.overlaps(stored));
+        let overlaps = |stored: &str| !stored.parse().is_ok_and(|it| pattern.shared_subjects(&it).is_empty());
+        let is_taken = taken.as_array().into_iter().flatten().filter_map(Value::as_str).any(overlaps);
         if !is_taken && !traits.is_copy && !is_set(&config["subject_transform"]) {
-            warnings.push(format!(
-                "stream {name} takes {}, and `{pattern}` is not among them",
-                config["subjects"]
-            ));
+            warnings.push(format!("stream {name} takes {taken}, and `{pattern}` is not among them"));
         }
     }
-    let discards_old = config["discard"] != "new";
-    let removers = [
-        ("max_age", true),
-        ("max_msgs", discards_old),
-        ("max_bytes", discards_old),
-        ("max_msgs_per_subject", !is_set(&config["discard_new_per_subject"])),
-        ("allow_msg_ttl", true),
-        ("allow_rollup_hdrs", true),
-    ];
-    let removers = removers.into_iter().filter(|(key, applies)| *applies && is_set(&config[key]));
-    let removers: Vec<&str> = removers.map(|(key, _)| key).collect();
-    if !removers.is_empty() {
-        warnings
-            .push(format!("stream {name} can remove events that still wait, by {}", removers.join(" and ")));
-    }
-    if traits.is_in_memory {
-        warnings.push(format!(
-            "stream {name} has storage \"memory\": events that wait are lost with its servers"
-        ));
-    }
-    if config["persist_mode"] == "async" {
-        warnings.push(format!(
-            "stream {name} has persist_mode \"async\": a crash of NATS loses the latest events"
-        ));
+    for (key, value) in [("storage", "memory"), ("persist_mode", "async")] {
+        if config[key] == value {
+            warnings.push(format!("stream {name} has {key} {value:?}: a crash of NATS can lose events"));
+        }
     }
     Ok(warnings)
+}
+
+/// How near an event is to the first limit that removes it, from 0 to 1. `waiting` is its type's backlog.
+pub fn retention_used(stream: &StreamInfo, sequence: u64, age: f64, waiting: u64) -> f64 {
+    let StreamInfo { config, state, .. } = stream;
+    let newer = (state.last_seq + 1).saturating_sub(sequence).min(state.messages) as f64;
+    let discards_old = config["discard"] != "new";
+    let uses = [
+        ("max_age", age * 1e9, true),
+        ("max_msgs", newer, discards_old),
+        ("max_bytes", newer * state.bytes as f64 / state.messages.max(1) as f64, discards_old),
+        ("max_msgs_per_subject", waiting as f64, !is_set(&config["discard_new_per_subject"])),
+    ];
+    let limits = uses.into_iter().filter(|(key, _, removes)| *removes && is_set(&config[key]));
+    limits.filter_map(|(key, used, _)| Some(used / config[key].as_f64()?)).fold(0.0, f64::max)
 }
 
 /// Names the setting for which a consumer that exists cannot be used.
@@ -107,21 +100,9 @@ pub fn vet_consumer(config: &Value, subject: &str, stream: StreamTraits) -> Resu
         ("headers_only", has("headers_only"), "events would lose their bodies"),
         ("max_deliver", has("max_deliver"), "a refused event would be given up"),
         ("backoff", has("backoff"), "it would replace the ack deadline"),
-        (
-            "inactive_threshold",
-            has("inactive_threshold"),
-            "the position would be deleted while the type waits",
-        ),
-        (
-            "mem_storage",
-            has("mem_storage") && !stream.is_in_memory,
-            "a restart of NATS would lose the position",
-        ),
-        (
-            "replay_policy",
-            config["replay_policy"] == "original",
-            "a fetch would wait out the gaps between events",
-        ),
+        ("inactive_threshold", has("inactive_threshold"), "a wait would delete it"),
+        ("mem_storage", has("mem_storage") && !stream.is_in_memory, "a restart would lose it"),
+        ("replay_policy", config["replay_policy"] == "original", "fetches would be slow"),
         ("priority_groups", has("priority_groups"), "the relay joins no group"),
     ];
     match faults.into_iter().find(|(_, is_wrong, _)| *is_wrong) {
@@ -145,7 +126,7 @@ mod tests {
     fn stream(subject: &str, changes: Value) -> anyhow::Result<Vec<String>> {
         let text = format!(
             "nats = {{ url = 'nats://log', stream = 'S' }}\nrabbitmq.url = 'amqp://broker'\n\
-             routes = [{{ subjects = ['{subject}'], priority = 'bulk', exchange = '' }}]"
+             routes = [{{ subjects = ['{subject}'], priority = 'bulk', exchange = '' }}]\n[queues]"
         );
         let plain = json!({
             "name": "S", "subjects": ["a.>"], "retention": "limits", "storage": "file", "discard": "old",
@@ -164,16 +145,26 @@ mod tests {
     }
 
     #[test]
-    fn what_removes_waiting_events_is_named() {
+    fn the_nearest_limit_that_removes_events_is_measured() {
+        for (config, used) in [
+            (json!({ "max_age": 0, "max_msgs": -1 }), 0.0),
+            (json!({ "max_age": 60_000_000_000_u64, "max_msgs": 1000 }), 0.5),
+            (json!({ "max_msgs": 200 }), 0.25),
+            (json!({ "max_bytes": 1000 }), 0.5),
+            (json!({ "max_bytes": 1000, "max_msgs": 200, "discard": "new" }), 0.0),
+            (json!({ "max_msgs_per_subject": 8, "discard": "new" }), 0.75),
+            (json!({ "max_msgs_per_subject": 8, "discard": "new", "discard_new_per_subject": true }), 0.0),
+        ] {
+            let state = json!({ "messages": 100, "bytes": 1000, "first_seq": 1, "last_seq": 100 });
+            let stream = serde_json::from_value(json!({ "config": config, "state": state })).unwrap();
+            assert_eq!(retention_used(&stream, 51, 30.0, 6), used, "{config}");
+        }
+    }
+
+    #[test]
+    fn what_the_relay_cannot_mend_is_named() {
         for (changes, named) in [
-            (json!({}), None),
-            (json!({ "max_age": 1 }), Some("max_age")),
-            (json!({ "max_msgs": 9 }), Some("max_msgs")),
-            (json!({ "max_bytes": 9, "discard": "new" }), None),
-            (json!({ "max_msgs_per_subject": 1, "discard": "new" }), Some("max_msgs_per_subject")),
-            (json!({ "max_msgs_per_subject": 1, "discard": "new", "discard_new_per_subject": true }), None),
-            (json!({ "allow_msg_ttl": true }), Some("allow_msg_ttl")),
-            (json!({ "allow_rollup_hdrs": true }), Some("allow_rollup_hdrs")),
+            (json!({ "max_age": 1 }), None),
             (json!({ "storage": "memory" }), Some("memory")),
             (json!({ "persist_mode": "async" }), Some("persist_mode")),
             (json!({ "subjects": ["b.>"] }), Some("not among them")),

@@ -54,6 +54,9 @@ pub struct StreamInfo {
 
 #[derive(Deserialize)]
 pub struct StreamState {
+    pub messages: u64,
+    pub bytes: u64,
+    pub first_seq: u64,
     pub last_seq: u64,
     #[serde(default)]
     pub num_subjects: u64,
@@ -86,7 +89,9 @@ impl Source {
             tracing::warn!("{warning}");
         }
         source.check_right_to_ack(routes).await?;
-        for priority in Priority::ALL.into_iter().filter(|priority| routes.has(*priority)) {
+        for priority in
+            Priority::ALL.into_iter().filter(|it| routes.iter().any(|(_, route)| route.priority == *it))
+        {
             match source.dialer.dial(priority.as_str(), None).await {
                 Ok(connection) => _ = source.deliveries.insert(priority, connection),
                 // An account may allow few connections.
@@ -169,7 +174,7 @@ impl Source {
             ["", "_._."].map(|origin| format!("$JS.ACK.{origin}{stream}.{consumer}.1.{}.0.0.0", i64::MAX));
         if !self.may_publish(&short).await
             && !self.may_publish(&long).await
-            && self.dialer.denials.has(&consumer)
+            && self.dialer.denials.get(&consumer).is_some()
         {
             bail!("the NATS user may not publish to $JS.ACK.>, so no event could be acked");
         }

@@ -2,7 +2,7 @@
 //!
 //! The readings use a connection of their own, since one that publishes hangs under a memory alarm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
@@ -10,13 +10,13 @@ use futures_util::future::join_all;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::FieldTable;
 use lapin::{Channel, Connection};
-use metrics::Gauge;
 use tidegate::{Engine, Sensor};
 use tokio::time::{Instant, sleep};
 
 use super::dialer::{Dialer, describe, usable_channels};
-use crate::relay::flow::depths::{Depths, READING_EXPIRY, READING_INTERVAL, STALLED_AFTER};
+use crate::relay::flow::depths::{Depths, READING_EXPIRY, READING_INTERVAL, STALLED_AFTER, UNREAD_PRESSURE};
 use crate::relay::retry::{Backoff, Trouble};
+use crate::relay::tally::Tallies;
 
 struct Queue {
     name: String,
@@ -25,8 +25,6 @@ struct Queue {
     depths: Depths,
     /// In `depths`.
     index: usize,
-    is_stalled: bool,
-    stalled_queues: Gauge,
 }
 
 /// Takes a first reading of each queue, which must succeed, and then keeps reading for ever.
@@ -34,7 +32,7 @@ pub async fn watch(
     engine: &Engine,
     dialer: Arc<Dialer>,
     limits: &BTreeMap<String, u32>,
-    stalled_queues: &Gauge,
+    tallies: &Tallies,
 ) -> anyhow::Result<Depths> {
     let depths = Depths::new(limits.values().copied());
     if limits.is_empty() {
@@ -47,23 +45,18 @@ pub async fn watch(
     }
     let (mut queues, channel) = (Vec::new(), connection.create_channel().await?);
     for (index, (name, &max_depth)) in limits.iter().enumerate() {
-        let mut queue = Queue {
-            name: name.clone(),
-            max_depth,
-            sensor: engine.sensor(name, READING_EXPIRY)?,
-            depths: depths.clone(),
-            index,
-            is_stalled: false,
-            stalled_queues: stalled_queues.clone(),
-        };
+        let sensor = engine.sensor(name, READING_EXPIRY)?;
+        let queue = Queue { name: name.clone(), max_depth, sensor, depths: depths.clone(), index };
         if let Err(error) = queue.read(&channel).await {
             bail!("cannot read the depth of queue {name:?}: {error}");
         }
         queues.push(queue);
     }
+    let unread = engine.sensor("a queue whose depth cannot be read", READING_EXPIRY)?;
+    tokio::spawn(report(limits.keys().cloned().collect(), depths.clone(), unread, tallies.clone()));
     tokio::spawn(async move {
         loop {
-            join_all(queues.iter_mut().map(|queue| queue.follow(&connection))).await;
+            join_all(queues.iter().map(|queue| queue.follow(&connection))).await;
             let mut backoff = Backoff::new();
             connection = loop {
                 // Sooner than the publishing connection, as a rule, so that it does not start blind.
@@ -79,7 +72,7 @@ pub async fn watch(
 
 impl Queue {
     /// Returns when the connection is lost. A missing queue closes only the channel it has to itself.
-    async fn follow(&mut self, connection: &Connection) {
+    async fn follow(&self, connection: &Connection) {
         let about = format!("depth of queue {:?}", self.name);
         let mut trouble = Trouble::none();
         while connection.status().connected() {
@@ -101,32 +94,34 @@ impl Queue {
         }
     }
 
-    async fn read(&mut self, channel: &Channel) -> anyhow::Result<()> {
+    async fn read(&self, channel: &Channel) -> anyhow::Result<()> {
         let (passive, asked_at) = (QueueDeclareOptions::default().passive(), Instant::now());
         let state = channel.queue_declare(self.name.as_str().into(), passive, FieldTable::default()).await;
         let depth = state.map_err(|error| anyhow!(describe(&error)))?.message_count();
         self.sensor.level(f64::from(depth), f64::from(self.max_depth))?;
         self.depths.record(self.index, depth, asked_at);
-        if self.is_stalled != self.depths.is_stalled(self.index) {
-            self.is_stalled = !self.is_stalled;
-            self.report_stall(depth);
-        }
         Ok(())
     }
+}
 
-    /// A passive declare does not show a queue's type, so the message names both causes.
-    fn report_stall(&self, depth: u32) {
-        let Self { name, max_depth, .. } = self;
-        if self.is_stalled {
-            self.stalled_queues.increment(1);
-            tracing::error!(
-                "queue {name:?} holds {depth}, over its max_depth of {max_depth}, and has not fallen for \
-                 {STALLED_AFTER:?}, so events wait in the log: its consumers have stopped, or it is a RabbitMQ \
-                 stream, whose count never falls and which must not be in [queues]"
-            );
-        } else {
-            self.stalled_queues.decrement(1);
-            tracing::info!("queue {name:?} is falling again");
+/// Reports queues that are stalled or cannot be read. It runs apart from the readings, which may hang.
+async fn report(names: Vec<String>, depths: Depths, unread: Sensor, tallies: Tallies) {
+    let mut stalled = BTreeSet::new();
+    loop {
+        for (index, name) in names.iter().enumerate() {
+            if depths.is_stalled(index) && stalled.insert(index) {
+                // A passive declare does not show a queue's type, so the message names both causes.
+                tracing::error!(
+                    "queue {name:?} is over its max_depth and has not fallen for {STALLED_AFTER:?}: its consumers \
+                     have stopped, or it is a RabbitMQ stream, whose count never falls and must not be watched"
+                );
+            } else if !depths.is_stalled(index) && stalled.remove(&index) {
+                tracing::info!("queue {name:?} is no longer stalled");
+            }
         }
+        tallies.stalled_queues.set(stalled.len() as f64);
+        tallies.unreadable_queues.set(depths.unread() as f64);
+        _ = unread.level(if depths.unread() > 0 { UNREAD_PRESSURE } else { 0.0 }, 1.0);
+        sleep(READING_INTERVAL).await;
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
-use lapin::tcp::OwnedTLSConfig;
+use lapin::tcp::RustlsConnector;
 use lapin::uri::AMQPUri;
-use lapin::{Connection, ConnectionProperties, ErrorKind};
+use lapin::{AsyncTcpStream, Connection, ConnectionProperties, ErrorKind};
 use tokio::time::timeout;
 
 use crate::relay::access;
@@ -23,7 +23,7 @@ pub struct Dialer {
     /// Free of credentials, for messages.
     address: String,
     uri: AMQPUri,
-    tls: OwnedTLSConfig,
+    tls: Option<RustlsConnector>,
 }
 
 impl Dialer {
@@ -31,17 +31,27 @@ impl Dialer {
         let mut uri = settings.uri.clone();
         uri.authority.userinfo = access::rabbitmq_login()?;
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        Ok(Self { address: settings.url.clone(), uri, tls: access::rabbitmq_tls(&settings.tls, folder)? })
+        Ok(Self { address: settings.url.clone(), uri, tls: access::rabbitmq_tls(settings, folder)? })
     }
 
     pub async fn dial(&self, purpose: &str) -> anyhow::Result<Connection> {
         let Self { address, uri, tls } = self;
         let name = format!("tidegate relay: {purpose}");
         let properties = ConnectionProperties::default().with_connection_name(name.into());
-        let runtime = lapin::runtime::default_runtime()?;
-        let connecting = Connection::connect_uri_with_config(uri.clone(), properties, tls.clone(), runtime);
-        let Ok(result) = timeout(CONNECT_TIMEOUT, connecting).await else {
-            bail!("cannot connect to RabbitMQ at {address}: no answer in {CONNECT_TIMEOUT:?}");
+        let (tls, limit) = (tls.clone(), uri.query.connection_timeout().unwrap_or(CONNECT_TIMEOUT));
+        let connecting = Connection::connector(
+            uri.clone(),
+            lapin::runtime::default_runtime()?,
+            async move |uri, runtime| {
+                let address = runtime.to_socket_addrs((uri.authority.host.clone(), uri.authority.port));
+                let plain = AsyncTcpStream::connect(&runtime, address).await?;
+                let Some(tls) = &tls else { return Ok(plain) };
+                Ok(plain.into_rustls(tls, &uri.authority.host).await?)
+            },
+            properties,
+        );
+        let Ok(result) = timeout(limit, connecting).await else {
+            bail!("cannot connect to RabbitMQ at {address}: no answer in {limit:?}");
         };
         result.map_err(|error| match soft_error(&error) {
             Some(AMQPSoftError::ACCESSREFUSED) => {

@@ -245,3 +245,19 @@ fn a_campaign_over_hundreds_of_types_is_overtaken_and_moves_in_batches() {
         assert!(world.queue.deepest.get() <= 2 * MAX_DEPTH as usize, "{}", world.queue.deepest.get());
     });
 }
+
+#[test]
+fn events_that_wait_for_a_queue_are_not_counted_as_refused() {
+    run(1, &[(Bulk, WORKS), (Bulk, WORKS), (Normal, WORKS), (Critical, WORKS)], async |world| {
+        world.queue.capacity.set(Some(0));
+        let replica = world.replica();
+        let sent: Vec<u64> = (0..4).flat_map(|kind| world.send(kind, Good, 1000)).collect();
+        sleep(10 * SECOND).await;
+        assert!(world.rabbit.taken.borrow().len() < sent.len() / 2);
+        world.queue.capacity.set(Some(500));
+        sleep(30 * SECOND).await;
+        assert!(world.slowest(&sent) < Duration::MAX);
+        let refused: u64 = replica.engine.snapshot().classes.iter().map(|class| class.rejected.total()).sum();
+        assert_eq!(refused, 0);
+    });
+}

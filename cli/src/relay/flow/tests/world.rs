@@ -49,6 +49,7 @@ pub struct Queue {
 
 pub struct Replica {
     pub shutdown: Shutdown,
+    pub engine: Engine,
     pumps: JoinSet<()>,
     link: watch::Sender<LinkState<ModelBroker>>,
     publisher: Arc<Publisher<ModelBroker>>,
@@ -165,12 +166,11 @@ impl World {
                 Pump::new(consumer, gate, to, tallies.of(priority).clone(), &shared, seed).run(),
             );
         }
-        // The engine stops when its last handle goes.
         chores.spawn_local(async move {
-            let _kept = (engine, shared.budget);
+            let _kept = shared.budget;
             std::future::pending().await
         });
-        Replica { shutdown: shared.shutdown, pumps, link, publisher, recorder, _chores: chores }
+        Replica { shutdown: shared.shutdown, engine, pumps, link, publisher, recorder, _chores: chores }
     }
 
     #[expect(
