@@ -6,6 +6,7 @@ pub mod prometheus;
 #[cfg(feature = "relay")]
 pub mod relay;
 pub mod sim;
+mod table;
 pub mod terminal;
 pub mod trace;
 mod version;

@@ -144,6 +144,18 @@ async fn a_caller_who_gives_up_cancels_the_request_in_the_limiter() {
 }
 
 #[tokio::test]
+async fn the_time_that_a_limiter_holds_a_request_is_its_wait() {
+    let holding = Limiter::new("hold", |service| {
+        service.layer(from_fn(async |request: HttpRequest, next: Next| {
+            tokio::time::sleep(Duration::from_millis(30)).await;
+            next.run(request).await
+        }))
+    });
+    let results = run(plan((0..20).map(|step| (50 * step, Bulk))), holding).await.unwrap();
+    assert!(results.tally.mean_wait(0, Bulk) >= Some(Duration::from_millis(30)));
+}
+
+#[tokio::test]
 async fn only_503_and_429_count_as_rejections() {
     let arrivals = || plan((0..10).map(|step| (50 * step, Bulk)));
     for status in [StatusCode::SERVICE_UNAVAILABLE, StatusCode::TOO_MANY_REQUESTS] {
@@ -177,6 +189,7 @@ fn small_report() -> Report {
         tally.record(0, Critical, outcome);
     }
     tally.record(0, Bulk, Outcome::Rejected);
+    [0, 8].into_iter().for_each(|wait| tally.record_start(0, Critical, Duration::from_millis(wait)));
     let plan = plan([(0, Bulk), (180, Critical)].into_iter());
     let mut report = Report::new(plan.clone());
     report.add(Results { limiter: "tidegate", tally, duration: plan.duration(), lag: Delays::default() });
@@ -187,11 +200,11 @@ fn small_report() -> Report {
 fn the_tables_hold_the_figures() {
     let squeeze = |table: String| table.replace(' ', "");
     let classes = squeeze(small_report().class_table(None));
-    assert!(classes.contains("|tidegate|trace|critical|5|3|1|1|30.0|400.0|\n"), "{classes}");
-    assert!(classes.ends_with("|tidegate|trace|bulk|1|0|1|0|-|-|"), "{classes}");
+    assert!(classes.contains("|tidegate|trace|critical|5|3|1|1|30.0|400.0|4.0|\n"), "{classes}");
+    assert!(classes.ends_with("|tidegate|trace|bulk|1|0|1|0|-|-|-|"), "{classes}");
     let summary = squeeze(small_report().summary(None));
     for row in
-        ["criticalsucceeded,%|tidegate|60.0", "goodput,%ofcapacity|tidegate|30.0", "rejected,%|tidegate|33.3"]
+        ["criticalsucceeded,%|tidegate|60.0", "goodput,%ofcapacity|tidegate|30.0", "refused,%|tidegate|33.3"]
     {
         assert!(summary.contains(row), "{summary}");
     }
@@ -222,7 +235,10 @@ fn json_is_the_table_alone_and_accounts_for_every_request() {
     for (row, (limiter, class, offered)) in rows.iter().zip(expected) {
         let mut keys: Vec<&str> = row.keys().map(String::as_str).collect();
         keys.sort_unstable();
-        assert_eq!(keys.join(" "), "class limiter offered p50_ms p99_ms phase rejected succeeded timed_out");
+        assert_eq!(
+            keys.join(" "),
+            "class limiter mean_wait_ms offered p50_ms p99_ms phase rejected succeeded timed_out"
+        );
         assert!(row["limiter"] == limiter && row["class"] == class && row["offered"] == offered, "{row:?}");
         assert!(row["p50_ms"].as_f64().unwrap() >= 20.0, "{row:?}");
     }
@@ -232,7 +248,7 @@ fn json_is_the_table_alone_and_accounts_for_every_request() {
 fn a_pipe_gets_plain_lines_and_then_the_tables() {
     let output = Folder::with(&[("a.csv", "0\n1.5\n")]).demo("--trace normal=a.csv").output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
-    assert!(text.lines().any(|line| line.starts_with("tidegate") && line.contains("signal: ")), "{text}");
+    assert!(text.lines().any(|line| line.starts_with("tidegate") && line.contains(", waiting ")), "{text}");
     assert!(!text.contains("10000000000"), "a class that nothing holds back shows no limit: {text}");
     assert!(text.contains("| timed out |") && text.contains("goodput") && !text.contains('\x1b'), "{text}");
 }

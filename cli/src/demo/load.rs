@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use axum::extract::{Request as HttpRequest, State};
+use axum::middleware::{map_request, map_request_with_state};
 use hyper::StatusCode;
 use tidegate::Engine;
 use tokio::task::{JoinHandle, JoinSet};
@@ -12,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::backend;
 use super::connection::Connection;
-use super::limiter::Limiter;
+use super::limiter::{Limiter, class_of};
 use super::plan::{DEADLINE, Plan, Request};
 use super::report::Results;
 use super::tally::{Delays, Outcome, Tally};
@@ -44,9 +46,14 @@ impl Run {
     /// After `stop` no request is sent, and those under way get their time.
     pub async fn start(plan: Arc<Plan>, limiter: Limiter, stop: CancellationToken) -> anyhow::Result<Self> {
         let origin = Instant::now() + LEAD_IN;
-        let service = (limiter.guard)(backend::router(plan.clone(), origin));
+        let progress = Arc::new(Progress { plan: plan.clone(), origin, tally: Mutex::default() });
+        let service =
+            backend::router(plan.clone(), origin).layer(map_request_with_state(progress.clone(), note_wait));
+        let service = (limiter.guard)(service).layer(map_request(async |mut request: HttpRequest| {
+            request.extensions_mut().insert(Instant::now());
+            request
+        }));
         let connection = Connection::to(service, plan.computes()).await?;
-        let progress = Arc::new(Progress { plan, origin, tally: Mutex::default() });
         let sender = tokio::spawn(send_all(limiter.name, progress.clone(), connection, stop));
         Ok(Self { limiter: limiter.name, engine: limiter.engine, progress, sender })
     }
@@ -58,6 +65,18 @@ impl Run {
     pub async fn finish(self) -> anyhow::Result<Results> {
         self.sender.await?.with_context(|| format!("a request failed with the limiter `{}`", self.limiter))
     }
+}
+
+/// Behind the limiter. The request holds the time at which it reached the limiter.
+async fn note_wait(State(progress): State<Arc<Progress>>, request: HttpRequest) -> HttpRequest {
+    if let Some((came, class)) = request.extensions().get::<Instant>().zip(class_of(request.uri())) {
+        progress.tally().record_start(
+            progress.plan.phase_index(*came - progress.origin),
+            class,
+            came.elapsed(),
+        );
+    }
+    request
 }
 
 async fn send_all(

@@ -9,7 +9,6 @@ mod load;
 pub mod plan;
 mod replay;
 pub mod report;
-mod table;
 pub mod tally;
 mod view;
 

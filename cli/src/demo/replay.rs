@@ -58,69 +58,37 @@ pub fn parse_speed(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number above 0, such as 60")
 }
 
-/// One file's arrivals, in order. The reader refuses a file that has none.
-struct Recording {
-    class: Priority,
-    arrivals: Vec<Arrival>,
-}
-
-impl Recording {
-    fn first(&self) -> f64 {
-        self.arrivals[0].seconds
-    }
-
-    fn last(&self) -> f64 {
-        self.arrivals[self.arrivals.len() - 1].seconds
-    }
-}
-
 pub fn plan(traces: &[Trace], speed: f64, workers: u32) -> anyhow::Result<Plan> {
-    let mut recordings = Vec::new();
-    let mut held = 0;
+    let options = Options { command: Command::Demo, max_counted: Some(MAX_ARRIVALS), ..Options::default() };
+    let (mut recordings, mut held) = (Vec::new(), 0);
     for trace in traces {
-        let read = trace::open(
-            &trace.path,
-            &Options { command: Command::Demo, max_counted: Some(MAX_ARRIVALS), ..Options::default() },
-            &mut |_, _| 0,
-        )?;
+        let read = trace::open(&trace.path, &options, &mut |_, _| 0)?;
         for remark in read.remarks() {
             let _ = writeln!(io::stderr(), "note: {}: {remark}", shown(&trace.path));
         }
-        let arrivals = read.arrivals;
-        held += arrivals.len() as u64;
-        ensure!(
-            held <= MAX_ARRIVALS,
-            "the traces have over {MAX_ARRIVALS} arrivals together: cut them shorter"
-        );
-        recordings.push(Recording { class: trace.class, arrivals });
+        held += read.arrivals.len() as u64;
+        ensure!(held <= MAX_ARRIVALS, "the traces have over {MAX_ARRIVALS} arrivals: cut them shorter");
+        recordings.push((read.span(), trace.class, read.arrivals));
     }
-    recordings.sort_by(|a, b| a.first().total_cmp(&b.first()));
+    recordings.sort_by(|a, b| a.0.start.total_cmp(&b.0.start));
 
-    let mut requests = Vec::new();
-    let (mut origin, mut covered) = (recordings[0].first(), recordings[0].last());
-    for recording in &recordings {
-        if recording.first() > covered + MAX_GAP {
-            origin = recording.first();
-            // A note that cannot be written is no reason to stop.
-            let _ = writeln!(
-                io::stderr(),
-                "note: the {} trace begins over an hour after the others end, so it is moved to the start",
-                recording.class
-            );
+    let (mut requests, mut origin, mut covered) = (Vec::new(), recordings[0].0.start, recordings[0].0.end);
+    for (span, class, arrivals) in recordings {
+        if span.start > covered + MAX_GAP {
+            origin = span.start;
+            let note = "begins over an hour after the others end, so it is moved to the start";
+            let _ = writeln!(io::stderr(), "note: the {class} trace {note}");
         }
-        covered = covered.max(recording.last());
-        let span = recording.last() - origin;
+        covered = covered.max(span.end);
+        let span = span.end - origin;
         ensure!(
             span / speed <= MAX_SECONDS,
-            "the {} trace spans {span:.0} s, and a replay may last a day: raise --speed to {} or more, or name \
+            "the {class} trace spans {span:.0} s, and a replay may last a day: raise --speed to {} or more, or name \
              the unit of its times, as in time_ms",
-            recording.class,
             (span / MAX_SECONDS).ceil()
         );
-        requests.extend(recording.arrivals.iter().map(|arrival| Request {
-            at: Duration::from_secs_f64((arrival.seconds - origin) / speed),
-            class: recording.class,
-        }));
+        let at = |arrival: &Arrival| Duration::from_secs_f64((arrival.seconds - origin) / speed);
+        requests.extend(arrivals.iter().map(|arrival| Request { at: at(arrival), class }));
     }
 
     let end = requests.iter().map(|request| request.at).max().unwrap_or_default() + SERVICE_TIME;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use comfy_table::presets;
 use serde::Serialize;
-use tidegate::Priority;
 
 use super::plan::{Plan, SERVICE_TIME};
-use super::table::Table;
 use super::tally::{Delays, Tally};
+use crate::table::{borderless, fits, grid, number};
 
 /// One limiter's run.
 pub struct Results {
@@ -32,14 +32,7 @@ pub struct Row {
     pub timed_out: u64,
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,
-}
-
-#[derive(Clone, Copy)]
-enum Measure {
-    Success(Priority),
-    Goodput,
-    Rejected,
-    P99(Priority),
+    pub mean_wait_ms: Option<f64>,
 }
 
 pub struct Report {
@@ -74,6 +67,7 @@ impl Report {
                         timed_out: counts.timed_out,
                         p50_ms: run.tally.latency(index, class, 50.0).map(milliseconds),
                         p99_ms: run.tally.latency(index, class, 99.0).map(milliseconds),
+                        mean_wait_ms: run.tally.mean_wait(index, class).map(milliseconds),
                     }
                 }));
             }
@@ -83,54 +77,56 @@ impl Report {
 
     /// Markdown, unless that is wider than the terminal's `width`.
     pub fn class_table(&self, width: Option<usize>) -> String {
-        let figures = ["offered", "succeeded", "rejected", "timed out", "p50 ms", "p99 ms"];
-        let mut table = Table::new(&["limiter", "phase", "class"], &figures);
-        for row in self.rows() {
+        let header = [
+            "limiter",
+            "phase",
+            "class",
+            "offered",
+            "succeeded",
+            "refused",
+            "timed out",
+            "p50 ms",
+            "p99 ms",
+            "wait ms",
+        ];
+        let cells = |row: &Row| {
             let counts =
                 [row.offered, row.succeeded, row.rejected, row.timed_out].map(|count| count.to_string());
-            let latencies = [row.p50_ms, row.p99_ms].map(one_decimal);
-            table.add(&[row.limiter, row.phase, row.class], counts.into_iter().chain(latencies));
-        }
-        table.render(width)
+            let times = [row.p50_ms, row.p99_ms, row.mean_wait_ms].map(|time| number(time, ""));
+            [&[row.limiter, row.phase, row.class].map(String::from)[..], &counts, &times].concat()
+        };
+        render(&header, &Vec::from_iter(self.rows().iter().map(cells)), 3, width)
     }
 
     /// The limiters side by side, with a column for each phase.
     pub fn summary(&self, width: Option<usize>) -> String {
-        let phases: Vec<&str> = self.plan.phases().iter().map(|phase| phase.name).collect();
-        let mut table = Table::new(&["measure", "limiter"], &phases);
-        let successes = self.plan.classes().iter().map(|&class| Measure::Success(class));
-        let top_latency = self.plan.classes().first().map(|&class| Measure::P99(class));
-        for measure in successes.chain([Measure::Goodput, Measure::Rejected]).chain(top_latency) {
-            let label = match measure {
-                Measure::Success(class) => format!("{class} succeeded, %"),
-                Measure::Goodput => "goodput, % of capacity".into(),
-                Measure::Rejected => "rejected, %".into(),
-                Measure::P99(class) => format!("{class} p99, ms"),
-            };
+        let (phases, mut rows) = (self.plan.phases(), Vec::new());
+        let mut add = |measure: &str, figure: &dyn Fn(&Results, usize) -> Option<f64>| {
             for run in &self.runs {
-                let figures = (0..phases.len()).map(|phase| one_decimal(self.figure(measure, run, phase)));
-                table.add(&[&label, run.limiter], figures);
+                let figures = (0..phases.len()).map(|phase| number(figure(run, phase), ""));
+                rows.push([measure, run.limiter].map(String::from).into_iter().chain(figures).collect());
             }
-        }
-        table.render(width)
-    }
-
-    fn figure(&self, measure: Measure, run: &Results, index: usize) -> Option<f64> {
+        };
         let percent = |part: u64, whole: f64| (whole > 0.0).then(|| 100.0 * part as f64 / whole);
-        let all = run.tally.counts(|phase, _| phase == index);
-        match measure {
-            Measure::Success(wanted) => {
+        let all = |run: &Results, index: usize| run.tally.counts(|phase, _| phase == index);
+        for &wanted in self.plan.classes() {
+            add(&format!("{wanted} succeeded, %"), &|run, index| {
                 let counts = run.tally.counts(|phase, class| (phase, class) == (index, wanted));
                 percent(counts.succeeded, counts.offered() as f64)
-            }
-            Measure::Goodput => {
-                let phase = &self.plan.phases()[index];
-                let length = phase.end.min(run.duration).saturating_sub(phase.start);
-                percent(all.succeeded, phase.capacity() * length.as_secs_f64())
-            }
-            Measure::Rejected => percent(all.rejected, all.offered() as f64),
-            Measure::P99(class) => run.tally.latency(index, class, 99.0).map(milliseconds),
+            });
         }
+        add("goodput, % of capacity", &|run, index| {
+            let length = phases[index].end.min(run.duration).saturating_sub(phases[index].start);
+            percent(all(run, index).succeeded, phases[index].capacity() * length.as_secs_f64())
+        });
+        add("refused, %", &|run, index| percent(all(run, index).rejected, all(run, index).offered() as f64));
+        if let Some(&top) = self.plan.classes().first() {
+            add(&format!("{top} p99, ms"), &|run, index| {
+                run.tally.latency(index, top, 99.0).map(milliseconds)
+            });
+        }
+        let header = ["measure", "limiter"].into_iter().chain(phases.iter().map(|phase| phase.name));
+        render(&Vec::from_iter(header), &rows, 2, width)
     }
 
     /// Names each run in which the machine itself made bursts that the plan does not have.
@@ -151,6 +147,16 @@ fn milliseconds(duration: Duration) -> f64 {
     (duration.as_secs_f64() * 1e4).round() / 10.0
 }
 
-fn one_decimal(figure: Option<f64>) -> String {
-    figure.map_or("-".into(), |figure| format!("{figure:.1}"))
+/// The first layout that fits: Markdown, the same without borders, or a small table for each group. There all
+/// of the `labels` but the last become headings, and long column names are cut.
+fn render(header: &[&str], rows: &[Vec<String>], labels: usize, width: Option<usize>) -> String {
+    let (mut markdown, shared) = (grid(header, rows, labels), labels - 1);
+    markdown.load_style(presets::ASCII_MARKDOWN);
+    let groups = rows.chunk_by(|a, b| a[..shared] == b[..shared]).map(|rows| {
+        let names = header[shared..].iter().map(|name| format!("{name:.5}"));
+        let table = grid(names, rows.iter().map(|row| &row[shared..]), 1);
+        format!("{}\n{}", rows[0][..shared].join(", "), borderless(table, 1))
+    });
+    let whole = [markdown.to_string(), borderless(markdown, 1)].into_iter().find(|text| fits(text, width));
+    whole.unwrap_or_else(|| Vec::from_iter(groups).join("\n\n"))
 }

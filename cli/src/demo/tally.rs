@@ -1,7 +1,6 @@
 //! What became of the requests, as their callers saw it.
 
 use std::collections::BTreeMap;
-use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -29,28 +28,12 @@ impl Counts {
         self.succeeded + self.rejected + self.timed_out
     }
 
-    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+    pub fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
         Self {
             succeeded: operation(self.succeeded, other.succeeded),
             rejected: operation(self.rejected, other.rejected),
             timed_out: operation(self.timed_out, other.timed_out),
         }
-    }
-}
-
-impl Add for Counts {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.combine(other, u64::add)
-    }
-}
-
-impl Sub for Counts {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self.combine(other, u64::sub)
     }
 }
 
@@ -78,6 +61,8 @@ impl Delays {
 struct Cell {
     counts: Counts,
     latency: Delays,
+    /// The requests that the limiter has passed on, and how long they took to get through it.
+    started: (u32, Duration),
 }
 
 /// A request belongs to the phase in which it arrived.
@@ -103,10 +88,19 @@ impl Tally {
         }
     }
 
+    pub fn record_start(&mut self, phase: usize, class: Priority, wait: Duration) {
+        let (count, sum) = &mut self.cells.entry((phase, class)).or_default().started;
+        (*count, *sum) = (*count + 1, *sum + wait);
+    }
+
+    pub fn mean_wait(&self, phase: usize, class: Priority) -> Option<Duration> {
+        self.cells.get(&(phase, class)).and_then(|cell| cell.started.1.checked_div(cell.started.0))
+    }
+
     /// The sum over the phases and classes that `selects` accepts.
     pub fn counts(&self, selects: impl Fn(usize, Priority) -> bool) -> Counts {
         let selected = self.cells.iter().filter(|&(&(phase, class), _)| selects(phase, class));
-        selected.fold(Counts::default(), |sum, (_, cell)| sum + cell.counts)
+        selected.fold(Counts::default(), |sum, (_, cell)| sum.combine(cell.counts, u64::wrapping_add))
     }
 
     /// Of the requests that were not rejected.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use console::{Style, Term, truncate_str};
-use tidegate::{Priority, Signal, Snapshot};
+use tidegate::{Priority, Snapshot};
 use tokio::time::{MissedTickBehavior, interval_at};
 
 use super::Output;
@@ -84,7 +84,8 @@ impl View {
             let total = |&wanted: &Priority| run.progress.tally().counts(|_, class| class == wanted);
             let totals: Vec<Counts> = plan.classes().iter().map(total).collect();
             let (since, before) = &history[0];
-            let recent = totals.iter().zip(before).map(|(&now, &before)| now - before);
+            let recent =
+                totals.iter().zip(before).map(|(&now, &before)| now.combine(before, u64::wrapping_sub));
             let frame = Frame {
                 run,
                 elapsed,
@@ -147,11 +148,9 @@ impl Frame<'_> {
         for &(class, counts) in &self.classes {
             let [offered, succeeded, ..] = self.rates(counts);
             line += &format!(" | {class} {succeeded:.0} of {offered:.0}/s ok");
-            line.extend(self.limit(class).map(|limit| format!(", limit {limit:.0}/s")));
+            line.extend(self.limit(class).map(|limit| format!(", allowed {limit:.0}/s")));
         }
-        line.extend(
-            self.snapshot.iter().map(|snapshot| format!(" | {}", describe(&snapshot.signal).join(", "))),
-        );
+        line.extend(self.snapshot.iter().map(|snapshot| format!(" | {}", describe(snapshot).join(", "))));
         line
     }
 
@@ -159,7 +158,7 @@ impl Frame<'_> {
         let style = Style::new().force_styling(colours && std::env::var_os("NO_COLOR").is_none());
         let row = |name: &str, [offered, succeeded, rejected, timed_out, limit]: [String; 5]| {
             if width < FULL_WIDTH {
-                format!("{name:<8} {offered:>7} {succeeded:>9} {limit:>6}")
+                format!("{name:<8} {offered:>7} {succeeded:>9} {limit:>7}")
             } else {
                 format!("{name:<8} {offered:>8} {succeeded:>9} {rejected:>8} {timed_out:>9} {limit:>7}")
             }
@@ -171,7 +170,7 @@ impl Frame<'_> {
             style.clone().bold().apply_to(title).to_string(),
             format!("{elapsed} s of {total}, capacity {:.0}/s", self.phase.capacity()),
             String::new(),
-            row("a second", ["offered", "succeeded", "rejected", "timed out", "limit"].map(String::from)),
+            row("a second", ["offered", "succeeded", "refused", "timed out", "allowed"].map(String::from)),
         ];
         for &(class, counts) in &self.classes {
             let [offered, succeeded, rejected, timed_out] =
@@ -185,18 +184,21 @@ impl Frame<'_> {
         }
         if let Some(snapshot) = &self.snapshot {
             lines.push(String::new());
-            lines.extend(describe(&snapshot.signal));
+            lines.extend(describe(snapshot));
         }
         lines
     }
 }
 
-fn describe(signal: &Signal) -> [String; 2] {
+fn describe(Snapshot { signal, classes, .. }: &Snapshot) -> [String; 2] {
+    let mode = signal.mode.map_or("-".into(), |mode| mode.to_string());
+    let limit = signal.concurrency_limits[1].map_or("-".into(), |limit| limit.to_string());
+    let waiting: u64 = classes.iter().map(|class| class.waiters as u64).sum();
     let shown = |latency: Option<Duration>| {
         latency.map_or("-".into(), |latency| format!("{:.0} ms", latency.as_secs_f64() * 1e3))
     };
     [
-        format!("signal: {}", signal.cause),
+        format!("mode {mode}, limit {limit}, waiting {waiting}"),
         format!(
             "in flight {}, p50 {}, baseline {}",
             signal.in_flight,

@@ -12,14 +12,12 @@ use rand_distr::Exp1;
 use super::scenario::values::{Nanos, nanos};
 use super::setup::Setup;
 use super::traffic::curve::Curve;
+use super::traffic::replay::Row;
 use super::traffic::{Random, Request};
-
-/// Arrivals drawn at once. In a loop of their own the processor overlaps their arithmetic.
-const BATCH: usize = 256;
 
 enum Times<'a> {
     Poisson(Curve),
-    Recorded(Box<dyn Iterator<Item = (Nanos, f64)> + 'a>),
+    Recorded(Box<dyn Iterator<Item = (Nanos, Row)> + 'a>),
 }
 
 struct Source<'a> {
@@ -28,7 +26,7 @@ struct Source<'a> {
     /// Picks one of the group's classes, if it has several.
     members: Option<WeightedIndex<f64>>,
     random: Random,
-    next_cost: f64,
+    next: Row,
 }
 
 impl Source<'_> {
@@ -36,8 +34,8 @@ impl Source<'_> {
     fn advance(&mut self, setup: &Setup<'_>) -> Option<Nanos> {
         let time = match &mut self.times {
             Times::Poisson(curve) => curve.advance(self.random.sample(Exp1)).map(nanos),
-            Times::Recorded(rows) => rows.next().map(|(time, cost)| {
-                self.next_cost = cost;
+            Times::Recorded(rows) => rows.next().map(|(time, row)| {
+                self.next = row;
                 time
             }),
         };
@@ -50,14 +48,11 @@ pub struct Arrivals<'a> {
     sources: Vec<Source<'a>>,
     /// The next time of each source that has one.
     upcoming: BinaryHeap<Reverse<(Nanos, usize)>>,
-    /// The next arrivals, last first. Empty only at the end.
-    batch: Vec<Request>,
 }
 
 impl<'a> Arrivals<'a> {
     pub fn new(setup: &'a Setup<'a>, seeds: &mut Random) -> Result<Self> {
-        let mut arrivals =
-            Self { setup, sources: Vec::new(), upcoming: BinaryHeap::new(), batch: Vec::new() };
+        let mut arrivals = Self { setup, sources: Vec::new(), upcoming: BinaryHeap::new() };
         for (index, group) in setup.groups.iter().enumerate() {
             let skew = group.traffic.skew.map_or(0.0, |skew| skew.0);
             let weights = (1..=group.classes.len()).map(|rank| (rank as f64).powf(-skew));
@@ -65,43 +60,29 @@ impl<'a> Arrivals<'a> {
             let recorded = group.replay.as_ref().map(|replay| Times::Recorded(Box::new(replay.arrivals())));
             for times in group.curves.iter().cloned().map(Times::Poisson).chain(recorded) {
                 let random = Random::from_rng(seeds);
-                let mut source =
-                    Source { group: index, times, members: members.clone(), random, next_cost: 1.0 };
+                let mut source = Source {
+                    group: index,
+                    times,
+                    members: members.clone(),
+                    random,
+                    next: Row { seconds: 0.0, cost: 1.0, key: 0 },
+                };
                 if let Some(time) = source.advance(setup) {
                     arrivals.upcoming.push(Reverse((time, arrivals.sources.len())));
                     arrivals.sources.push(source);
                 }
             }
         }
-        arrivals.refill();
         Ok(arrivals)
     }
 
     #[inline]
     pub fn next_time(&self) -> Nanos {
-        self.batch.last().map_or(Nanos::MAX, |next| next.arrived)
+        self.upcoming.peek().map_or(Nanos::MAX, |next| next.0.0)
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<Request> {
-        let request = self.batch.pop();
-        if self.batch.is_empty() {
-            self.refill();
-        }
-        request
-    }
-
-    fn refill(&mut self) {
-        while self.batch.len() < BATCH
-            && let Some(request) = self.draw()
-        {
-            self.batch.push(request);
-        }
-        self.batch.reverse();
-    }
-
-    #[inline]
-    fn draw(&mut self) -> Option<Request> {
         let mut next = self.upcoming.peek_mut()?;
         let Reverse((arrived, index)) = *next;
         let source = &mut self.sources[index];
@@ -109,10 +90,14 @@ impl<'a> Arrivals<'a> {
         let member = source.members.as_ref().map_or(0, |members| source.random.sample(members));
         let request = Request {
             arrived,
-            cost: group.cost * source.next_cost,
+            cost: group.cost * f64::from(source.next.cost),
             group: source.group as u32,
             class: (group.classes.start + member) as u32,
-            key: group.traffic.keys.map_or(0, |keys| source.random.random_range(0..keys.0 as u32)),
+            key: group
+                .traffic
+                .keys
+                .map_or(source.next.key, |keys| 1 + source.random.random_range(0..keys.0 as u32)),
+            call: 0,
             replica: self.setup.pick_replica(&mut source.random),
             retries_made: 0,
         };

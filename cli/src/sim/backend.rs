@@ -1,4 +1,5 @@
-//! The protected resource: workers behind one queue. It never learns that a caller has given up.
+//! The protected resource: workers behind one queue. Unless it `cancels`, it goes on serving callers who
+//! have given up.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -9,14 +10,18 @@ use rand_distr::{Exp1, StandardNormal};
 
 use super::scenario::values::{Nanos, WEEK, seconds};
 use super::scenario::{self, BackendChange, Distribution, QueueOrder};
-use super::traffic::Random;
+use super::traffic::{CallId, Random};
 
 /// Sigma of the lognormal: the p99 is 2.8 times the mean, as in a well-behaved service.
 const DEFAULT_SPREAD: f64 = 0.5;
 const DEFAULT_MAX_SLOWDOWN: f64 = 4.0;
 
-/// Calls are numbered in the order they are made.
-pub type CallId = u64;
+pub struct Job {
+    /// `None` if the call was abandoned while queued.
+    pub call: Option<CallId>,
+    pub cost: f64,
+    pub gives_up: Nanos,
+}
 
 pub struct Answer {
     /// `None` if the call was abandoned while queued.
@@ -35,12 +40,12 @@ struct Abandoned {
 }
 
 impl Abandoned {
-    fn take(&mut self) -> Option<(Option<CallId>, f64)> {
+    fn take(&mut self) -> Option<Job> {
         (self.calls > 0).then(|| {
             let cost = self.cost / self.calls as f64;
             self.calls -= 1;
             self.cost -= cost;
-            (None, cost)
+            Job { call: None, cost, gives_up: 0 }
         })
     }
 }
@@ -51,7 +56,7 @@ pub struct Backend<'a> {
     workers: usize,
     service_time: Nanos,
     error_percent: f64,
-    queue: VecDeque<(CallId, f64)>,
+    queue: VecDeque<Job>,
     abandoned: Abandoned,
     /// End, call and work. Ends are on a clock that stands still during stalls.
     running: BinaryHeap<Reverse<(Nanos, Option<CallId>, Nanos)>>,
@@ -90,24 +95,30 @@ impl<'a> Backend<'a> {
     }
 
     /// Returns false if the queue is full.
-    pub fn submit(&mut self, now: Nanos, call: CallId, cost: f64) -> bool {
+    pub fn submit(&mut self, now: Nanos, job: Job) -> bool {
         if self.running.len() < self.workers {
-            self.start(now, Some(call), cost);
+            self.start(now, job);
         } else if self.spec.queue_limit.is_some_and(|limit| self.queued() >= limit.0) {
             return false;
         } else {
-            self.queue.push_back((call, cost));
+            self.queue.push_back(job);
         }
         true
     }
 
-    /// Notes that the oldest open call has timed out.
-    pub fn abandon(&mut self, call: CallId) {
-        if let Some(&(_, cost)) = self.queue.front().filter(|oldest| oldest.0 == call) {
-            self.queue.pop_front();
-            self.abandoned.calls += 1;
-            self.abandoned.cost += cost;
+    /// Notes that a call has timed out.
+    pub fn abandon(&mut self, now: Nanos) {
+        while self.queue.front().is_some_and(|oldest| oldest.gives_up <= now) {
+            if let Some(job) = self.queue.pop_front().filter(|_| !self.spec.cancels) {
+                self.abandoned.calls += 1;
+                self.abandoned.cost += job.cost;
+            }
         }
+    }
+
+    /// The time that a request of this cost takes.
+    pub fn work(&mut self, cost: f64) -> f64 {
+        (self.service_time as f64 * cost * self.draw()).min(WEEK as f64)
     }
 
     pub fn answer(&mut self, now: Nanos) -> Option<Answer> {
@@ -132,25 +143,30 @@ impl<'a> Backend<'a> {
     }
 
     fn fill_workers(&mut self, now: Nanos) {
-        let wanted = |(call, cost)| (Some(call), cost);
         while self.running.len() < self.workers {
             let next = match self.spec.queue_order {
-                QueueOrder::Fifo => self.abandoned.take().or_else(|| self.queue.pop_front().map(wanted)),
-                QueueOrder::Lifo => self.queue.pop_back().map(wanted).or_else(|| self.abandoned.take()),
+                QueueOrder::Fifo => self.abandoned.take().or_else(|| self.queue.pop_front()),
+                QueueOrder::Lifo => self.queue.pop_back().or_else(|| self.abandoned.take()),
             };
-            let Some((call, cost)) = next else { return };
-            self.start(now, call, cost);
+            let Some(job) = next else { return };
+            self.start(now, job);
         }
     }
 
-    fn start(&mut self, now: Nanos, call: Option<CallId>, cost: f64) {
-        let work = (self.service_time as f64 * cost * self.draw()).min(WEEK as f64);
+    fn start(&mut self, now: Nanos, job: Job) {
+        let work = self.work(job.cost);
         let slowdown = self.spec.slowdown.map_or(1.0, |slowdown| {
             let most = self.spec.max_slowdown.map_or(DEFAULT_MAX_SLOWDOWN, |most| most.0);
             most.min(1.0 + slowdown.0 * self.queued() as f64 / self.workers as f64)
         });
         let start = now.max(self.stalled_until) - self.stalled_for;
-        self.running.push(Reverse((start + (work * slowdown) as Nanos, call, work as Nanos)));
+        // Just after the timeout, so that it is no answer.
+        let longest = if self.spec.cancels { (job.gives_up + 1).saturating_sub(now) } else { Nanos::MAX };
+        self.running.push(Reverse((
+            start + longest.min((work * slowdown) as Nanos),
+            job.call,
+            work as Nanos,
+        )));
     }
 
     /// A factor with a mean of 1.

@@ -9,7 +9,7 @@ use tidegate::config::read_text;
 
 use super::builtin::SCENARIOS;
 use super::forecast::{self, classes, model};
-use super::output::form::{Form, Format};
+use super::output::form::Form;
 use super::output::report::Report;
 use super::output::{csv, plot, table};
 use super::scenario::{self, Scenario};
@@ -17,6 +17,9 @@ use super::setup::Setup;
 use super::{limiter, names, size, world};
 use crate::terminal::{self, shown, to_stdout};
 use crate::trace::{self, Router};
+
+/// What the counts of a forecast's log may add up to, which takes under a gigabyte.
+const MAX_COUNTED: u64 = 10_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +62,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn run_log(path: &Path, args: &Args) -> Result<()> {
-    let read = |router: Router<'_>| trace::open(path, &args.reading, router);
+    let options = trace::Options { max_counted: Some(MAX_COUNTED), ..args.reading.clone() };
+    let read = |router: Router<'_>| trace::open(path, &options, router);
     let log = match &args.config {
         Some(config) => classes::by_config(&read, config, args.engine.as_deref())?,
         None => classes::by_busiest_routes(&read)?,
@@ -91,13 +95,13 @@ fn run_scenario(path: &Path, args: &Args) -> Result<ExitCode> {
 
     let runs = world::run_all(std::slice::from_ref(&setup), &limiters, &|_| interval)?.remove(0);
     let report = Report::new(&name, &setup, &runs);
-    match form.format() {
-        Format::Table => to_stdout(|out| table::write(&report, terminal::width(), out))?,
-        Format::Json => to_stdout(|out| writeln!(out, "{}", serde_json::to_string_pretty(&report)?))?,
-        Format::Csv => {
-            to_stdout(|out| csv::write([(None, &setup, &runs[..])], out))?;
-            let _ = table::write_findings(&report, |finding| !finding.met, &mut io::stderr());
-        }
+    if form.csv {
+        to_stdout(|out| csv::write([(None, &setup, &runs[..])], out))?;
+        let _ = table::write_findings(&report, |finding| !finding.met, &mut io::stderr());
+    } else if form.json {
+        to_stdout(|out| writeln!(out, "{}", serde_json::to_string_pretty(&report)?))?;
+    } else {
+        to_stdout(|out| table::write(&report, terminal::width(), out))?;
     }
     form.save_plot(form.plot.is_some().then(|| plot::series::draw(&name, &setup, &runs)).transpose()?)?;
     Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -130,6 +134,6 @@ fn limiters<'a>(scenario: &'a Scenario, compare: Option<&[String]>) -> Result<Ve
         return Ok(all);
     }
     let find = |name: &String| names::find(name, "limiter", all.iter().copied()).map(|index| all[index]);
-    let extra: Result<Vec<&str>, String> = compare.unwrap_or_default().iter().map(find).collect();
-    Ok(limiter::chosen(scenario, &extra.map_err(|message| anyhow!("--compare: {message}"))?))
+    let extra: Result<Vec<&str>> = compare.unwrap_or_default().iter().map(find).collect();
+    Ok(limiter::chosen(scenario, &extra.context("--compare")?))
 }

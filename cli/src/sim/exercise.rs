@@ -25,8 +25,7 @@ pub fn exercise(text: &str) -> Result<()> {
     let setup = Setup::with_traces(&scenario, Path::new(""), None)?;
     let (limiters, interval) = (scenario.limiters(), Some(setup.duration.div_ceil(10)));
     size::check(&setup, &limiters, interval, SHARE)?;
-    let runs = limiters.iter().map(|limiter| world::run(&setup, limiter, interval, &|_| ()));
-    let runs = runs.collect::<Result<Vec<_>>>()?;
+    let runs = world::run_all(std::slice::from_ref(&setup), &limiters, &|_| interval)?.remove(0);
     let (report, mut sink) = (Report::new("fuzz", &setup, &runs), io::sink());
     table::write(&report, Some(80), &mut sink)?;
     serde_json::to_writer(&mut sink, &report)?;

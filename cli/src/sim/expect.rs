@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::scenario::Expect;
 use super::scenario::values::{millis, seconds};
-use super::scenario::{Bound, Expect, Figure};
 use super::setup::Setup;
 use super::tally::{Ended, Outcome, Tally};
 
@@ -53,14 +53,15 @@ impl<'a> Watch<'a> {
     }
 
     pub fn findings(&self, setup: &Setup<'_>) -> Vec<Finding> {
-        let judge = |Bound { key, figure, limit }| {
-            let (measured, unit) = match figure {
-                Figure::Succeeded => (self.tally.counts.percent(Outcome::Succeeded), "%"),
-                Figure::Rejected => (self.tally.counts.percent(Outcome::Rejected), "%"),
-                Figure::Goodput => (self.tally.goodput(&setup.scenario.backend), "%"),
-                Figure::P99 => (self.tally.latency.percentile(99.0).map(millis), "ms"),
-                Figure::WaitP99 => (self.tally.wait.percentile(99.0).map(millis), "ms"),
+        let judge = |(key, limit): (&'static str, f64)| {
+            let (measured, unit) = match key {
+                "min_success" | "max_success" => (self.tally.counts.percent(Outcome::Succeeded), "%"),
+                "min_rejected" | "max_rejected" => (self.tally.counts.percent(Outcome::Rejected), "%"),
+                "min_goodput" => (self.tally.goodput(&setup.scenario.backend), "%"),
+                "max_p99" => (self.tally.latency.percentile(99.0).map(millis), "ms"),
+                _ => (self.tally.wait.percentile(99.0).map(millis), "ms"),
             };
+            let meets = |value: f64| if key.starts_with("min") { value >= limit } else { value <= limit };
             Finding {
                 class: self.group.map(|group| setup.groups[group].name.to_owned()),
                 from_seconds: seconds(self.tally.window.start),
@@ -69,11 +70,9 @@ impl<'a> Watch<'a> {
                 unit,
                 limit,
                 measured,
-                met: measured.is_some_and(|value| {
-                    if key.starts_with("min") { value >= limit } else { value <= limit }
-                }),
+                met: measured.is_some_and(meets),
             }
         };
-        self.expect.bounds().into_iter().map(judge).collect()
+        self.expect.bounds().map(judge).collect()
     }
 }

@@ -24,11 +24,7 @@ pub enum Limiter {
 /// The limiters to run: the scenario's own, its variants, those that its expectations name, and `extra`.
 pub fn chosen<'a>(scenario: &'a Scenario, extra: &[&str]) -> Vec<&'a str> {
     let expected = |name: &str| {
-        scenario
-            .expect
-            .iter()
-            .filter_map(|expect| expect.get_ref().limiter.as_ref())
-            .any(|of| of.get_ref() == name)
+        scenario.expect.iter().flat_map(|expect| &expect.get_ref().limiter).any(|of| of.get_ref() == name)
     };
     let mut names = scenario.limiters();
     names.retain(|name| {

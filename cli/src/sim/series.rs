@@ -2,9 +2,11 @@
 
 use std::mem::take;
 
+use tidegate::Mode;
+
 use super::backend::Backend;
 use super::gate::Gate;
-use super::scenario::values::{MILLISECOND, Nanos, seconds};
+use super::scenario::values::{MILLISECOND, Nanos};
 use super::setup::Setup;
 use super::tally::{Counts, Ended, Times};
 use super::traffic::Request;
@@ -38,12 +40,10 @@ pub struct Point {
     pub queued: usize,
     /// Requests a second, at the end of the interval.
     pub capacity: f64,
-}
-
-impl Point {
-    pub fn per_second(&self, count: u64) -> f64 {
-        count as f64 / seconds(self.length)
-    }
+    /// These three are at the end of the interval. The mode is the first replica's, and the others are sums.
+    pub mode: Option<Mode>,
+    pub limit: Option<u64>,
+    pub waiting: usize,
 }
 
 pub struct Series {
@@ -103,6 +103,9 @@ impl Series {
             p99: latency.percentile(99.0),
             queued: backend.queued(),
             capacity: backend.capacity(end),
+            mode: gate.signal(0).and_then(|signal| signal.mode),
+            limit: (0..setup.replicas).map(|replica| gate.signal(replica)?.concurrency_limits[1]).sum(),
+            waiting: gate.waiting(),
         });
     }
 }

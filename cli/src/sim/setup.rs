@@ -30,7 +30,8 @@ pub struct Group<'a> {
     pub classes: Range<usize>,
     pub cost: f64,
     pub retries: u8,
-    pub wait: Nanos,
+    /// `None` for requests that wait in a layer, for as long as the engine sees fit.
+    pub wait: Option<Nanos>,
     pub curves: Vec<Curve>,
     pub replay: Option<Replay>,
 }
@@ -77,12 +78,12 @@ impl<'a> Setup<'a> {
             warnings.extend(remarks);
             traces.push((name.get_ref().as_str(), path, rows));
         }
-        let from = traces.iter().map(|(.., rows)| rows[0].0).fold(f64::INFINITY, f64::min);
+        let from = traces.iter().map(|(.., rows)| rows[0].seconds).fold(f64::INFINITY, f64::min);
         let speed = scenario.trace_speed.map_or(1.0, |speed| speed.0);
         let lap = Lap { start: 0, speed, from, until: f64::INFINITY };
         let (mut replays, mut last_row) = (BTreeMap::new(), 0);
         for (name, path, rows) in traces {
-            let end = lap.simulated(rows[rows.len() - 1].0);
+            let end = lap.simulated(rows[rows.len() - 1].seconds);
             if let Some(duration) = scenario.duration.filter(|duration| end >= duration.0) {
                 warnings.push(format!(
                     "{} runs until {}, but `duration` is {}: remove it to replay the whole trace",
@@ -127,7 +128,12 @@ impl<'a> Setup<'a> {
                 classes: 0..0,
                 cost: traffic.cost.map_or(1.0, |cost| cost.0),
                 retries: traffic.retries.unwrap_or(scenario.callers.retries).0 as u8,
-                wait: traffic.wait.unwrap_or(scenario.callers.wait).0,
+                // A layer charges no cost.
+                wait: traffic
+                    .wait
+                    .or(scenario.callers.wait)
+                    .map(|wait| wait.0)
+                    .or(traffic.charge_cost.then_some(0)),
                 curves: [Curve::of_changes(traffic, duration)].into_iter().chain(pulses).collect(),
                 replay: replays.remove(name.get_ref().as_str()),
             });

@@ -28,10 +28,7 @@ const SHORTEST_OWN_TICK: Nanos = 25 * MILLISECOND;
 pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, share: f64) -> Result<()> {
     let within = |size: f64, limit: f64, what: &str, remedy: &str| {
         let limit = limit * share;
-        ensure!(
-            size <= limit,
-            "the scenario needs about {size:.0} {what}, and the limit is {limit:.0}: {remedy}"
-        );
+        ensure!(size <= limit, "it needs about {size:.0} {what}, and the limit is {limit:.0}: {remedy}");
         Ok(())
     };
     let attempts = setup.groups.iter().map(|group| requests(group) * f64::from(group.retries + 1));
@@ -42,18 +39,6 @@ pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, shar
         setup.groups.iter().map(|group| requests(group).min(peak_rate(group) * lifetime(setup, group)));
     let remedy = "lower the rates, `deadline`, `wait` or `backoff`";
     within(open.sum(), MAX_OPEN_REQUESTS, "requests open at once (peak rate x longest life)", remedy)?;
-
-    let waiting = setup.groups.iter().map(|group| {
-        let places = tidegate::Engine::MAX_WAITERS * group.classes.len() * setup.replicas;
-        let asks = peak_rate(group) * f64::from(group.retries + 1) * seconds(group.wait);
-        requests(group).min(asks).min(places as f64)
-    });
-    within(
-        waiting.sum(),
-        MAX_WAITING,
-        "callers waiting at once (peak rate x wait)",
-        "lower the rates or `wait`",
-    )?;
 
     let points = interval.map_or(0.0, |interval| setup.duration.div_ceil(interval) as f64);
     let rows = points * (setup.groups.len() * limiters.len()) as f64;
@@ -66,7 +51,7 @@ pub fn check(setup: &Setup<'_>, limiters: &[&str], interval: Option<Nanos>, shar
     })
 }
 
-/// For use during a run, since the estimate before it cannot see a burst in a trace.
+/// For use during a run, since the estimate before it cannot see a burst in a trace, nor who will wait.
 pub fn check_running(now: Nanos, open: usize, waiting: usize) -> Result<()> {
     for (count, limit, what) in [(open, MAX_OPEN_REQUESTS, "open"), (waiting, MAX_WAITING, "waiting")] {
         ensure!(
@@ -92,7 +77,7 @@ fn peak_rate(group: &Group<'_>) -> f64 {
 /// The longest that a request can stay open, in seconds.
 fn lifetime(setup: &Setup<'_>, group: &Group<'_>) -> f64 {
     let callers = &setup.scenario.callers;
-    let attempts = (group.wait + callers.deadline.0) * Nanos::from(group.retries + 1);
+    let attempts = (group.wait.unwrap_or(0) + callers.deadline.0) * Nanos::from(group.retries + 1);
     seconds(attempts + callers.backoff.0 * ((1 << group.retries) - 1))
 }
 
@@ -111,6 +96,7 @@ fn clock_steps(setup: &Setup<'_>, tick: Nanos, points: f64) -> f64 {
     let steps_per_visit = setup.replicas as f64 * (1.0 + setup.classes as f64 / CLASSES_PER_STEP);
     let stalls =
         setup.scenario.backend.stalls.iter().filter_map(|stall| Some(times(stall.get_ref().every?.0)));
-    let wakes = if setup.groups.iter().any(|group| group.wait > 0) { times(WAKE_INTERVAL) } else { 0.0 };
+    let wakes =
+        if setup.groups.iter().any(|group| group.wait > Some(0)) { times(WAKE_INTERVAL) } else { 0.0 };
     (times(tick) + points) * steps_per_visit + stalls.sum::<f64>() + wakes
 }

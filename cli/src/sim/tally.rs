@@ -25,7 +25,7 @@ pub struct Ended {
     pub request: Request,
     pub outcome: Outcome,
     pub at: Nanos,
-    /// `None` for a rejection.
+    /// `None` if it was refused, or its caller gave up while it waited.
     pub admitted: Option<Nanos>,
     /// The worker time that it put to use.
     pub useful_work: Nanos,
@@ -33,7 +33,7 @@ pub struct Ended {
 
 /// Requests by `Outcome`.
 #[derive(Clone, Copy, Default)]
-pub struct Counts([u64; 4]);
+pub struct Counts(pub [u64; 4]);
 
 impl Counts {
     pub fn count(&mut self, outcome: Outcome) {
@@ -91,7 +91,7 @@ pub struct Tally {
     pub counts: Counts,
     /// From admission to the answer or the deadline.
     pub latency: Times,
-    /// From arrival to admission.
+    /// From arrival to admission, or until the caller gave up waiting.
     pub wait: Times,
     useful_seconds: f64,
 }
@@ -108,7 +108,9 @@ impl Tally {
             self.counts.count(ended.outcome);
             if let Some(admitted) = ended.admitted {
                 self.latency.record(ended.at - admitted);
-                self.wait.record(admitted - ended.request.arrived);
+            }
+            if ended.outcome != Outcome::Rejected {
+                self.wait.record(ended.admitted.unwrap_or(ended.at) - ended.request.arrived);
             }
         }
         if ended.useful_work > 0 && self.window.contains(&ended.at) {

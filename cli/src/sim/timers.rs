@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::calls::Call;
 use super::scenario::values::{MILLISECOND, Nanos};
 use super::traffic::Request;
 
 /// The latest that a waiter notices its token. It is the resolution of tokio's timer.
 pub const WAKE_INTERVAL: Nanos = MILLISECOND;
 
-pub enum Timer {
+pub enum Timer<Pass> {
     /// Of this replica.
     Tick(usize),
     /// Index into the backend's changes.
@@ -16,35 +17,33 @@ pub enum Timer {
     /// Index into the backend's stalls.
     Stall(usize),
     Retry(Request),
+    /// The end of an untimed call, and how long it has lasted.
+    Untimed(Call<Pass>, Nanos),
     /// Lets the clock reach waiters when nothing else happens.
     Wake,
 }
 
 /// Timers of the same instant fire in the order they were set.
-pub struct Timers {
-    due: BTreeMap<(Nanos, u64), Timer>,
+pub struct Timers<Pass> {
+    due: BTreeMap<(Nanos, u64), Timer<Pass>>,
     set_so_far: u64,
-    next_time: Nanos,
 }
 
-impl Timers {
+impl<Pass> Timers<Pass> {
     pub fn new() -> Self {
-        Self { due: BTreeMap::new(), set_so_far: 0, next_time: Nanos::MAX }
+        Self { due: BTreeMap::new(), set_so_far: 0 }
     }
 
     pub fn next_time(&self) -> Nanos {
-        self.next_time
+        self.due.first_key_value().map_or(Nanos::MAX, |((at, _), _)| *at)
     }
 
-    pub fn set(&mut self, at: Nanos, timer: Timer) {
+    pub fn set(&mut self, at: Nanos, timer: Timer<Pass>) {
         self.set_so_far += 1;
         self.due.insert((at, self.set_so_far), timer);
-        self.next_time = self.next_time.min(at);
     }
 
-    pub fn pop(&mut self) -> Option<Timer> {
-        let (_, timer) = self.due.pop_first()?;
-        self.next_time = self.due.first_key_value().map_or(Nanos::MAX, |((at, _), _)| *at);
-        Some(timer)
+    pub fn pop(&mut self) -> Option<Timer<Pass>> {
+        self.due.pop_first().map(|(_, timer)| timer)
     }
 }

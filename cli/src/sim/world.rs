@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use rand::{RngExt, SeedableRng};
 
 use super::arrivals::Arrivals;
-use super::backend::{Backend, CallId};
-use super::calls::{Call, Calls};
+use super::backend::{Backend, Job};
+use super::calls::{Call, Calls, Stage};
 use super::expect::{Finding, Watch};
 use super::gate::counter::Counter;
 use super::gate::engines::Engines;
@@ -17,7 +17,7 @@ use super::setup::Setup;
 use super::size;
 use super::tally::{Ended, Outcome, Tally};
 use super::timers::{Timer, Timers, WAKE_INTERVAL};
-use super::traffic::{Random, Request};
+use super::traffic::{CallId, Random, Request};
 use crate::terminal::progress_bar;
 
 /// Events between two looks at progress and memory.
@@ -52,23 +52,15 @@ pub fn run_all(
 }
 
 /// Runs the scenario through one limiter, and tells `progress` the simulated time now and then.
-pub fn run(
-    setup: &Setup<'_>,
-    limiter: &str,
-    interval: Option<Nanos>,
-    progress: &dyn Fn(Nanos),
-) -> Result<Run> {
-    let mut engines = match Limiter::named(limiter, setup.scenario) {
-        Limiter::None => {
-            return World::new(setup, limiter, interval, Counter::unlimited(setup))?.run(progress);
-        }
-        Limiter::Counter => {
-            return World::new(setup, limiter, interval, Counter::tuned(setup))?.run(progress);
-        }
+fn run(setup: &Setup<'_>, limiter: &str, step: Option<Nanos>, progress: &dyn Fn(Nanos)) -> Result<Run> {
+    let counted = |counter: Counter<'_>| World::new(setup, limiter, step, counter)?.run(progress);
+    let engines = match Limiter::named(limiter, setup.scenario) {
+        Limiter::None => return counted(Counter::unlimited(setup)),
+        Limiter::Counter => return counted(Counter::tuned(setup)),
         Limiter::Fixed(rate) => Engines::fixed_rate(rate, setup)?,
         Limiter::Engine(builder) => Engines::new(&builder, setup)?,
     };
-    World::new(setup, limiter, interval, engines.gate(setup))?.run(progress)
+    World::new(setup, limiter, step, engines)?.run(progress)
 }
 
 struct World<'a, G: Gate> {
@@ -79,8 +71,9 @@ struct World<'a, G: Gate> {
     gate: G,
     calls: Calls<G::Pass>,
     backend: Backend<'a>,
-    timers: Timers,
-    wake_is_set: bool,
+    timers: Timers<G::Pass>,
+    /// Whether a waiter may have a timeout of its own, and nothing is set to bring the clock to it.
+    needs_wake: bool,
     retry_random: Random,
     /// Arrived, and not over yet.
     open_requests: usize,
@@ -109,9 +102,9 @@ impl<'a, G: Gate> World<'a, G> {
             retry_random: Random::from_rng(&mut seeds),
             arrivals: Arrivals::new(setup, &mut seeds)?,
             gate,
-            calls: Calls::new(setup.scenario.callers.deadline.0),
+            calls: Calls::new(),
             timers,
-            wake_is_set: false,
+            needs_wake: setup.groups.iter().any(|group| group.wait > Some(0)),
             open_requests: 0,
             tallies: vec![Tally::new(setup.measure_from..setup.duration); setup.groups.len()],
             watches: Watch::all(setup, limiter),
@@ -126,11 +119,8 @@ impl<'a, G: Gate> World<'a, G> {
             events += 1;
             if events.is_multiple_of(EVENTS_PER_CHECK) {
                 progress(self.now.min(self.setup.duration));
-                size::check_running(
-                    self.now,
-                    self.open_requests.max(self.calls.held()),
-                    self.gate.sleepers(),
-                )?;
+                let open = self.open_requests.max(self.calls.held());
+                size::check_running(self.now, open, self.gate.waiting())?;
             }
         }
         Ok(Run {
@@ -159,7 +149,7 @@ impl<'a, G: Gate> World<'a, G> {
         } else if self.now == answer {
             self.take_answer();
         } else if self.now == timeout {
-            self.backend.abandon(self.calls.oldest());
+            self.backend.abandon(self.now);
             self.close(self.calls.oldest(), Outcome::TimedOut, 0);
         } else if let Some(request) = self.arrivals.pop() {
             self.open_requests += 1;
@@ -185,7 +175,8 @@ impl<'a, G: Gate> World<'a, G> {
                 }
             }
             Some(Timer::Retry(request)) => self.attempt(request),
-            Some(Timer::Wake) => self.wake_is_set = false,
+            Some(Timer::Untimed(call, lasted)) => self.end(call, Outcome::Succeeded, 0, Some(lasted)),
+            Some(Timer::Wake) => self.needs_wake = true,
             None => {}
         }
     }
@@ -206,45 +197,84 @@ impl<'a, G: Gate> World<'a, G> {
 
     fn serve_waiters(&mut self) {
         while let Some((request, pass)) = self.gate.next_decided() {
-            self.decided(request, pass);
+            let waited_in_layer = self.setup.groups[request.group as usize].wait.is_none();
+            self.decided(request, pass, waited_in_layer.then_some(request.call));
         }
-        if self.gate.sleepers() > 0 && !self.wake_is_set {
-            self.wake_is_set = true;
+        if self.needs_wake && self.gate.waiting() > 0 {
+            self.needs_wake = false;
             self.timers.set(self.now + WAKE_INTERVAL, Timer::Wake);
         }
     }
 
+    /// The deadline of a request that waits in a layer is running. Other callers wait before they call.
     #[inline]
     fn attempt(&mut self, request: Request) {
+        let request = Request { call: self.calls.next_id(), ..request };
         match self.gate.ask(request) {
-            Decision::Admit(pass) => self.decided(request, Some(pass)),
-            Decision::Reject => self.decided(request, None),
-            Decision::Wait => {}
+            Decision::Now(pass) => self.decided(request, pass, None),
+            Decision::Later(ticket) if self.setup.groups[request.group as usize].wait.is_none() => {
+                let gives_up = self.now + self.setup.scenario.callers.deadline.0;
+                self.calls.open(Call { request, gives_up, stage: Stage::Waiting(ticket) });
+            }
+            Decision::Later(_) => {}
         }
     }
 
+    /// `open` is the request's call, if it has one already.
     #[inline]
-    fn decided(&mut self, request: Request, pass: Option<G::Pass>) {
-        let at = self.now;
+    fn decided(&mut self, request: Request, pass: Option<G::Pass>, open: Option<CallId>) {
+        let (now, untimed) = (self.now, self.setup.groups[request.group as usize].traffic.untimed);
+        if let Some(id) = open.filter(|_| pass.is_none() || untimed) {
+            self.calls.close(id);
+        }
         let Some(pass) = pass else {
-            return self.retry_or_end(Ended {
-                request,
-                outcome: Outcome::Rejected,
-                at,
-                admitted: None,
-                useful_work: 0,
-            });
+            let (outcome, at) = (Outcome::Rejected, now);
+            return self.retry_or_end(Ended { request, outcome, at, admitted: None, useful_work: 0 });
         };
-        let call = self.calls.open(Call { request, admitted: at, pass });
-        if !self.backend.submit(at, call, request.cost) {
-            self.close(call, Outcome::Failed, 0);
+        let gives_up = now + self.setup.scenario.callers.deadline.0;
+        let call = Call { request, gives_up, stage: Stage::Admitted(now, pass) };
+        if untimed {
+            // One that would outlast the run is ended with it, and still counts with its whole length.
+            let lasts = self.backend.work(request.cost) as Nanos;
+            let ends = (now + lasts).min(self.setup.duration.max(now));
+            return self.timers.set(ends, Timer::Untimed(call, lasts));
+        }
+        let (id, gives_up) = match open.and_then(|id| self.calls.get(id)) {
+            Some(waiting) => {
+                waiting.stage = call.stage;
+                (request.call, waiting.gives_up)
+            }
+            None => (self.calls.open(call), gives_up),
+        };
+        if !self.backend.submit(now, Job { call: Some(id), cost: request.cost, gives_up }) {
+            self.close(id, Outcome::Failed, 0);
         }
     }
 
-    fn close(&mut self, call: CallId, outcome: Outcome, useful_work: Nanos) {
-        let Some(Call { request, admitted, pass }) = self.calls.close(call) else { return };
-        self.gate.end(pass, outcome == Outcome::Succeeded);
-        self.retry_or_end(Ended { request, outcome, at: self.now, admitted: Some(admitted), useful_work });
+    fn close(&mut self, id: CallId, outcome: Outcome, useful_work: Nanos) {
+        if let Some(call) = self.calls.close(id) {
+            self.end(call, outcome, useful_work, None);
+        }
+    }
+
+    /// The call ends now, unless it is said how long it `lasted`.
+    fn end(&mut self, call: Call<G::Pass>, outcome: Outcome, useful_work: Nanos, lasted: Option<Nanos>) {
+        let mut ended = Ended { request: call.request, outcome, at: self.now, admitted: None, useful_work };
+        match call.stage {
+            Stage::Waiting(ticket) => self.gate.hang_up(ticket),
+            Stage::Admitted(at, pass) => {
+                // A layer learns of a timeout only because the request is dropped.
+                let in_layer = self.setup.groups[call.request.group as usize].wait.is_none();
+                let told = match outcome {
+                    Outcome::Succeeded => tidegate::Outcome::Success,
+                    Outcome::TimedOut if in_layer => tidegate::Outcome::Cancelled,
+                    _ => tidegate::Outcome::Overload,
+                };
+                self.gate.end(pass, told);
+                (ended.admitted, ended.at) = (Some(at), lasted.map_or(self.now, |lasted| at + lasted));
+            }
+        }
+        self.retry_or_end(ended);
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Tells a file with a row for each interval from one with a row for each request.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use regex::regex;
 
 use super::names::{self, has_any, has_only};
 use super::notation::Notation;
@@ -13,7 +14,7 @@ const COUNT_WORDS: &str = "requests reqs hits calls queries rps qps count sum";
 const FILLER: &str = "request req http total cumulative num number n of per rate";
 /// A column with such a word describes one request.
 const DETAIL_WORDS: &str = "cost size bytes token tokens length weight id nr index status code port user \
-                            tenant priority duration latency ms";
+                            tenant priority duration latency ms time";
 /// Fewer instants than this may be evenly spaced by chance.
 const MIN_EVEN_INSTANTS: usize = 5;
 /// Seconds. Nobody records single requests that come exactly this far apart, so such rows are intervals.
@@ -36,11 +37,21 @@ pub type Counts = (usize, Amount);
 
 /// `times` are the sample's, and `free` are the columns that have no other role.
 pub fn find(sample: &Sample, times: &[f64], free: &[usize], options: &Options) -> Result<Option<Counts>> {
+    let has_rates = |&column: &usize| sample.mostly(column, |cell| split_rate(cell).is_some());
+    let rates: Vec<usize> = free.iter().copied().filter(has_rates).collect();
     match (options.count_column.as_deref(), &options.rate_column) {
         (_, Some(name)) => return Ok(Some((sample.find(name)?, Amount::Rate(1.0)))),
         (Some(NO_COLUMN), _) => return Ok(None),
-        (Some(name), _) => return Ok(Some((sample.find(name)?, Amount::Count))),
-        (None, None) => {}
+        (Some(name), _) => {
+            let column = sample.find(name)?;
+            return Ok(Some((column, if has_rates(&column) { Amount::Rate(1.0) } else { Amount::Count })));
+        }
+        (None, None) if rates.len() == 1 => return Ok(Some((rates[0], Amount::Rate(1.0)))),
+        (None, None) => ensure!(
+            rates.is_empty(),
+            "several columns hold rates: keep one, or their sum{}",
+            options.or_set("rate_column", "NAME")
+        ),
     }
     let is_candidate = |&column: &usize| {
         let name = sample.name(column);
@@ -85,6 +96,23 @@ pub fn find(sample: &Sample, times: &[f64], free: &[usize], options: &Options) -
     }
 }
 
+/// The number in a dashboard's `10.5 req/s` or `1.2K req/min`, and what makes it requests a second.
+pub fn split_rate(cell: &str) -> Option<(&str, f64)> {
+    let rate = regex!(r"^(.*\d)\s*([kK]|M|Mil)?\s*(?:(?:reqs?|requests|ops|c)/(s|m|min)|rps|reqps)$");
+    let found = rate.is_match(cell).then(|| rate.captures(cell))??;
+    let size = found.get(2).map_or(1.0, |prefix| if prefix.as_str().starts_with('M') { 1e6 } else { 1e3 });
+    let period = if found.get(3).is_some_and(|unit| unit.as_str() != "s") { 60.0 } else { 1.0 };
+    Some((found.get(1)?.as_str(), size / period))
+}
+
+/// Whether the column is a counter that gives each row the next number, in nearly the order of the rows.
+pub fn numbers_the_rows(sample: &Sample, column: usize) -> bool {
+    let mut numbers: Vec<u64> = sample.cells(column).flat_map(str::parse).collect();
+    numbers.sort_unstable();
+    let next_ones = numbers.windows(2).filter(|pair| pair[1] - pair[0] == 1).count();
+    numbers.len() >= MIN_EVEN_INSTANTS && 4 * next_ones >= 3 * numbers.len()
+}
+
 /// A note for rows that are read as requests, but come as regularly as intervals do.
 pub fn doubt(times: &[f64], options: &Options) -> Option<String> {
     let interval =
@@ -110,7 +138,7 @@ fn by_name(sample: &Sample, column: usize) -> Amount {
     }
 }
 
-/// Also of cells that a dashboard has formatted, such as `12 req/s`.
+/// Also of cells that a dashboard has formatted, such as `12 K`.
 fn numbers(sample: &Sample, column: usize) -> impl Iterator<Item = f64> {
     sample.cells(column).filter_map(|cell| Notation::default().number(cell.split(' ').next()?))
 }

@@ -9,8 +9,9 @@ use regex::regex;
 use super::calendar::Shape;
 use super::lines::{Line, MAX_ROW_BYTES, Source};
 use super::names::{self, Hint};
-use super::options::Options;
-use super::producers::CSV;
+use super::options::{Command, Options};
+use super::pattern::unknown_layout;
+use super::producers::{self, CSV};
 use super::record::{Router, Trace};
 use super::sample::{Row, SAMPLE_ROWS, Sample, most_common};
 use super::table::Table;
@@ -30,6 +31,10 @@ pub fn read(head: &[Line], lines: Source<'_>, options: &Options, router: Router<
             Reverse((fits(sample, *separator), hint(&sample.header) > Hint::None))
         })
         .context("no arrivals: expected one row per request, with its time")?;
+    let is_asked = options.time_column.is_some() || options.command != Command::Log;
+    if !is_asked && !is_table(&sample, separator) {
+        return producers::recognize(&sample, options).and(Err(unknown_layout(head)));
+    }
     let (header, preamble_end) = (sample.header.cells.clone(), sample.header.line.max(sample.units.line));
     sample.width = sample.width.max(header.len());
     let mut table = Table::new(sample, &CSV, options)?;
@@ -52,6 +57,17 @@ pub fn read(head: &[Line], lines: Source<'_>, options: &Options, router: Router<
         table.add(&row, router)?;
     }
     table.finish()
+}
+
+/// Without a header, any text with a time in it would pass for a table, and its durations be lost.
+fn is_table(sample: &Sample, separator: u8) -> bool {
+    let is_plain = |row: &&Row| {
+        row.cells.iter().all(|cell| shape(cell).is_some() || (row.cells.len() == 2 && cell.starts_with('/')))
+    };
+    hint(&sample.header) == Hint::Exact
+        || (!sample.header.cells.is_empty() && fits(sample, separator))
+        || 2 * sample.body.iter().filter(is_plain).count() > sample.body.len()
+        || sample.header.cells.len() + sample.body.len() == 0
 }
 
 /// How strongly the row, as a header, names a time.

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use super::counts::Amount;
 use super::record::{Arrival, Trace};
 
-/// In one file, at 24 bytes each. Only counts can reach it.
+/// In one file, at 32 bytes each.
 const MAX_COUNTED: u64 = 50_000_000;
 
 /// Replaces each of the trace's rows, of which there is one at least, with the requests that its value stands for.
@@ -49,6 +49,7 @@ pub fn expand(trace: &mut Trace, values: Vec<f64>, amount: Amount, limit: Option
         let draw = || Arrival { seconds: row.seconds + length * random.random::<f64>(), ..row };
         trace.arrivals.resize_with(so_far.round() as usize, draw);
     }
+    trace.blur = usual;
     trace.notes.push(format!(
         "Each row has the {kind} for an interval of {usual:.0} s. Its requests are spread over it at random, so \
          shorter bursts are lost."

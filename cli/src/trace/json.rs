@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::value::RawValue;
 
-use super::columns::Columns;
 use super::lines::{Line, Source};
-use super::options::Options;
+use super::options::{Command, Options};
+use super::pattern::unknown_layout;
 use super::producers::JSON;
 use super::record::{Router, Trace};
 use super::sample::{Row, Sample};
@@ -45,19 +45,22 @@ pub fn read(head: &[Line], lines: Source<'_>, options: &Options, router: Router<
         "expected one whole JSON object on each line: convert it with `jq -c .`, or `jq -c '.[]'` for an array"
     );
     let header = Row { line: body[0].line, cells: names.clone() };
-    let mut table =
-        Table::new(Sample { header, body, width: names.len(), ..Sample::default() }, &JSON, options)?;
+    let sample = Sample { header, body, width: names.len(), ..Sample::default() };
+    let has_messages = !sample.like("msg message log").is_empty();
+    let mut table = Table::new(sample, &JSON, options)?;
+    let (time, mut used) = (table.columns.time, table.columns.used());
+    let is_asked = options.time_column.is_some() || options.command != Command::Log;
+    // With only a time to go by, every message would count as a request.
+    ensure!(!has_messages || used.len() > 1 || is_asked, unknown_layout(head));
 
-    let Columns { time, date, method, path, duration, cost, counts, .. } = table.columns;
-    let only = table.only.as_ref().map(|only| only.0);
-    let used = [Some(time), date, method, path, duration, cost, counts.map(|counts| counts.0), only];
-    let is_wanted = |name: &str| used.iter().flatten().any(|&column| names[column].starts_with(name));
+    used.extend(table.only.map(|only| only.0).into_iter().chain(table.label));
+    let is_wanted = |name: &str| used.iter().any(|&column| names[column].starts_with(name));
     let mut row = Row { line: 0, cells: vec![String::new(); names.len()] };
     while let Some((line, text)) = lines.next().transpose()? {
         row.line = line;
-        used.iter().flatten().for_each(|&column| row.cells[column].clear());
+        used.iter().for_each(|&column| row.cells[column].clear());
         let parsed = flatten(&text, &mut String::with_capacity(64), &is_wanted, &mut |name, value| {
-            if let Some(&column) = used.iter().flatten().find(|&&column| names[column] == name) {
+            if let Some(&column) = used.iter().find(|&&column| names[column] == name) {
                 value.clone_into(&mut row.cells[column]);
             }
         });

@@ -1,7 +1,8 @@
 //! Recorded requests, read from access logs, CSV and JSON lines. `docs/traces.md` lists the formats.
 //!
-//! `lines` gives text to one of four readers, each of which fills a `Trace`: `servers`, `w3c`, `json` or
-//! `csv`. The last two find the roles of their `columns` in a `sample`, and give each row to a `table`.
+//! `lines` gives text, without a container's `wrapping`, to one of five readers, each of which fills a `Trace`:
+//! `servers`, `w3c`, `pattern`, `json` or `csv`. The last three find the roles of their `columns` in a `sample`,
+//! and give each row to a `table`.
 
 mod added;
 mod calendar;
@@ -14,6 +15,7 @@ mod lines;
 mod names;
 mod notation;
 mod options;
+mod pattern;
 mod producers;
 mod record;
 mod sample;
@@ -21,6 +23,7 @@ mod servers;
 mod table;
 mod time;
 mod w3c;
+mod wrapping;
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -28,9 +31,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use self::lines::Lines;
+use self::lines::{Line, Lines};
 pub use self::options::{Command, DateOrder, Options, Stamp};
-pub use self::record::{Arrival, Router, Skipped, Trace};
+pub use self::record::{Arrival, Router, Trace};
 pub use self::time::{FIRST_UNIX_TIME, Unit};
 use crate::terminal::{progress_bar, shown};
 
@@ -52,10 +55,15 @@ pub fn open(path: &Path, options: &Options, router: Router<'_>) -> Result<Trace>
 pub fn read(source: impl Read, options: &Options, router: Router<'_>) -> Result<Trace> {
     let mut rest = Lines::decode(source)?;
     let head = rest.head()?;
-    let lines = &mut head.iter().cloned().map(Ok).chain(rest);
+    let is_wrapped = wrapping::is_wrapped(&head);
+    let bare = |line: Line| if is_wrapped { wrapping::take_off(line) } else { line };
+    let head: Vec<Line> = head.into_iter().map(bare).collect();
+    let lines = &mut head.iter().cloned().map(Ok).chain(rest.map(|line| line.map(bare)));
     // Whoever names these columns wants the file read as a table.
     let may_be_log = options.time_column.is_none() && options.cost_column.is_none();
-    if may_be_log && w3c::is_w3c(&head) {
+    if let Some(pattern) = &options.pattern {
+        pattern::read(pattern, &head, lines, options, router)
+    } else if may_be_log && w3c::is_w3c(&head) {
         w3c::read(lines, options, router)
     } else if may_be_log && let Some(server) = servers::recognize(&head) {
         server.read(&head, lines, options, router)

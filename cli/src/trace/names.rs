@@ -8,12 +8,21 @@ const TIME_WORDS: &str = "timestamp timestamps time times datetime date ts arriv
 /// Words that turn a time into a duration, or into a later moment than the arrival.
 const NOT_ARRIVAL: &str = "end ended finished completed response service latency duration taken inter zone";
 
-/// These three are in order of preference.
-pub const PATH_NAMES: &str = "requesturi requestpath path uri csuristem url requesturl urlpath httppath httpurl \
+/// The names of each role's column, in order of preference.
+pub const PATH: &str = "requesturi requestpath path uri csuristem url requesturl urlpath httppath httpurl \
                               httptarget route httproute endpoint request requestline label";
-pub const METHOD_NAMES: &str = "method requestmethod httpmethod csmethod verb";
-pub const DURATION_NAMES: &str = "servicetime duration requestduration requesttime responsetime latency timetaken \
+pub const METHOD: &str = "method requestmethod httpmethod csmethod verb";
+pub const DURATION: &str = "servicetime duration requestduration requesttime responsetime latency timetaken \
                                   took elapsed elapsedtime upstreamresponsetime";
+pub const STATUS: &str =
+    "status statuscode httpstatus httpstatuscode responsecode responsestatus downstreamstatus elbstatuscode";
+pub const KEY: &str =
+    "key tenant tenantid xtenant xtenantid httpxtenant httpxtenantid apikey xapikey httpxapikey";
+/// A proxy leaves these empty when it answers by itself.
+pub const UPSTREAM: &str =
+    "upstreamaddr upstreamhost upstreamstatus upstreamresponsetime serviceaddr targetip";
+/// These tell the requests that a service got from those that it made.
+pub const DIRECTION: &str = "upstreamcluster direction kind spankind";
 
 /// How strongly a name points to the time of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

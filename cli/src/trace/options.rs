@@ -1,6 +1,8 @@
 //! What a user can say about a file, where the file itself does not.
 
 use anyhow::{Result, ensure};
+use regex::bytes::{Regex, RegexBuilder};
+use regex::regex;
 
 use super::time::Unit;
 
@@ -8,8 +10,9 @@ use super::time::Unit;
 pub const NO_COLUMN: &str = "none";
 
 /// Which moment of a request its time is.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Stamp {
+    #[default]
     Arrival,
     Response,
 }
@@ -35,6 +38,9 @@ pub enum Command {
 #[group(requires = "log", conflicts_with = "scenario")]
 #[command(next_help_heading = "Reading a log")]
 pub struct Options {
+    /// A regular expression for a request's line, with the named groups time (or start), duration, method, path, status and key.
+    #[arg(long, value_name = "REGEX", value_parser = parse_pattern)]
+    pub pattern: Option<Regex>,
     /// The column or field of times, by name or by number from 1.
     #[arg(long, value_name = "NAME")]
     pub time_column: Option<String>,
@@ -59,6 +65,9 @@ pub struct Options {
     /// The unit of durations that are plain numbers.
     #[arg(long, value_name = "UNIT")]
     pub duration_unit: Option<Unit>,
+    /// The column or field that has the value of a rule's `key_header`, or "none".
+    #[arg(long, value_name = "NAME")]
+    pub key_column: Option<String>,
     /// The column that counts the requests of each interval, or "none" if each row is one request.
     #[arg(long, value_name = "NAME")]
     pub count_column: Option<String>,
@@ -96,10 +105,25 @@ impl Options {
     /// A server's log has fixed fields, so a setting for a column would silently do nothing.
     pub fn refuse_columns(&self, format: &str, may_name_duration: bool) -> Result<()> {
         let duration = self.duration_column.as_ref().filter(|_| !may_name_duration);
-        let named = [&self.path_column, &self.count_column, &self.rate_column];
+        let named = [&self.path_column, &self.count_column, &self.rate_column, &self.key_column];
         let given = named.into_iter().flatten().chain(duration).find(|name| *name != NO_COLUMN);
         let is_unset = given.is_none() && self.time_unit.is_none();
-        ensure!(is_unset, "this log's format is {format}, which has no column to choose: remove the setting");
+        ensure!(
+            is_unset,
+            "this log's format is {format}, which has no column to choose: remove the setting, or use --pattern"
+        );
         Ok(())
     }
+}
+
+fn parse_pattern(text: &str) -> Result<Regex> {
+    let pattern = RegexBuilder::new(text).unicode(false).build()?;
+    let names = || pattern.capture_names().flatten();
+    let known = regex!("^((time|start|duration)(_(s|ms|us|ns))?|method|path|status|key)$");
+    ensure!(
+        names().all(|name| known.is_match(name)) && names().any(|name| regex!("^time|^start").is_match(name)),
+        "it needs a group (?<time>...) or (?<start>...), and may have duration, method, path, status and key. \
+         A name may end in a unit, as duration_ms does"
+    );
+    Ok(pattern)
 }

@@ -12,6 +12,7 @@ pub struct Producer {
     pub name: &'static str,
     /// Columns that only this program has together.
     pub marks: &'static [&'static str],
+    /// Preferred, if the file has it.
     pub time: Option<&'static str>,
     pub time_unit: Option<Unit>,
     pub stamp: Stamp,
@@ -37,6 +38,15 @@ pub const CSV: Producer = Producer {
     is_log: false,
 };
 pub const JSON: Producer = Producer { name: "JSON lines", stamp: Stamp::Response, is_log: true, ..CSV };
+pub const PATTERN: Producer = Producer { name: "as --pattern says", ..JSON };
+
+const TRAEFIK: Producer = Producer {
+    name: "Traefik JSON",
+    marks: &["StartUTC", "RequestPath"],
+    time: Some("StartUTC"),
+    duration: ("Duration", Nanoseconds),
+    ..JSON
+};
 
 const KNOWN: &[Producer] = &[
     Producer {
@@ -82,13 +92,8 @@ const KNOWN: &[Producer] = &[
         duration: ("duration", Milliseconds),
         ..JSON
     },
-    Producer {
-        name: "Traefik JSON",
-        marks: &["StartUTC", "RequestPath"],
-        time: Some("StartUTC"),
-        duration: ("Duration", Nanoseconds),
-        ..JSON
-    },
+    TRAEFIK,
+    Producer { marks: &["DownstreamStatus", "RequestPath"], time: Some("StartLocal"), ..TRAEFIK },
     Producer {
         name: "Mooncake trace",
         marks: &["input_length", "hash_ids"],

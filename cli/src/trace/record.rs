@@ -8,7 +8,12 @@ use super::options::{Options, Stamp};
 use super::time::FIRST_UNIX_TIME;
 
 /// Seconds. A longer duration is a time or a size.
-const MAX_DURATION: f64 = 7.0 * 86_400.0;
+pub const MAX_DURATION: f64 = 7.0 * 86_400.0;
+
+// Why a line that looks like a request is none that reached the service.
+pub const OWN_ANSWER: &str = "the proxy answered by itself";
+pub const OUTBOUND: &str = "a call that the service made";
+const WEBSOCKET: &str = "a WebSocket, which holds no worker";
 
 /// Numbers a request by its method and its path. Either is empty if the file does not say.
 pub type Router<'a> = &'a mut dyn FnMut(&str, &str) -> u32;
@@ -24,20 +29,24 @@ pub struct Arrival {
     pub took: f32,
     /// What the `Router` returned.
     pub route: u32,
+    /// A digest of the caller's key, or 0 if the file has none.
+    pub key: u32,
+    /// 0 if the file does not say.
+    pub status: u16,
 }
 
 impl Arrival {
     pub(super) fn new(seconds: f64, took: Option<f64>, route: u32) -> Self {
         // A proxy writes -1 for a request that no server answered.
         let took = took.filter(|took| (0.0..MAX_DURATION).contains(took)).unwrap_or(f64::NAN) as f32;
-        Self { seconds, cost: 1.0, took, route }
+        Self { seconds, cost: 1.0, took, route, key: 0, status: 0 }
     }
 }
 
 /// It never quotes a line, which may hold an address or a secret.
 #[derive(serde::Serialize)]
 pub struct Skipped {
-    pub reason: String,
+    pub reason: &'static str,
     pub lines: u64,
     pub first_line: u64,
 }
@@ -52,9 +61,10 @@ impl std::fmt::Display for Skipped {
 }
 
 /// A file's requests, and how they were read.
-#[derive(Default)]
+#[derive(Default, serde::Serialize)]
 pub struct Trace {
     /// At least one, earliest first. Those at the same time keep the order of the file.
+    #[serde(skip)]
     pub arrivals: Vec<Arrival>,
     pub format: &'static str,
     /// Such as `times from "ts"`.
@@ -62,18 +72,26 @@ pub struct Trace {
     pub skipped: Vec<Skipped>,
     /// What was done to the times.
     pub notes: Vec<String>,
+    /// Seconds within which the arrivals were placed at random, or 0.
+    #[serde(skip)]
+    pub blur: f64,
 }
 
 impl Trace {
+    /// From the first arrival to the last.
+    pub fn span(&self) -> std::ops::Range<f64> {
+        self.arrivals[0].seconds..self.arrivals[self.arrivals.len() - 1].seconds
+    }
+
     /// What a user should hear of, as sentences.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
         self.skipped.iter().map(Skipped::to_string).chain(self.notes.iter().cloned())
     }
 
-    pub(super) fn skip(&mut self, line: u64, reason: &str) {
+    pub(super) fn skip(&mut self, line: u64, reason: &'static str) {
         match self.skipped.iter_mut().find(|skipped| skipped.reason == reason) {
             Some(skipped) => skipped.lines += 1,
-            None => self.skipped.push(Skipped { reason: reason.to_owned(), lines: 1, first_line: line }),
+            None => self.skipped.push(Skipped { reason, lines: 1, first_line: line }),
         }
     }
 
@@ -85,14 +103,16 @@ impl Trace {
         if options.exact_times || !has_ties || !all_whole(1.0) {
             return;
         }
-        let (first, last) = (self.arrivals[0].seconds, self.arrivals[self.arrivals.len() - 1].seconds);
-        let minutes = may_lack_seconds && first >= FIRST_UNIX_TIME && last > first && all_whole(60.0);
+        let span = self.span();
+        let minutes =
+            may_lack_seconds && span.start >= FIRST_UNIX_TIME && !span.is_empty() && all_whole(60.0);
         let (step, unit) = if minutes { (60.0, "minute") } else { (1.0, "second") };
         let mut random = Xoshiro256PlusPlus::seed_from_u64(self.arrivals.len() as u64);
         self.arrivals.iter_mut().for_each(|arrival| arrival.seconds += step * random.random::<f64>());
         let note =
             format!("The times are whole {unit}s, so each {unit}'s requests are spread over it at random.");
         self.notes.push(note);
+        self.blur = step;
     }
 
     pub(super) fn finish(mut self, stamp: Stamp) -> Result<Self> {
@@ -110,6 +130,12 @@ impl Trace {
         self.arrivals.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
         Ok(self)
     }
+}
+
+/// The number in `200` or `200 OK`, and else 0. An error says why the line is no request.
+pub fn status_of(cell: &str) -> Result<u16, &'static str> {
+    let status = cell.split(' ').next().and_then(|number| number.parse().ok()).unwrap_or(0);
+    if status == 101 { Err(WEBSOCKET) } else { Ok(status) }
 }
 
 /// The path in a URL or a request line, without the host, the query or the fragment.

@@ -85,6 +85,16 @@ impl Sample {
         ranked.into_iter().map(|(_, column)| column).collect()
     }
 
+    /// Whether the column has cells, and `fits` holds for most of them.
+    pub fn mostly(&self, column: usize, fits: impl Fn(&str) -> bool) -> bool {
+        2 * self.cells(column).filter(|cell| fits(cell)).count() > self.cells(column).count()
+    }
+
+    /// The best column that is `like` one of `list`, and has a cell that `fits`.
+    pub fn with_any(&self, list: &str, fits: impl Fn(&str) -> bool) -> Option<usize> {
+        self.like(list).into_iter().find(|&column| self.cells(column).any(&fits))
+    }
+
     pub fn time_column(&self, options: &Options) -> Result<usize> {
         let rank = |column: usize| {
             let hint = names::hint(self.name(column));

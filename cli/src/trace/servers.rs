@@ -10,7 +10,7 @@ use super::added;
 use super::lines::{Line, Source};
 use super::notation::Notation;
 use super::options::{Options, Stamp};
-use super::record::{Arrival, Router, Trace, path_of};
+use super::record::{Arrival, OUTBOUND, OWN_ANSWER, Router, Trace, path_of, status_of};
 use super::time::Unit::{self, Milliseconds, Seconds};
 use super::time::{read_duration, read_instant};
 
@@ -26,14 +26,26 @@ const ENVOY: &str =
 const HAPROXY: &str = r#"TIME \S+ \S+ (?:-?\d+/){3}(?<took>-?\d+)/\S+ (?<status>\S+)\s[^"]*REQUEST"#;
 /// Of three durations, the second is the target's.
 const ALB: &str = r"^\s*\S+ (?<time>[^\sZ]+Z)(?: \S+){4} (?<took>\S+) \S+ (?<status>\S+)(?: \S+){3} REQUEST";
+/// The `Logger` middleware's default, through `env_logger`.
+const ACTIX: &str =
+    r#"\[(?<time>\S+) INFO \S+\] \S+ REQUEST (?<status>\d+) \S+(?: "[^"]*"){2} (?<took>[\d.]+)"#;
+
+/// The marks of a request that no server got: of ALB, HAProxy, Envoy, nginx and ingress-nginx.
+static UNSERVED: LazyLock<Regex> = LazyLock::new(|| {
+    compile(concat!(
+        r#"^(?:\S+ ){4}- -1 |/<[A-Z]+> | -?\d+/-?\d+/-1/-1/|\d -(?: "[^"]*"){4} "-"|"#,
+        r#" (?:urt|upstream_(?:addr|status|response_time))="?-?(?:[",]?\s|"?$)|\] \[\S*\] - - - - "#
+    ))
+});
 
 /// The first fits most lines of the others too.
-static SERVERS: LazyLock<[Server; 4]> = LazyLock::new(|| {
+static SERVERS: LazyLock<[Server; 5]> = LazyLock::new(|| {
     [
         Server::new("nginx or Apache", COMMON, Stamp::Response, None),
         Server::new("AWS ALB", ALB, Stamp::Response, Some(Seconds)),
         Server::new("Envoy", ENVOY, Stamp::Arrival, Some(Milliseconds)),
         Server::new("HAProxy", HAPROXY, Stamp::Arrival, Some(Milliseconds)),
+        Server::new("actix-web", ACTIX, Stamp::Response, Some(Seconds)),
     ]
 });
 
@@ -51,11 +63,14 @@ pub fn recognize(head: &[Line]) -> Option<&'static Server> {
     counted.filter(|(_, lines)| *lines > 0).max_by_key(|(_, lines)| *lines).map(|(server, _)| server)
 }
 
+fn compile(pattern: &str) -> Regex {
+    let pattern = pattern.replace(' ', r"\s+").replace("TIME", TIME).replace("REQUEST", REQUEST);
+    RegexBuilder::new(&pattern).unicode(false).build().expect("the patterns are valid")
+}
+
 impl Server {
     fn new(name: &'static str, pattern: &str, stamp: Stamp, unit: Option<Unit>) -> Self {
-        let pattern = pattern.replace(' ', r"\s+").replace("TIME", TIME).replace("REQUEST", REQUEST);
-        let pattern = RegexBuilder::new(&pattern).unicode(false).build().expect("the patterns are valid");
-        Self { name, pattern, stamp, unit }
+        Self { name, pattern: compile(pattern), stamp, unit }
     }
 
     /// The line's time, request, status and duration, or why it has none.
@@ -87,6 +102,8 @@ impl Server {
         let unit = added.map(|added| added.unit).or(options.duration_unit).or(self.unit);
         let sources = Vec::from_iter(added.map(|added| format!("durations from field {}", added.place + 1)));
         let mut trace = Trace { format: self.name, sources, ..Trace::default() };
+        // A gateway's requests are all outbound, and a sidecar's are those that its service made.
+        let is_sidecar = head.iter().any(|(_, text)| text.contains("inbound|"));
         // Lines of one second have the same time.
         let mut last_time = (String::new(), None);
         while let Some((line, text)) = lines.next().transpose()? {
@@ -97,13 +114,16 @@ impl Server {
                 let seconds = last_time.1.ok_or("the time cannot be read")?;
                 let parts = request.split_once(' ').filter(|_| regex!("^[A-Z]+ ").is_match(request));
                 let (method, target) = parts.ok_or("a connection with no HTTP request")?;
-                if status == "101" {
-                    return Err("a WebSocket, which holds no worker");
+                if is_sidecar && regex!(r"outbound\||\sPassthroughCluster").is_match(&text) {
+                    return Err(OUTBOUND);
+                } else if UNSERVED.is_match(text.as_bytes()) {
+                    return Err(OWN_ANSWER);
                 }
+                let status = status_of(status)?;
                 let took = added.map_or(took, |added| added.value(&text));
                 let took =
                     read_duration(took, unit, &mut Notation::default()).filter(|_| options.wants_durations());
-                Ok(Arrival::new(seconds, took, router(method, path_of(target))))
+                Ok(Arrival { status, ..Arrival::new(seconds, took, router(method, path_of(target))) })
             });
             match arrival {
                 Ok(arrival) => trace.arrivals.push(arrival),

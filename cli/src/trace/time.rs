@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use regex::regex;
+use serde::{Deserialize, Deserializer, de};
 
 use super::calendar::{self, DAY, HOUR, Shape};
 use super::notation::Notation;
@@ -30,6 +31,12 @@ impl FromStr for Unit {
 
     fn from_str(word: &str) -> Result<Self, Self::Err> {
         Self::named(&word.trim().to_lowercase()).ok_or("expected the unit ns, us, ms, s, min, h or days")
+    }
+}
+
+impl<'de> Deserialize<'de> for Unit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::lines::{Line, Source};
 use super::notation::Notation;
 use super::options::{Options, Stamp};
-use super::record::{Arrival, Router, Trace, path_of};
+use super::record::{Arrival, OWN_ANSWER, Router, Trace, path_of, status_of};
 use super::time::{Unit, read_duration, read_instant};
 
 pub fn is_w3c(head: &[Line]) -> bool {
@@ -26,13 +26,18 @@ pub fn read(lines: Source<'_>, options: &Options, router: Router<'_>) -> Result<
             continue;
         } else if fields.len() != names.len() {
             trace.skip(line, "its fields are not those of the #Fields line");
+        } else if ["Hit", "Redirect"].contains(&field("x-edge-result-type")) {
+            trace.skip(line, OWN_ANSWER);
         } else if let Some(seconds) = read_instant(&[field("date"), " ", field("time")].concat()) {
             let took = if options.wants_durations() { field("time-taken") } else { "" };
             // IIS writes whole milliseconds, and CloudFront seconds.
             let usual = if took.contains('.') { Unit::Seconds } else { Unit::Milliseconds };
             let took = read_duration(took, options.duration_unit.or(Some(usual)), &mut Notation::default());
             let route = router(field("cs-method"), path_of(field("cs-uri-stem")));
-            trace.arrivals.push(Arrival::new(seconds, took, route));
+            match status_of(field("sc-status")) {
+                Ok(status) => trace.arrivals.push(Arrival { status, ..Arrival::new(seconds, took, route) }),
+                Err(reason) => trace.skip(line, reason),
+            }
         } else {
             trace.skip(line, "the time cannot be read");
         }

@@ -68,10 +68,16 @@ fn version_1_is_read_and_a_later_one_is_refused_as_such() {
 }
 
 #[test]
+fn a_scenario_with_every_key_of_earlier_releases_still_runs() {
+    let trace = "at,size,hits,speed\n01/02/2024 10:00:00,3,5,2\n01/02/2024 10:00:01,4,6,2\n";
+    let folder = Folder::with(include_str!("version_1.toml")).and("dates.csv", trace).and("ms.csv", "5\n9\n");
+    assert_eq!(folder.succeed("s.toml --compare").matches("\nmet ").count(), 8);
+}
+
+#[test]
 fn a_scenario_past_a_size_limit_is_refused_before_it_runs() {
     refused("duration = '7d'", "", "rate = '10000/s'", &["attempts", "1000000000"]);
     refused("duration = '1h'", "[callers]\ndeadline = '1h'", "rate = '10000/s'", &["open at once"]);
-    refused("duration = '1s'", "", "rate = '2e6/s'\nwait = '1min'\ncount = 100", &["waiting at once"]);
     refused("duration = '1h'\nreplicas = 100", "", "rate = '1/s'\ncount = 1000", &["clock steps"]);
     refused(TOP, "stalls = [{ at = '0s', lasts = '1ns', every = '2ns' }]", RATE, &["clock steps"]);
     refused(TOP, "", "rate = '1/s'\nwait = '7d'", &["clock steps"]);

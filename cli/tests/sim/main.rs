@@ -1,8 +1,11 @@
 //! `tidegate sim`, through the binary.
 
 mod built_in;
+mod capacity;
 mod errors;
 mod forecast;
+mod layers;
+mod logs;
 mod model;
 mod output;
 mod tenants;

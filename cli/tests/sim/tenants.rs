@@ -50,7 +50,7 @@ fn equal_keys_get_equal_shares_and_priority_still_comes_first() {
 #[test]
 fn keys_and_shared_classes_that_cannot_work_are_refused() {
     for (traffic, cause) in [
-        ("keys = 5\nwait = '1s'", "cannot wait"),
+        ("keys = 5\nwait = '1s'\ncharge_cost = true", "cannot wait"),
         ("keys = 0", "from 1 to"),
         ("class = 'wbe'", "\"web\""),
         ("count = 2\n[traffic.other]\nclass = 'web'\nrate = '1/s'", "same `count`"),

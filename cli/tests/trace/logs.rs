@@ -67,10 +67,16 @@ fn a_burst_on_each_minute_stays_within_its_second() {
 }
 
 #[test]
-fn a_format_of_ones_own_is_read_as_a_table_with_its_paths() {
-    let (trace, requests) =
-        read_with("2024-02-21T15:30:05Z host \"POST /pay?a HTTP/1.1\" 200", &Options::default()).unwrap();
-    assert_eq!((times(&trace), requests), (vec![MOMENT], vec!["POST /pay".to_owned()]));
+fn a_format_of_ones_own_is_read_as_a_table_if_the_user_says_so() {
+    let line = "2024-02-21T15:30:05Z host \"POST /pay?a HTTP/1.1\" 200";
+    assert!(refusal(line).contains("--time-column"));
+    for options in [
+        Options { time_column: Some("1".into()), ..Options::default() },
+        Options { command: Command::Scenario, ..Options::default() },
+    ] {
+        let (trace, requests) = read_with(line, &options).unwrap();
+        assert_eq!((times(&trace), requests), (vec![MOMENT], vec!["POST /pay".to_owned()]));
+    }
 }
 
 #[test]

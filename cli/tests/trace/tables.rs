@@ -189,7 +189,6 @@ fn an_unreadable_row_names_its_file_and_line() {
         ("time\nsoon\n", 2, "\"soon\""),
         ("soon,1\n2,1\n3,1\n", 1, "\"soon\""),
         ("1,1\nsoon,big\n3,1\n", 2, "\"soon\""),
-        ("hello\n", 1, "\"hello\""),
         ("time,size\n1,1\n,1\n", 3, "\"\""),
         ("time\n1\nNaN\n", 3, "\"NaN\""),
         ("time\n1\n#VALUE!\n", 3, "#VALUE!"),

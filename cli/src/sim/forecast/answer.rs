@@ -3,13 +3,10 @@
 use serde::Serialize;
 
 use super::cases::Case;
-use super::classes::Classified;
 use super::model::Model;
 use crate::sim::output::report::{Figures, RunReport};
 use crate::sim::scenario::values::rounded;
-use crate::sim::setup::Setup;
-use crate::sim::world::Run;
-use crate::trace::{FIRST_UNIX_TIME, Skipped};
+use crate::trace::{FIRST_UNIX_TIME, Trace};
 
 /// The limiters' names in the output.
 pub const SHOWN_LIMITERS: [&str; 2] = ["none", "tidegate"];
@@ -18,6 +15,8 @@ pub const SHOWN_LIMITERS: [&str; 2] = ["none", "tidegate"];
 pub struct Answer<'a> {
     pub log: Log<'a>,
     pub assumed: &'a Model,
+    /// Where the replay of the recorded load disagrees with the log.
+    pub misfits: Vec<String>,
     /// One to start from, unless one was given.
     pub config: Option<&'a str>,
     pub seed: u64,
@@ -27,14 +26,12 @@ pub struct Answer<'a> {
 #[derive(Serialize)]
 pub struct Log<'a> {
     pub file: &'a str,
-    pub format: &'static str,
-    pub sources: &'a [String],
     pub requests: usize,
     /// Of the first request, if the log has dates.
     pub start: Option<String>,
     pub span_seconds: f64,
-    pub skipped: &'a [Skipped],
-    pub notes: &'a [String],
+    #[serde(flatten)]
+    pub trace: &'a Trace,
 }
 
 #[derive(Serialize)]
@@ -46,49 +43,37 @@ pub struct CaseReport<'a> {
     pub runs: Vec<RunReport<'a>>,
 }
 
-/// A class, or all of them.
-pub struct Row<'a> {
-    pub class: &'a str,
-    pub priority: &'a str,
-    pub without: &'a Figures,
-    pub with: &'a Figures,
+/// Rounded outwards, so that 100 % means all.
+pub fn shown_range(figures: &Figures) -> String {
+    match figures.succeeded_range_percent.map(|[low, high]| (low.floor(), high.ceil())) {
+        Some((low, high)) if high - low > 1.0 => format!("{low}-{high}%"),
+        range => range.map_or("-".into(), |(low, _)| format!("{low}%")),
+    }
 }
 
 impl<'a> Log<'a> {
-    pub fn new(file: &'a str, log: &'a Classified) -> Self {
-        let trace = &log.trace;
-        let (first, last) = (trace.arrivals[0].seconds, trace.arrivals[trace.arrivals.len() - 1].seconds);
-        let start =
-            jiff::Timestamp::from_second(first.round() as i64).ok().filter(|_| first >= FIRST_UNIX_TIME);
-        Self {
-            file,
-            format: trace.format,
-            sources: &trace.sources,
-            requests: trace.arrivals.len(),
-            start: start.map(|start| start.to_string()),
-            span_seconds: rounded(last - first),
-            skipped: &trace.skipped,
-            notes: &trace.notes,
-        }
+    pub fn new(file: &'a str, trace: &'a Trace) -> Self {
+        let (span, requests) = (trace.span(), trace.arrivals.len());
+        let start = jiff::Timestamp::from_second(span.start.round() as i64).ok();
+        let start = start.filter(|_| span.start >= FIRST_UNIX_TIME).map(|start| start.to_string());
+        Self { file, requests, start, span_seconds: rounded(span.end - span.start), trace }
     }
 }
 
 impl<'a> CaseReport<'a> {
-    pub fn new(case: Case, model: &Model, setup: &'a Setup<'a>, runs: &'a [Run]) -> Self {
-        let runs = runs.iter().map(|run| RunReport::new(setup, run)).collect();
-        Self { case: case.name, load: case.load, workers: case.workers(model), runs }
-    }
-
-    /// Each class, and then their sum if there are several.
-    pub fn rows(&self) -> Vec<Row<'_>> {
-        let (without, with) = (&self.runs[0], &self.runs[1]);
-        let classes = without.classes.iter().zip(&with.classes);
-        let mut rows: Vec<Row<'_>> = classes
-            .map(|(a, b)| Row { class: a.class, priority: a.priority, without: &a.figures, with: &b.figures })
-            .collect();
-        if rows.len() > 1 {
-            rows.push(Row { class: "all", priority: "", without: &without.total, with: &with.total });
+    /// `services` has the runs of each of the case's services.
+    pub fn new(case: Case, model: &Model, mut services: Vec<Vec<RunReport<'a>>>) -> Self {
+        let share = |row: (&str, &str, &Figures)| row.2.percent(row.2.succeeded).map(rounded);
+        let shares = |runs: &Vec<RunReport<'_>>| runs.iter().flat_map(RunReport::rows).map(share).collect();
+        let (shares, mut runs): (Vec<Vec<Option<f64>>>, _) =
+            (services.iter().map(shares).collect(), services.remove(0));
+        let rows = runs
+            .iter_mut()
+            .flat_map(|run| run.classes.iter_mut().map(|row| &mut row.figures).chain([&mut run.total]));
+        for (row, figures) in rows.enumerate() {
+            let ends = shares.iter().filter_map(|shares| shares[row]).map(|share| [share; 2]);
+            figures.succeeded_range_percent = ends.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
         }
-        rows
+        Self { case: case.name, load: case.load, workers: case.workers(model.workers), runs }
     }
 }

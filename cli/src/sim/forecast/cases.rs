@@ -4,6 +4,7 @@ use toml::Spanned;
 
 use super::classes::Classified;
 use super::model::Model;
+use super::settings::Rule;
 use crate::sim::scenario::values::{Count, Length, Nanos, Time, nanos};
 use crate::sim::scenario::{Backend, BackendChange, Callers, Distribution, Scenario, Traffic};
 use crate::sim::setup::Setup;
@@ -16,7 +17,7 @@ const WARM_UP: f64 = 10.0;
 /// Seconds. A short log is repeated to fill this, so that an overload's first moments do not decide the result,
 const OVERLOAD: f64 = 60.0;
 /// unless that makes more requests than this.
-const REPEATED_REQUESTS: f64 = 1e6;
+const REPEATED_REQUESTS: f64 = 3e5;
 
 #[derive(Clone, Copy)]
 pub struct Case {
@@ -35,48 +36,55 @@ pub const CASES: [Case; 5] = [
 ];
 
 impl Case {
-    pub fn workers(self, model: &Model) -> usize {
-        if self.halves_workers { (model.workers / 2).max(1) } else { model.workers }
+    pub fn workers(self, at_first: usize) -> usize {
+        if self.halves_workers { (at_first / 2).max(1) } else { at_first }
+    }
+
+    fn is_as_recorded(self) -> bool {
+        self.load == 1.0 && !self.halves_workers
+    }
+
+    /// The likeliest service, and then the ends of the range. No log tells whether a service drops the work of
+    /// callers who have given up, so the best one does. What happened as recorded needs no range.
+    pub fn scenarios(self, log: &Classified, model: &Model) -> Vec<(Self, Scenario)> {
+        let [least, most] = model.workers_range;
+        let mut services = vec![(model.workers, false), (least, false), (most, true)];
+        services.dedup();
+        let services = services.into_iter().take(if self.is_as_recorded() { 1 } else { usize::MAX });
+        services.map(|(workers, cancels)| (self, self.scenario(log, model, workers, cancels))).collect()
     }
 
     /// Seconds of the log that are replayed as recorded, and not counted, before the case begins.
     fn warm_up(self, model: &Model) -> f64 {
         let length = model.span.end - model.span.start;
-        if self.load == 1.0 && !self.halves_workers { 0.0 } else { WARM_UP.max(length / 10.0).min(length) }
+        if self.is_as_recorded() { 0.0 } else { WARM_UP.max(length / 10.0).min(length) }
     }
 
-    pub fn scenario(self, log: &Classified, model: &Model) -> Scenario {
-        let start = Time(nanos(self.warm_up(model)));
-        let change = BackendChange {
-            at: start,
-            workers: Some(Count(self.workers(model))),
-            service_time: None,
-            errors: None,
+    fn scenario(self, log: &Classified, model: &Model, workers: usize, cancels: bool) -> Scenario {
+        let at = Time(nanos(self.warm_up(model)));
+        // Half of one worker is one at half the speed.
+        let service_time = (self.halves_workers && workers == 1).then_some(Length(2 * model.service_time));
+        let change =
+            BackendChange { at, workers: Some(Count(self.workers(workers))), service_time, errors: None };
+        // Recorded durations have a spread of their own.
+        let distribution = if model.has_durations { Distribution::Constant } else { Distribution::Lognormal };
+        let (workers, service_time, changes) =
+            (Count(workers), Length(model.service_time), vec![nowhere(change)]);
+        let traffic = |Rule { class, untimed, wait, .. }: Rule| Traffic {
+            class: class.map(nowhere),
+            untimed,
+            longest_wait: wait.map(Into::into),
+            ..Traffic::default()
         };
-        let with_requests = log.names.iter().zip(&model.rows).filter(|(_, rows)| rows.is_some());
+        let with_requests = log.rows.iter().cloned().zip(&model.rows).filter(|(_, rows)| rows.is_some());
+        let classes = log.settings.classes.clone().into_iter();
         Scenario {
-            measure_from: Some(nowhere(start)),
-            backend: Backend {
-                workers: Count(model.workers),
-                service_time: Length(model.service_time),
-                // Recorded durations have a spread of their own.
-                distribution: if model.has_durations {
-                    Distribution::Constant
-                } else {
-                    Distribution::Lognormal
-                },
-                changes: vec![nowhere(change)],
-                ..Backend::default()
-            },
+            measure_from: Some(nowhere(at)),
+            backend: Backend { workers, cancels, service_time, distribution, changes, ..Backend::default() },
             callers: Callers { deadline: Length(model.deadline), ..Callers::default() },
             engine: Some(log.settings.engine.clone()),
-            classes: log
-                .settings
-                .classes
-                .iter()
-                .map(|(name, class)| (nowhere(name.clone()), class.clone()))
-                .collect(),
-            traffic: with_requests.map(|(name, _)| (nowhere(name.clone()), Traffic::default())).collect(),
+            classes: classes.map(|(name, class)| (nowhere(name), class)).collect(),
+            traffic: with_requests.map(|((name, rule), _)| (nowhere(name), traffic(rule))).collect(),
             ..Scenario::default()
         }
     }
@@ -92,19 +100,14 @@ impl Case {
         let (from, warm_up) = (model.span.start, self.warm_up(model));
         let lap_seconds = (model.span.end - from) / self.load;
         let requests: usize = model.rows.iter().flatten().map(|rows| rows.len()).sum();
-        let repeats =
-            (OVERLOAD / lap_seconds).round().min(self.load).min(REPEATED_REQUESTS / requests as f64).max(1.0)
-                as u32;
+        let most = self.load.min(REPEATED_REQUESTS / requests as f64);
+        let repeats = (OVERLOAD / lap_seconds).round().min(most).max(1.0) as u32;
         let start_of = |lap: u32| -> Nanos { nanos(warm_up) + nanos(lap_seconds) * Nanos::from(lap) };
 
         let mut laps = vec![Lap { start: 0, speed: 1.0, from, until: from + warm_up }];
-        laps.extend((0..repeats).map(|lap| Lap {
-            start: start_of(lap),
-            speed: self.load,
-            from,
-            until: f64::INFINITY,
-        }));
-        let replays = log.names.iter().zip(&model.rows).filter_map(|(name, rows)| {
+        let (speed, until) = (self.load, f64::INFINITY);
+        laps.extend((0..repeats).map(|lap| Lap { start: start_of(lap), speed, from, until }));
+        let replays = log.rows.iter().zip(&model.rows).filter_map(|((name, _), rows)| {
             Some((name.as_str(), Replay { rows: rows.clone()?, laps: laps.clone() }))
         });
         // One more nanosecond, for a request that rounding puts on the end.

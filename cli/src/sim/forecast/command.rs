@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 
 use super::answer::{Answer, CaseReport, Log, SHOWN_LIMITERS};
-use super::cases::{CASES, LIMITERS};
+use super::cases::{CASES, Case, LIMITERS};
 use super::classes::Classified;
-use super::model::{Flags, Model};
-use super::{plot, text};
+use super::model::{self, Flags, Model};
+use super::{check, plot, text};
 use crate::sim::output::csv;
-use crate::sim::output::form::{Form, Format};
+use crate::sim::output::form::Form;
 use crate::sim::output::plot::panels;
-use crate::sim::scenario::Scenario;
+use crate::sim::output::report::RunReport;
 use crate::sim::scenario::values::seconds;
 use crate::sim::setup::Setup;
 use crate::sim::size;
@@ -27,14 +27,12 @@ pub fn run(
     share: f64,
     out: &mut Vec<u8>,
 ) -> Result<Option<String>> {
-    let mut model = Model::new(&log.replayed(), log.names.len(), flags);
-    model.notes.extend(log.notes.iter().cloned());
-    let scenarios: [Scenario; CASES.len()] = CASES.map(|case| case.scenario(log, &model));
-    let setups: Vec<Setup<'_>> = CASES
-        .iter()
-        .zip(&scenarios)
-        .map(|(case, scenario)| case.setup(scenario, log, &model, form.seed))
-        .collect();
+    let (arrivals, cut) = model::replayed(&log.trace.arrivals);
+    let mut model = Model::new(arrivals, log, flags);
+    model.notes.extend(cut.into_iter().chain(log.notes.iter().cloned()));
+    let scenarios = Vec::from_iter(CASES.into_iter().flat_map(|case| case.scenarios(log, &model)));
+    let setups: Vec<Setup<'_>> =
+        scenarios.iter().map(|(case, scenario)| case.setup(scenario, log, &model, form.seed)).collect();
     for setup in &setups {
         size::check(setup, &LIMITERS, form.interval(setup.duration), share)
             .context("the log cannot be simulated")?;
@@ -44,21 +42,30 @@ pub fn run(
         run.limiter = shown.to_owned();
     }
 
-    let results = || CASES.into_iter().zip(&setups).zip(&runs);
+    let results = |case: Case| {
+        let all = scenarios.iter().zip(setups.iter().zip(&runs));
+        all.filter(move |((of, _), _)| of.name == case.name).map(|(_, result)| result)
+    };
+    let reports =
+        |case| results(case).map(|(setup, runs)| runs.iter().map(|run| RunReport::new(setup, run)).collect());
+    let cases = Vec::from(CASES.map(|case| CaseReport::new(case, &model, reports(case).collect())));
     let answer = Answer {
-        log: Log::new(name, log),
+        log: Log::new(name, &log.trace),
         assumed: &model,
+        misfits: check::misfits(arrivals, &cases[0].runs[0].total, &model, flags),
         config: log.starter.as_deref(),
         seed: setups[0].seed,
-        cases: results().map(|((case, setup), runs)| CaseReport::new(case, &model, setup, runs)).collect(),
+        cases,
     };
-    match form.format() {
-        Format::Table => text::write(&answer, crate::terminal::width(), out)?,
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&answer)?)?,
-        Format::Csv => {
-            let _ = text::write_basis(&answer, &mut io::stderr());
-            csv::write(results().map(|((case, setup), runs)| (Some(case.name), setup, &runs[..])), out)?;
-        }
+    if form.csv {
+        let _ = text::write_basis(&answer, &mut io::stderr());
+        let likeliest =
+            |case: Case| results(case).next().map(|(setup, runs)| (Some(case.name), setup, &runs[..]));
+        csv::write(CASES.into_iter().filter_map(likeliest), out)?;
+    } else if form.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&answer)?)?;
+    } else {
+        text::write(&answer, out)?;
     }
     let draw = || {
         let [load, ..] = panels::of_run(&setups[0], &runs[0][0].points);

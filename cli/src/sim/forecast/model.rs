@@ -1,50 +1,64 @@
 //! The service behind a log: what the log tells of it, and what has to be assumed.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use serde::Serialize;
 
+use super::capacity;
+use super::classes::Classified;
 use crate::sim::scenario::MAX_WORKERS;
 use crate::sim::scenario::values::{
-    MILLISECOND, Nanos, SECOND, WEEK, millis, nanos, parse_length, rounded, seconds,
+    MILLISECOND, Nanos, SECOND, millis, nanos, parse_length, rounded, seconds,
 };
 use crate::sim::tally::Times;
-use crate::sim::traffic::replay::Rows;
+use crate::sim::traffic::replay::{Row, Rows};
 use crate::trace::Arrival;
 
 /// That of the built-in scenarios.
 const DEFAULT_SERVICE_TIME: Nanos = 25 * MILLISECOND;
 /// Seconds. Logs round to the millisecond, and no request takes no time.
-const SHORTEST_SERVICE: f64 = 2e-4;
+const SHORTEST_SERVICE: f32 = 2e-4;
 /// Seconds. The load is taken over this long, or over ten service times if that is longer.
 const BUSIEST: f64 = 10.0;
 /// The share of the workers that the busiest stretch is assumed to use.
 const ASSUMED_LOAD: f64 = 0.5;
+/// Where the log cannot tell, the range goes up to this many times the guess, which serves every case.
+const AMPLE: usize = 10;
 /// Few callers wait less than the first, or longer than the second.
 const DEADLINES: Range<Nanos> = SECOND..300 * SECOND;
 /// Seconds. A log longer than two of these is cut to its busiest, since idle time costs ticks too.
 const DAY: f64 = 86_400.0;
+/// A log with more requests is cut to its busiest stretch of about this many, since it is replayed many times,
+const MOST_REQUESTS: f64 = 1e5;
+/// but to no less than these seconds.
+const SHORTEST_CUT: f64 = 20.0;
+/// Of `--service-time` and `--deadline`. The engine ticks all through the last request's life.
+const LONGEST_TIME: Nanos = 3600 * SECOND;
 
 #[derive(clap::Args, Default)]
 #[group(id = "service", requires = "log", conflicts_with = "scenario")]
 #[command(next_help_heading = "The service behind a log")]
 pub struct Flags {
-    /// How many requests it serves at once [default: twice what the log's busiest stretch needs, or what its bursts need]
+    /// How many requests it serves at once [default: what the log's queueing shows, or else a guess]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=MAX_WORKERS as i64))]
     workers: Option<u32>,
     /// The mean time that a request holds a worker. The log's durations are scaled to it [default: theirs, or 25ms]
-    #[arg(long, value_name = "TIME", value_parser = parse_length)]
-    service_time: Option<Nanos>,
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub service_time: Option<Nanos>,
     /// How long callers wait for an answer [default: twice the slowest requests, and 1s at least]
-    #[arg(long, value_name = "TIME", value_parser = parse_length)]
-    deadline: Option<Nanos>,
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub deadline: Option<Nanos>,
+}
+
+fn parse_time(text: &str) -> Result<Nanos, String> {
+    Some(parse_length(text)?).filter(|time| *time <= LONGEST_TIME).ok_or_else(|| "it is at most 1h".into())
 }
 
 #[derive(Serialize)]
 pub struct Model {
     pub workers: usize,
+    /// The fewest and the most that it may be.
+    pub workers_range: [usize; 2],
     pub service_time_ms: f64,
     pub deadline_ms: f64,
     pub capacity_per_second: f64,
@@ -59,120 +73,136 @@ pub struct Model {
     /// On the log's clock.
     #[serde(skip)]
     pub span: Range<f64>,
-    /// By class. `None` for one with no request.
+    /// By row of the table. `None` for one with no request.
     #[serde(skip)]
     pub rows: Vec<Option<Rows>>,
 }
 
-impl Model {
-    pub fn new(mut arrivals: &[Arrival], classes: usize, flags: &Flags) -> Self {
-        let mut notes = Vec::new();
-        if arrivals[arrivals.len() - 1].seconds - arrivals[0].seconds > 2.0 * DAY {
-            arrivals = &arrivals[busiest(arrivals, DAY, |_| 1.0).0];
-            notes.push(format!(
-                "The log is over two days long, so only its busiest day is replayed: {} requests.",
-                arrivals.len()
-            ));
-        }
-        let took = |arrival: &Arrival| {
-            (!arrival.took.is_nan()).then(|| f64::from(arrival.took).max(SHORTEST_SERVICE))
-        };
-        let mut durations = Times::default();
-        arrivals.iter().filter_map(took).for_each(|took| durations.record(nanos(took)));
-        // A stream that stays open for hours would otherwise outweigh every other request.
-        let longest =
-            durations.percentile(99.9).map(|slow| seconds((2 * slow).clamp(DEADLINES.start, DEADLINES.end)));
-        let took = |arrival: &Arrival| Some(took(arrival)?.min(0.9 * longest?));
-        let (known, sum) =
-            arrivals.iter().filter_map(took).fold((0, 0.0), |(count, sum), took| (count + 1, sum + took));
-        let mean = (known > 0).then(|| sum / known as f64);
-        let cost = |arrival: &Arrival| took(arrival).zip(mean).map_or(1.0, |(took, mean)| took / mean);
+/// The part of a log that is replayed, and a note if that is not all.
+pub fn replayed(all: &[Arrival]) -> (&[Arrival], Option<String>) {
+    let span = all[all.len() - 1].seconds - all[0].seconds;
+    let length = (span * MOST_REQUESTS / all.len() as f64).max(SHORTEST_CUT).min(DAY);
+    if span <= 2.0 * length {
+        return (all, None);
+    }
+    let part = &all[busiest(all, length, |_| 1.0).0];
+    let name = if length == DAY { "day".into() } else { format!("{length:.0} s") };
+    (part, Some(format!("The log is long, so only its busiest {name} is replayed: {} requests.", part.len())))
+}
 
-        let service_time = flags.service_time.or(mean.map(nanos)).unwrap_or(DEFAULT_SERVICE_TIME);
-        let in_ms = format!("{:.1} ms", millis(service_time));
-        notes.push(match (mean, flags.service_time) {
-            (Some(_), None) => {
-                format!("Service times: the log's durations, {in_ms} on average (--service-time).")
-            }
-            (Some(_), Some(_)) => {
-                format!("Service times: the log's durations, scaled to {in_ms} on average (--service-time).")
-            }
-            (None, Some(_)) => format!("Service times: lognormal, {in_ms} on average (--service-time)."),
-            (None, None) => format!(
-                "Service times: the log has no durations, so a guess of {in_ms} on average (--service-time)."
-            ),
-        });
-        if (1..arrivals.len()).contains(&known) {
-            notes.push(format!(
-                "Requests with no duration, which take the average: {}.",
-                arrivals.len() - known
-            ));
+impl Model {
+    /// `arrivals` are a part of `log`.
+    pub fn new(arrivals: &[Arrival], log: &Classified, flags: &Flags) -> Self {
+        let (routes, mut notes) = (log.rows.len(), Vec::new());
+        let (mut untimed, mut timed): (Vec<Arrival>, Vec<Arrival>) =
+            arrivals.iter().partition(|arrival| log.rows[arrival.route as usize].1.untimed);
+        if timed.is_empty() {
+            timed = std::mem::take(&mut untimed);
         }
-        let cut = arrivals
-            .iter()
-            .filter(|arrival| took(arrival).is_some_and(|took| took < f64::from(arrival.took)));
-        if let (cut @ 1.., Some(longest)) = (cut.count(), longest) {
-            notes.push(format!(
-                "Durations that count as {:.1} s, though they are longer: {cut}.",
-                0.9 * longest
-            ));
+        let longest = fill_durations(&mut timed, &mut notes);
+        let (logged, given) = (mean_duration(&timed), flags.workers.map(|workers| workers as usize));
+        let fit = longest.and_then(|_| capacity::fit(&timed, routes, log.trace.blur));
+        let (found, least) = (fit.and_then(|fit| fit.found), fit.map(|fit| fit.least));
+        // A number that the log contradicts is simulated, but cannot say how much of a duration was queueing.
+        let is_possible = |&given: &usize| {
+            longest.is_some()
+                && 3 * given >= 2 * least.unwrap_or(0)
+                && found.is_none_or(|(_, most)| given <= most)
+        };
+        if let Some(workers) = given.filter(is_possible).or(found.map(|(likeliest, _)| likeliest)) {
+            capacity::remove_queueing(&mut timed, routes, workers);
+            timed.iter_mut().for_each(|request| request.took = request.took.max(SHORTEST_SERVICE));
         }
+        let mean = mean_duration(&timed);
+        let service_time = flags.service_time.unwrap_or(nanos(mean));
+        let scale = seconds(service_time) / mean;
+        timed.iter_mut().for_each(|request| request.took *= scale as f32);
+        let queueing = format!("the log's durations less {:.1} ms of queueing,", 1e3 * (logged - mean));
+        let source = match (longest, flags.service_time) {
+            (Some(_), Some(_)) => "the log's durations, scaled to",
+            (Some(_), None) if mean < 0.99 * logged => &queueing,
+            (Some(_), None) => "the log's durations,",
+            (None, Some(_)) => "lognormal,",
+            (None, None) => "the log has no durations, so a guess of",
+        };
+        let in_ms = millis(service_time);
+        notes.insert(0, format!("Service times: {source} {in_ms:.1} ms on average (--service-time)."));
 
         let (first, last) = (arrivals[0].seconds, arrivals[arrivals.len() - 1].seconds);
         // One more gap after the last request, so that a replay can follow on.
         let length = ((last - first) * (1.0 + 1.0 / arrivals.len() as f64)).max(1.0);
         let window = BUSIEST.max(10.0 * seconds(service_time)).min(length);
-        let needed = busiest(arrivals, window, cost).1 * seconds(service_time) / window;
-        let in_bursts = at_once(arrivals, |arrival| cost(arrival) * seconds(service_time));
-        // Two at least, so that half of them can be lost.
-        let assumed = ((needed / ASSUMED_LOAD).ceil() as usize).max(in_bursts).clamp(2, MAX_WORKERS);
-        let workers = flags.workers.map_or(assumed, |workers| workers as usize);
+        let needed = busiest(&timed, window, |request| request.took.into()).1 / window;
+        let in_bursts = capacity::percentile(capacity::in_flight(&timed), 99);
+        let guess = ((needed / ASSUMED_LOAD).ceil() as usize).max(in_bursts).max(2);
+        let least = least.unwrap_or(needed.ceil() as usize).clamp(1, found.map_or(guess, |_| usize::MAX));
+        let (likeliest, most) = found.unwrap_or((guess, AMPLE * guess));
+        notes.extend(match found {
+            Some(_) => Some(format!("The log's queueing points to {likeliest} workers, or {least} to {most}.")),
+            None if given.is_some() => None,
+            None => Some(format!("The log cannot tell the capacity, only that it takes {least} workers or more: the next figure is a guess.")),
+        });
+        let [least, workers, most] =
+            [least, likeliest, most].map(|shown| given.unwrap_or(shown).min(MAX_WORKERS));
         let capacity = workers as f64 / seconds(service_time);
         notes.push(format!(
             "Workers: {workers}, for {capacity:.1} requests a second. The log's busiest {window:.0} s need {:.0} % of that (--workers).",
             100.0 * needed / workers as f64
         ));
-        if flags.workers.is_none() {
-            notes.push("A log cannot tell the capacity: that number is a guess, and every figure below depends on it.".into());
-        }
 
         // Twice a lognormal's p99.9 is eight means.
-        let slowest = longest.zip(mean).map_or(8.0, |(longest, mean)| longest / mean) * seconds(service_time);
-        let deadline = flags.deadline.unwrap_or(nanos(rounded(slowest).ceil()).clamp(DEADLINES.start, WEEK));
+        let slowest = longest.map_or(8.0 * seconds(service_time), |longest| longest * scale);
+        let deadline =
+            flags.deadline.unwrap_or(nanos(rounded(slowest).ceil()).clamp(DEADLINES.start, LONGEST_TIME));
         notes.push(format!("Callers give up after {} s, and do not retry (--deadline).", seconds(deadline)));
 
-        let mut rows = vec![Vec::new(); classes];
-        arrivals
-            .iter()
-            .for_each(|arrival| rows[arrival.route as usize].push((arrival.seconds, cost(arrival))));
+        let mut rows = vec![Vec::new(); routes];
+        for &Arrival { seconds: at, took, key, route, .. } in timed.iter().chain(&untimed) {
+            let cost = if took.is_nan() { 1.0 } else { took / seconds(service_time) as f32 };
+            rows[route as usize].push(Row { seconds: at, cost, key });
+        }
         Self {
             workers,
-            service_time_ms: rounded(millis(service_time)),
+            workers_range: [least, most],
+            service_time_ms: rounded(in_ms),
             deadline_ms: millis(deadline),
             capacity_per_second: rounded(capacity),
             notes,
             service_time,
             deadline,
-            has_durations: mean.is_some(),
+            has_durations: longest.is_some(),
             span: first..first + length,
             rows: rows.into_iter().map(|rows| (!rows.is_empty()).then(|| rows.into())).collect(),
         }
     }
 }
 
-/// How many workers give 99 % of the requests one at once. `service` is in seconds.
-fn at_once(arrivals: &[Arrival], service: impl Fn(&Arrival) -> f64) -> usize {
-    let mut ends = BinaryHeap::new();
-    let in_flight = |arrival: &Arrival| {
-        let now = nanos(arrival.seconds - arrivals[0].seconds);
-        while ends.peek().is_some_and(|&Reverse(end)| end <= now) {
-            ends.pop();
-        }
-        ends.push(Reverse(now + nanos(service(arrival)).min(WEEK)));
-        ends.len() as u32
+/// Of those that have one.
+fn mean_duration(requests: &[Arrival]) -> f64 {
+    let known = || requests.iter().map(|request| f64::from(request.took)).filter(|took| !took.is_nan());
+    known().sum::<f64>() / known().count() as f64
+}
+
+/// Gives every request a duration within bounds. Returns the seconds that callers must allow, if any had one.
+fn fill_durations(requests: &mut [Arrival], notes: &mut Vec<String>) -> Option<f64> {
+    let mut durations = Times::default();
+    let known = requests.iter().filter(|request| !request.took.is_nan());
+    let missing = requests.len() - known.map(|request| durations.record(nanos(request.took.into()))).count();
+    let Some(slow) = durations.percentile(99.9) else {
+        requests.iter_mut().for_each(|request| request.took = seconds(DEFAULT_SERVICE_TIME) as f32);
+        return None;
     };
-    let mut counts: Vec<u32> = arrivals.iter().map(in_flight).collect();
-    *counts.select_nth_unstable(arrivals.len() * 99 / 100).1 as usize
+    // A stream that stays open for hours would otherwise outweigh every other request.
+    let longest = seconds((2 * slow).clamp(DEADLINES.start, DEADLINES.end));
+    let most = 0.9 * longest as f32;
+    let cut = requests.iter().filter(|request| request.took > most).count();
+    let cuts = format!("Durations that count as {most:.1} s, though they are longer");
+    let counts = [(&*cuts, cut), ("Requests with no duration, which take the average", missing)];
+    notes.extend(counts.iter().filter(|note| note.1 > 0).map(|(what, count)| format!("{what}: {count}.")));
+    requests.iter_mut().for_each(|request| request.took = request.took.clamp(SHORTEST_SERVICE, most));
+    let mean = mean_duration(requests) as f32;
+    requests.iter_mut().filter(|request| request.took.is_nan()).for_each(|request| request.took = mean);
+    Some(longest)
 }
 
 /// The stretch of `length` seconds whose requests weigh the most, and their weight.

@@ -1,10 +1,11 @@
-//! What a forecast takes from a config: one engine and its classes, as if they were enforcing.
+//! What a forecast takes from a config: one engine and its classes, as if they were enforcing, and the rules.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
-use tidegate::config::{ClassConfig, EngineConfig, from_toml};
+use tidegate::ManualClock;
+use tidegate::config::{ClassConfig, Config, EngineConfig, Interval, LiveConfig, from_toml};
 use toml::{Table, Value};
 
 use crate::sim::names;
@@ -12,8 +13,6 @@ use crate::terminal::printable;
 
 /// The name of `[engine]`.
 const DEFAULT_ENGINE: &str = "default";
-/// What a rule can ask of the middleware, and a forecast does not replay.
-const RULE_OPTIONS: [&str; 4] = ["wait", "untimed", "time_body", "key_header"];
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
@@ -21,20 +20,36 @@ struct File {
     engine: Table,
     engines: BTreeMap<String, Table>,
     classes: BTreeMap<String, Table>,
-    rules: Vec<Table>,
+    rules: Vec<Rule>,
+}
+
+#[derive(Clone, Deserialize, Default)]
+#[serde(default)]
+pub struct Rule {
+    /// `None` if it exempts.
+    pub class: Option<String>,
+    pub untimed: bool,
+    pub wait: Option<Interval>,
+    pub key_header: Option<String>,
+    route: Option<Value>,
+    method: Option<Value>,
 }
 
 pub struct Settings {
     pub engine: EngineConfig,
     pub classes: BTreeMap<String, ClassConfig>,
-    /// What was left out.
-    pub notes: Vec<String>,
+    pub rules: Vec<Rule>,
+    pub had_shadow: bool,
+    /// The same rules, each with its number for a class. So the library's own matching tells which one applies.
+    numbered: LiveConfig,
 }
 
 impl Settings {
-    /// `text` is a valid config. The simulator has one backend, so of several engines one must be `wanted`.
+    /// The simulator has one backend, so of several engines one must be `wanted`.
     pub fn new(text: &str, wanted: Option<&str>) -> Result<Self> {
-        let File { engine, mut engines, mut classes, rules } = from_toml(text)?;
+        // As printed, a config has its defaults, and ends with a rule for all requests.
+        let File { engine, mut engines, mut classes, rules } =
+            from_toml(&text.parse::<Config>()?.to_string())?;
         engines.insert(DEFAULT_ENGINE.to_owned(), engine);
         let engine_of =
             |class: &Table| class.get("engine").and_then(Value::as_str).unwrap_or(DEFAULT_ENGINE).to_owned();
@@ -45,7 +60,7 @@ impl Settings {
             printable(&used.join(", "))
         );
         let find = |name: &str| names::find(name, "engine with classes", used.iter().map(String::as_str));
-        let chosen = &used[wanted.map_or(Ok(0), find).map_err(|message| anyhow!(message))?];
+        let chosen = &used[wanted.map_or(Ok(0), find)?];
         classes.retain(|_, class| engine_of(class) == *chosen);
         let mut engine = engines.remove(chosen).unwrap_or_default();
 
@@ -54,17 +69,22 @@ impl Settings {
             table.remove("engine");
             had_shadow |= table.remove("shadow") == Some(true.into());
         }
-        let mut notes = Vec::new();
-        if had_shadow {
-            notes.push("Shadow mode is left out, to show what enforcing would do.".to_owned());
-        }
-        let is_used = |option: &&str| rules.iter().any(|rule| rule.contains_key(*option));
-        let options: Vec<&str> = RULE_OPTIONS.into_iter().filter(is_used).collect();
-        if !options.is_empty() {
-            notes.push(format!("Options of the rules that are not simulated: {}.", options.join(", ")));
-        }
         let class = |(name, table): (String, Table)| Ok((name, from_toml(&table.to_string())?));
         let classes = classes.into_iter().map(class).collect::<Result<_>>()?;
-        Ok(Self { engine: from_toml(&engine.to_string())?, classes, notes })
+
+        let mut numbered = String::new();
+        for (number, rule) in rules.iter().enumerate() {
+            numbered += &format!("[classes.{number}]\npriority = 'normal'\n[[rules]]\nclass = '{number}'\n");
+            numbered.extend(rule.route.iter().map(|route| format!("route = {route}\n")));
+            numbered.extend(rule.method.iter().map(|method| format!("method = {method}\n")));
+        }
+        let (numbered, _controllers) = LiveConfig::start_manual_all(numbered.parse()?, ManualClock::new())?;
+        Ok(Self { engine: from_toml(&engine.to_string())?, classes, rules, had_shadow, numbered })
+    }
+
+    /// An index into `rules`.
+    pub fn rule_for(&self, method: &str, path: &str) -> u32 {
+        let class = self.numbered.class_for(if method.is_empty() { "GET" } else { method }, path);
+        class.and_then(|class| class.name().parse().ok()).unwrap_or(self.rules.len() as u32 - 1)
     }
 }

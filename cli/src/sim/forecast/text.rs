@@ -2,32 +2,22 @@
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, ColumnConstraint, Table, presets};
-
-use super::answer::{Answer, Row};
-use crate::sim::output::table::number;
+use super::answer::{Answer, shown_range};
+use crate::sim::output::report::Figures;
+use crate::table::{borderless, grid, number};
 use crate::terminal::printable;
 
-const HEADER: [&str; 10] = [
-    "\nclass",
-    "\npriority",
-    "\noffered",
-    "no limiter\nsucceeded",
-    "\np50 ms",
-    "\np99 ms",
-    "tidegate\nsucceeded",
-    "\nrefused",
-    "\np50 ms",
-    "\np99 ms",
-];
-const TEXT_COLUMNS: usize = 2;
+const HEADER: &str = "\nclass,\npriority,\noffered,  no limiter\nsucceeded,\nrange,\np99 ms,\
+                      \x20 tidegate\nsucceeded,\nrange,\nrefused,wait\np99 ms,work\np99 ms";
+const LEGEND: &str = "A request that neither succeeded nor was refused timed out. A range is from the fewest workers, who \
+                      finish\nwhat callers have given up, to the most, who drop it. The rest is for the likeliest number.";
+const CONFIG: &str = "A config to start from. --print writes it alone, and --config reads it back:";
 
-/// What was read, and what was assumed.
+/// What was read, what was assumed, and whether that fits the log.
 pub fn write_basis(answer: &Answer<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let log = &answer.log;
-    let sources =
-        if log.sources.is_empty() { String::new() } else { format!(", with {}", log.sources.join(", ")) };
-    writeln!(out, "Read {}\n  Format: {}{sources}.", log.file, log.format)?;
+    let (log, trace) = (&answer.log, answer.log.trace);
+    let sources = if trace.sources.is_empty() { "" } else { ", with " };
+    writeln!(out, "Read {}\n  Format: {}{sources}{}.", log.file, trace.format, trace.sources.join(", "))?;
     let span = match log.span_seconds {
         seconds if seconds < 600.0 => format!("{seconds:.1} s"),
         seconds if seconds < 36_000.0 => format!("{:.1} min", seconds / 60.0),
@@ -35,59 +25,35 @@ pub fn write_basis(answer: &Answer<'_>, out: &mut dyn Write) -> io::Result<()> {
     };
     let start = log.start.as_ref().map_or(String::new(), |start| format!(", from {start}"));
     writeln!(out, "  {} requests in {span}{start}.", log.requests)?;
-    if log.skipped.is_empty() {
-        writeln!(out, "  No line was skipped.")?;
-    }
-    log.skipped.iter().try_for_each(|skipped| writeln!(out, "  {skipped}"))?;
-    log.notes.iter().try_for_each(|note| writeln!(out, "  {note}"))?;
+    let none_skipped = trace.skipped.is_empty().then(|| "No line was skipped.".into());
+    none_skipped.into_iter().chain(trace.remarks()).try_for_each(|remark| writeln!(out, "  {remark}"))?;
     writeln!(out, "\nAssumed")?;
-    answer.assumed.notes.iter().try_for_each(|note| writeln!(out, "  {note}"))
+    answer.assumed.notes.iter().try_for_each(|note| writeln!(out, "  {note}"))?;
+    let verdict = match (answer.misfits.is_empty(), answer.assumed.has_durations) {
+        (true, true) => "Checked: the replay of the recorded load has the log's latencies and timeouts.",
+        (true, false) => "Not checked: the log has no durations to hold the replay against.",
+        (false, _) => "WARNING: the model does not fit the log, so do not trust the figures below.",
+    };
+    writeln!(out, "\n{verdict}")?;
+    answer.misfits.iter().try_for_each(|misfit| writeln!(out, "  {misfit}"))
 }
 
-/// The medians are left out if the table is wider than the terminal's `width`.
-pub fn write(answer: &Answer<'_>, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(answer: &Answer<'_>, out: &mut dyn Write) -> io::Result<()> {
     write_basis(answer, out)?;
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.set_header(HEADER);
+    let mut rows: Vec<Vec<String>> = Vec::new();
     for case in &answer.cases {
-        table.add_row([""]).add_row([format!("{}:", case.case)]).add_rows(case.rows().iter().map(cells));
-    }
-    let is_squeezed = width.is_some_and(|width| {
-        table.column_max_content_widths().iter().map(|content| usize::from(*content) + 1).sum::<usize>() + 4
-            > width
-    });
-    for (index, column) in table.column_iter_mut().enumerate() {
-        if is_squeezed && HEADER[index].contains("p50") {
-            column.set_constraint(ColumnConstraint::Hidden);
-        }
-        // A wider gap sets each limiter's columns apart.
-        column.set_padding((if HEADER[index].starts_with('\n') { 0 } else { 2 }, 1));
-        if index >= TEXT_COLUMNS {
-            column.set_cell_alignment(CellAlignment::Right);
+        rows.extend([vec![String::new()], vec![format!("{}:", case.case)]]);
+        for ((class, priority, without), (.., with)) in case.runs[0].rows().zip(case.runs[1].rows()) {
+            let share = |count: u64| number(with.percent(count), "%");
+            let [none, tidegate] = [without, with].map(|of: &Figures| [share(of.succeeded), shown_range(of)]);
+            let [before, wait, work] =
+                [without.p99_ms, with.wait_p99_ms, with.p99_ms].map(|ms| number(ms, ""));
+            let labels = [format!("  {}", printable(class)), priority.into(), with.offered.to_string()];
+            rows.push(
+                [&labels[..], &none, &[before], &tidegate, &[share(with.rejected), wait, work]].concat(),
+            );
         }
     }
-    writeln!(out, "\n{}\n\nA request that neither succeeded nor was refused timed out.", table.trim_fmt())?;
-    answer.config.map_or(Ok(()), |config| {
-        write!(
-            out,
-            "\nA config to start from. --print writes it alone, and --config reads it back:\n\n{config}"
-        )
-    })
-}
-
-fn cells(row: &Row<'_>) -> [String; HEADER.len()] {
-    let Row { without, with, .. } = row;
-    [
-        format!("  {}", printable(row.class)),
-        row.priority.to_owned(),
-        with.offered.to_string(),
-        number(without.percent(without.succeeded), "%"),
-        number(without.p50_ms, ""),
-        number(without.p99_ms, ""),
-        number(with.percent(with.succeeded), "%"),
-        number(with.percent(with.rejected), "%"),
-        number(with.p50_ms, ""),
-        number(with.p99_ms, ""),
-    ]
+    writeln!(out, "\n{}\n\n{LEGEND}", borderless(grid(HEADER.split(','), rows, 2), 1))?;
+    answer.config.map_or(Ok(()), |config| write!(out, "\n{CONFIG}\n\n{config}"))
 }

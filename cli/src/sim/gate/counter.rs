@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use tidegate::Outcome;
+
 use super::{Decision, Gate};
 use crate::sim::scenario::values::Nanos;
 use crate::sim::setup::Setup;
@@ -49,15 +51,17 @@ impl Gate for Counter<'_> {
         let group = &self.setup.groups[request.group as usize];
         let (replica, rank) =
             (&mut self.replicas[usize::from(request.replica)], group.rank().min(CAPS.len() - 1));
-        if replica.in_flight < self.caps[rank] {
-            replica.in_flight += 1;
-            Decision::Admit(request.replica)
-        } else if group.wait == 0 {
-            Decision::Reject
-        } else {
-            replica.waiting[rank].push_back((request, self.now + group.wait));
-            Decision::Wait
+        let has_room = replica.in_flight < self.caps[rank];
+        if let Some(wait @ 1..) = group.wait.filter(|_| !has_room) {
+            replica.waiting[rank].push_back((request, self.now + wait));
+            return Decision::Later(0);
         }
+        replica.in_flight += usize::from(has_room);
+        Decision::Now(has_room.then_some(request.replica))
+    }
+
+    fn waiting(&self) -> usize {
+        self.replicas.iter().flat_map(|replica| &replica.waiting).map(VecDeque::len).sum()
     }
 
     fn next_decided(&mut self) -> Option<(Request, Option<u16>)> {
@@ -65,7 +69,7 @@ impl Gate for Counter<'_> {
     }
 
     /// Waiters need no timer: there are some only while a call is in flight, and each call ends here.
-    fn end(&mut self, pass: u16, _succeeded: bool) {
+    fn end(&mut self, pass: u16, _: Outcome) {
         let replica = &mut self.replicas[usize::from(pass)];
         replica.in_flight -= 1;
         for (waiting, cap) in replica.waiting.iter_mut().zip(self.caps) {

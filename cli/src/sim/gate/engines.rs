@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use tidegate::{
-    Class, Controller, Engine, EngineBuilder, Error, ManualClock, Permit, Priority, Rejected, Signal,
+    Class, Controller, Engine, EngineBuilder, Entry, Error, ManualClock, Outcome, OwnedPermit, Permit,
+    Priority, Rejected, Signal, Terms, UntimedWork,
 };
 
 use super::waiters::Waiters;
@@ -13,19 +14,27 @@ use crate::sim::scenario::values::Nanos;
 use crate::sim::setup::Setup;
 use crate::sim::traffic::Request;
 
-/// Owns what permits borrow.
-pub struct Engines {
+pub enum Pass {
+    Unguarded,
+    Timed(OwnedPermit),
+    Untimed(UntimedWork),
+}
+
+pub struct Engines<'a> {
+    setup: &'a Setup<'a>,
     clock: ManualClock,
     engines: Vec<Engine>,
     controllers: Vec<Controller>,
     /// Replica by replica.
     classes: Vec<Class>,
-    /// False when one class of each replica takes all traffic.
-    tells_classes_apart: bool,
+    /// A plain token bucket knows no classes and no keys, and has no layer to wait in.
+    is_bucket: bool,
+    waiters: Waiters<Result<OwnedPermit, Rejected>>,
+    now: Nanos,
 }
 
-impl Engines {
-    pub fn new(builder: &EngineBuilder, setup: &Setup<'_>) -> Result<Self, Error> {
+impl<'a> Engines<'a> {
+    pub fn new(builder: &EngineBuilder, setup: &'a Setup<'a>) -> Result<Self, Error> {
         let mut all = Self::without_classes(builder, setup)?;
         for engine in &all.engines {
             let first = all.classes.len();
@@ -41,9 +50,8 @@ impl Engines {
     }
 
     /// A plain token bucket: one class whose floor is its ceiling.
-    pub fn fixed_rate(rate: f64, setup: &Setup<'_>) -> Result<Self, Error> {
-        let mut all =
-            Self { tells_classes_apart: false, ..Self::without_classes(&Engine::builder(), setup)? };
+    pub fn fixed_rate(rate: f64, setup: &'a Setup<'a>) -> Result<Self, Error> {
+        let mut all = Self { is_bucket: true, ..Self::without_classes(&Engine::builder(), setup)? };
         for engine in &all.engines {
             let class =
                 engine.class_builder("all", Priority::Normal).min_rate(rate).max_rate(rate).build()?;
@@ -52,41 +60,23 @@ impl Engines {
         Ok(all)
     }
 
-    fn without_classes(builder: &EngineBuilder, setup: &Setup<'_>) -> Result<Self, Error> {
-        let clock = ManualClock::new();
+    fn without_classes(builder: &EngineBuilder, setup: &'a Setup<'a>) -> Result<Self, Error> {
+        let (clock, classes, waiters) = (ManualClock::new(), Vec::new(), Waiters::new());
         let built = (0..setup.replicas).map(|_| builder.clone().clock(clock.clone()).build_manual());
         let (engines, controllers) = built.collect::<Result<_, _>>()?;
-        Ok(Self { clock, engines, controllers, classes: Vec::new(), tells_classes_apart: true })
+        Ok(Self { setup, clock, engines, controllers, classes, is_bucket: false, waiters, now: 0 })
     }
 
-    pub fn gate<'a>(&'a mut self, setup: &'a Setup<'a>) -> EngineGate<'a> {
-        EngineGate {
-            setup,
-            clock: &self.clock,
-            engines: &self.engines,
-            controllers: &mut self.controllers,
-            classes: self.classes.chunks(setup.classes.max(1)).collect(),
-            tells_classes_apart: self.tells_classes_apart,
-            waiters: Waiters::new(),
-            now: 0,
-        }
+    fn pass(&self, request: &Request, answer: Result<OwnedPermit, Rejected>) -> Option<Pass> {
+        let untimed = self.setup.groups[request.group as usize].traffic.untimed;
+        answer
+            .ok()
+            .map(|permit| if untimed { Pass::Untimed(permit.into_untimed()) } else { Pass::Timed(permit) })
     }
 }
 
-pub struct EngineGate<'a> {
-    setup: &'a Setup<'a>,
-    clock: &'a ManualClock,
-    engines: &'a [Engine],
-    controllers: &'a mut [Controller],
-    classes: Vec<&'a [Class]>,
-    tells_classes_apart: bool,
-    waiters: Waiters<'a, Result<Permit<'a>, Rejected>>,
-    now: Nanos,
-}
-
-impl<'a> Gate for EngineGate<'a> {
-    /// `None` for an unguarded request.
-    type Pass = Option<Permit<'a>>;
+impl Gate for Engines<'_> {
+    type Pass = Pass;
 
     #[inline]
     fn advance(&mut self, now: Nanos) {
@@ -95,40 +85,57 @@ impl<'a> Gate for EngineGate<'a> {
     }
 
     #[inline]
-    fn ask(&mut self, request: Request) -> Decision<Self::Pass> {
+    fn ask(&mut self, request: Request) -> Decision<Pass> {
         let group = &self.setup.groups[request.group as usize];
         if group.settings.is_none() {
-            return Decision::Admit(None);
+            return Decision::Now(Some(Pass::Unguarded));
         }
-        let class = &self.classes[usize::from(request.replica)][request.class as usize];
+        let class = &self.classes[usize::from(request.replica) * self.setup.classes + request.class as usize];
         let tokens = if group.traffic.charge_cost { (request.cost.round() as u32).max(1) } else { 1 };
-        let answer = match group.wait {
-            // The fixed rate is a plain token bucket, which knows no keys.
-            0 if group.traffic.keys.is_some() && self.tells_classes_apart => {
-                Some(class.try_admit_n_for(&(request.group, request.key), tokens))
+        let key = (request.key > 0 && !self.is_bucket)
+            .then(|| u64::from(request.group) << u32::BITS | u64::from(request.key));
+        let longest = group.traffic.longest_wait;
+        let terms = || longest.into_iter().fold(Terms::default(), Terms::longest);
+        let answer = match (group.wait, key) {
+            (None, _) if !self.is_bucket => match class.enter(key, terms) {
+                Entry::Admitted(permit) => Ok(Ok(permit)),
+                Entry::Refused(rejected) => Ok(Err(rejected)),
+                Entry::Waiting(waiting) => self.waiters.start(request, waiting),
+            },
+            (None | Some(0), Some(key)) => Ok(class.try_admit_n_for(&key, tokens).map(Permit::into_owned)),
+            (None | Some(0), None) => Ok(class.try_admit_n_owned(tokens)),
+            (Some(wait), _) => {
+                let (class, timeout) = (class.clone(), Some(Duration::from_nanos(wait)));
+                self.waiters.start(request, async move {
+                    match key {
+                        Some(key) => class.admit_owned_for(&key, timeout).await,
+                        None => class.admit_n_owned(tokens, timeout).await,
+                    }
+                })
             }
-            0 => Some(class.try_admit_n(tokens)),
-            wait => self.waiters.start(request, class.admit_n(tokens, Some(Duration::from_nanos(wait)))),
         };
-        match answer {
-            Some(Ok(permit)) => Decision::Admit(Some(permit)),
-            Some(Err(_)) => Decision::Reject,
-            None => Decision::Wait,
-        }
+        answer.map_or_else(Decision::Later, |answer| Decision::Now(self.pass(&request, answer)))
     }
 
     #[inline]
-    fn next_decided(&mut self) -> Option<(Request, Option<Self::Pass>)> {
-        self.waiters.next_ready().map(|(request, answer)| (request, answer.ok().map(Some)))
+    fn next_decided(&mut self) -> Option<(Request, Option<Pass>)> {
+        self.waiters.next_ready().map(|(request, answer)| (request, self.pass(&request, answer)))
     }
 
-    fn sleepers(&self) -> usize {
+    fn waiting(&self) -> usize {
         self.waiters.count()
     }
 
-    fn end(&mut self, pass: Self::Pass, succeeded: bool) {
-        let Some(permit) = pass else { return };
-        if succeeded { permit.success() } else { permit.overload() }
+    fn hang_up(&mut self, ticket: usize) {
+        self.waiters.cancel(ticket);
+    }
+
+    fn end(&mut self, pass: Pass, outcome: Outcome) {
+        match pass {
+            Pass::Unguarded => {}
+            Pass::Timed(permit) => permit.finish(outcome),
+            Pass::Untimed(work) => work.finish(outcome),
+        }
     }
 
     fn tick(&mut self, replica: usize) -> Option<Nanos> {
@@ -136,12 +143,13 @@ impl<'a> Gate for EngineGate<'a> {
     }
 
     fn signal(&self, replica: usize) -> Option<Signal> {
-        self.tells_classes_apart.then(|| self.engines[replica].signal())
+        (!self.is_bucket).then(|| self.engines[replica].signal())
     }
 
     fn allowed_rate(&self, classes: Range<usize>) -> Option<f64> {
-        let members = self.classes.iter().flat_map(|replica| &replica[classes.clone()]);
+        let replicas = self.classes.chunks(self.setup.classes.max(1));
+        let members = replicas.flat_map(|replica| &replica[classes.clone()]);
         let limits = members.map(|class| Some(class.rate()).filter(|rate| rate.is_finite()));
-        (self.tells_classes_apart && !classes.is_empty()).then(|| limits.sum())?
+        (!self.is_bucket && !classes.is_empty()).then(|| limits.sum())?
     }
 }

@@ -6,16 +6,16 @@ mod waiters;
 
 use std::ops::Range;
 
-use tidegate::Signal;
+use tidegate::{Outcome, Signal};
 
 use super::scenario::values::Nanos;
 use super::traffic::Request;
 
 pub enum Decision<Pass> {
-    Admit(Pass),
-    Reject,
-    /// The decision comes later, from `Gate::next_decided`.
-    Wait,
+    /// `None` is a refusal.
+    Now(Option<Pass>),
+    /// It comes from `Gate::next_decided`. Holds the waiter's ticket.
+    Later(usize),
 }
 
 /// The limiters of all replicas.
@@ -30,12 +30,12 @@ pub trait Gate {
     /// A waiting request that has been admitted or turned away.
     fn next_decided(&mut self) -> Option<(Request, Option<Self::Pass>)>;
 
-    /// The waiters who depend on the mere passing of time.
-    fn sleepers(&self) -> usize {
-        0
-    }
+    fn waiting(&self) -> usize;
 
-    fn end(&mut self, pass: Self::Pass, succeeded: bool);
+    /// The caller of a request that waits in a layer has given up.
+    fn hang_up(&mut self, _ticket: usize) {}
+
+    fn end(&mut self, pass: Self::Pass, outcome: Outcome);
 
     /// Returns the time until the replica's next tick, if it has any.
     fn tick(&mut self, _replica: usize) -> Option<Nanos> {

@@ -20,16 +20,16 @@ impl Wake for SlotWaker {
     }
 }
 
-type Task<'a, T> = (Request, Pin<Box<dyn Future<Output = T> + 'a>>);
+type Task<T> = (Request, Pin<Box<dyn Future<Output = T>>>);
 
-pub struct Waiters<'a, T> {
-    slots: Vec<(Waker, Option<Task<'a, T>>)>,
+pub struct Waiters<T> {
+    slots: Vec<(Waker, Option<Task<T>>)>,
     free: VecDeque<usize>,
     sender: Sender<usize>,
     woken: Receiver<usize>,
 }
 
-impl<'a, T> Waiters<'a, T> {
+impl<T> Waiters<T> {
     pub fn new() -> Self {
         let (sender, woken) = channel();
         Self { slots: Vec::new(), free: VecDeque::new(), sender, woken }
@@ -39,19 +39,24 @@ impl<'a, T> Waiters<'a, T> {
         self.slots.len() - self.free.len()
     }
 
-    /// Returns the output if it is ready at once, and else keeps the future.
-    pub fn start(&mut self, request: Request, future: impl Future<Output = T> + 'a) -> Option<T> {
+    /// Returns the output if it is ready at once, and else keeps the future and returns its slot.
+    pub fn start(&mut self, request: Request, future: impl Future<Output = T> + 'static) -> Result<T, usize> {
         let slot = self.free.pop_front().unwrap_or_else(|| {
             let slot = self.slots.len();
             self.slots.push((Arc::new(SlotWaker { slot, woken: self.sender.clone() }).into(), None));
             slot
         });
         self.slots[slot].1 = Some((request, Box::pin(future)));
-        self.poll(slot).map(|(_, output)| output)
+        self.poll(slot).map(|(_, output)| output).ok_or(slot)
+    }
+
+    pub fn cancel(&mut self, slot: usize) {
+        self.slots[slot].1 = None;
+        self.free.push_back(slot);
     }
 
     pub fn next_ready(&mut self) -> Option<(Request, T)> {
-        if self.slots.is_empty() {
+        if self.count() == 0 {
             return None;
         }
         loop {

@@ -12,10 +12,10 @@ use crate::terminal::shown;
 pub struct Form {
     /// Print the results as JSON.
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     /// Print the time series as CSV.
     #[arg(long, conflicts_with = "json")]
-    csv: bool,
+    pub csv: bool,
     /// Draw the load, and each class's share that succeeded and that was refused.
     #[arg(long, value_name = "FILE.svg")]
     pub plot: Option<PathBuf>,
@@ -27,21 +27,7 @@ pub struct Form {
     pub seed: Option<u64>,
 }
 
-pub enum Format {
-    Table,
-    Json,
-    Csv,
-}
-
 impl Form {
-    pub fn format(&self) -> Format {
-        match (self.csv, self.json) {
-            (true, _) => Format::Csv,
-            (_, true) => Format::Json,
-            _ => Format::Table,
-        }
-    }
-
     /// The step of the time series, if one is wanted.
     pub fn interval(&self, duration: Nanos) -> Option<Nanos> {
         (self.csv || self.plot.is_some()).then(|| self.interval.unwrap_or(series::default_interval(duration)))

@@ -48,6 +48,9 @@ pub struct Figures {
     pub wait_p99_ms: Option<f64>,
     #[serde(serialize_with = "serialize_rounded")]
     pub goodput_percent: Option<f64>,
+    /// In a forecast: the lowest and the highest share, over the services that may be behind the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeeded_range_percent: Option<[f64; 2]>,
 }
 
 impl Figures {
@@ -67,11 +70,21 @@ impl Figures {
             p99_ms: tally.latency.percentile(99.0).map(millis),
             wait_p99_ms: tally.wait.percentile(99.0).map(millis),
             goodput_percent: tally.goodput(&setup.scenario.backend),
+            succeeded_range_percent: None,
         }
     }
 }
 
 impl<'a> RunReport<'a> {
+    /// Each class with its priority, and then their sum.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, &str, &Figures)> {
+        self.classes.iter().map(|row| (row.class, row.priority, &row.figures)).chain([(
+            "all",
+            "",
+            &self.total,
+        )])
+    }
+
     pub fn new(setup: &'a Setup<'a>, run: &'a Run) -> Self {
         let mut total = Tally::new(setup.measure_from..setup.duration);
         run.tallies.iter().for_each(|tally| total.merge(tally));

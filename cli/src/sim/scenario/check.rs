@@ -41,19 +41,14 @@ pub fn across_keys(scenario: &Scenario) -> Result<(), Fault> {
         let class = table.class.as_ref().unwrap_or(name);
         known(class, "class", scenario.classes.keys().map(|name| name.get_ref().as_str()))?;
         traffic(name.span(), table)?;
-        let waits = table.wait.unwrap_or(scenario.callers.wait).0 > 0;
-        require(
-            !(waits && table.keys.is_some()),
-            name.span(),
-            "callers with `keys` cannot wait: set `wait = \"0s\"`",
-        )?;
+        let waits = table.wait.or(scenario.callers.wait).is_some_and(|wait| wait.0 > 0);
+        let message = "callers with `keys` and `charge_cost` cannot wait: set `wait = \"0s\"`";
+        require(!(waits && table.keys.is_some() && table.charge_cost), name.span(), message)?;
         match counts.insert(class, table.count.0) {
             None => classes += table.count.0 * scenario.replicas.0,
-            Some(count) => require(
-                count == table.count.0,
-                name.span(),
-                "tables that share a class need the same `count`",
-            )?,
+            Some(count) => {
+                require(count == table.count.0, name.span(), "tables of one class need the same `count`")?
+            }
         }
         let message = format!("classes times replicas reach {classes} here: at most {MAX_CLASSES}");
         require(classes <= MAX_CLASSES, name.span(), &message)?;
@@ -62,10 +57,9 @@ pub fn across_keys(scenario: &Scenario) -> Result<(), Fault> {
 }
 
 fn known<'a>(name: &Spanned<String>, kind: &str, names: impl Iterator<Item = &'a str>) -> Result<(), Fault> {
-    match crate::sim::names::find(name.get_ref(), kind, names) {
-        Ok(_) => Ok(()),
-        Err(message) => Err((name.span(), message)),
-    }
+    crate::sim::names::find(name.get_ref(), kind, names)
+        .map(drop)
+        .map_err(|cause| (name.span(), cause.to_string()))
 }
 
 fn repeats(lasts: Length, every: Option<Length>, span: Range<usize>) -> Result<(), Fault> {
@@ -167,7 +161,7 @@ fn expectations(scenario: &Scenario) -> Result<(), Fault> {
         let message = format!("`until` must be later than the start, {from}");
         require(expect.until.is_none_or(|until| until.0 > from.0), spanned.span(), &message)?;
         let message = "an expectation needs a bound, such as `min_success`";
-        require(!expect.bounds().is_empty(), spanned.span(), message)?;
+        require(expect.bounds().next().is_some(), spanned.span(), message)?;
     }
     Ok(())
 }

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 use tidegate::config::{ClassConfig, EngineConfig};
 use toml::Spanned;
 
-use super::values::{
-    self, Count, Demand, Length, MILLISECOND, Number, Percent, Positive, SECOND, Time, TimeUnit,
-};
-use crate::trace::DateOrder;
+use super::values::{self, Count, Demand, Length, MILLISECOND, Number, Percent, Positive, SECOND, Time};
+use crate::trace::{DateOrder, Unit};
 
 /// The limiters of every scenario, whose names a variant cannot take.
 pub const RESERVED: [&str; 6] = ["none", "fixed", "counter", "classic", "default", "configured"];
@@ -73,6 +72,8 @@ pub struct Backend {
     pub queue_limit: Option<Count<0, 1_000_000_000>>,
     #[serde(default, deserialize_with = "values::in_any_case")]
     pub queue_order: QueueOrder,
+    #[serde(default)]
+    pub cancels: bool,
     pub slowdown: Option<Number<0, 1000>>,
     pub max_slowdown: Option<Number<1, 1000>>,
     #[serde(default)]
@@ -123,12 +124,12 @@ pub struct Callers {
     pub deadline: Length,
     pub retries: Count<0, MAX_RETRIES>,
     pub backoff: Time,
-    pub wait: Time,
+    pub wait: Option<Time>,
 }
 
 impl Default for Callers {
     fn default() -> Self {
-        Self { deadline: Length(SECOND), retries: Count(0), backoff: Time(100 * MILLISECOND), wait: Time(0) }
+        Self { deadline: Length(SECOND), retries: Count(0), backoff: Time(100 * MILLISECOND), wait: None }
     }
 }
 
@@ -144,7 +145,7 @@ pub struct Traffic {
     pub pulses: Option<Spanned<Pulses>>,
     pub trace: Option<PathBuf>,
     pub time_column: Option<String>,
-    pub time_unit: Option<TimeUnit>,
+    pub time_unit: Option<Unit>,
     pub date_order: Option<DateOrder>,
     #[serde(default)]
     pub exact_times: bool,
@@ -160,6 +161,11 @@ pub struct Traffic {
     pub skew: Option<Number<0, 10>>,
     pub retries: Option<Count<0, MAX_RETRIES>>,
     pub wait: Option<Time>,
+    #[serde(default)]
+    pub untimed: bool,
+    /// A rule's `wait`, in a forecast.
+    #[serde(skip)]
+    pub longest_wait: Option<Duration>,
 }
 
 #[derive(Deserialize)]
@@ -197,38 +203,14 @@ pub struct Expect {
     pub max_wait_p99: Option<Time>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Figure {
-    Succeeded,
-    Rejected,
-    Goodput,
-    P99,
-    WaitP99,
-}
-
-pub struct Bound {
-    /// As in the file: `min_...` or `max_...`.
-    pub key: &'static str,
-    pub figure: Figure,
-    /// In percent or milliseconds.
-    pub limit: f64,
-}
-
 impl Expect {
-    pub fn bounds(&self) -> Vec<Bound> {
-        let share = |limit: Option<Percent>| limit.map(|limit| limit.0);
-        let time = |limit: Option<Time>| limit.map(|limit| values::millis(limit.0));
-        [
-            ("min_success", Figure::Succeeded, share(self.min_success)),
-            ("max_success", Figure::Succeeded, share(self.max_success)),
-            ("min_rejected", Figure::Rejected, share(self.min_rejected)),
-            ("max_rejected", Figure::Rejected, share(self.max_rejected)),
-            ("min_goodput", Figure::Goodput, share(self.min_goodput)),
-            ("max_p99", Figure::P99, time(self.max_p99)),
-            ("max_wait_p99", Figure::WaitP99, time(self.max_wait_p99)),
-        ]
-        .into_iter()
-        .filter_map(|(key, figure, limit)| Some(Bound { key, figure, limit: limit? }))
-        .collect()
+    /// Each with its key, and in percent or milliseconds.
+    pub fn bounds(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let shares =
+            [self.min_success, self.max_success, self.min_rejected, self.max_rejected, self.min_goodput];
+        let times = [self.max_p99, self.max_wait_p99].map(|limit| Some(values::millis(limit?.0)));
+        let limits = shares.map(|limit| Some(limit?.0)).into_iter().chain(times);
+        let keys = "min_success max_success min_rejected max_rejected min_goodput max_p99 max_wait_p99";
+        keys.split(' ').zip(limits).filter_map(|(key, limit)| Some((key, limit?)))
     }
 }

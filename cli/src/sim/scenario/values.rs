@@ -7,8 +7,6 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tidegate::config::{Interval, Rate};
 
-use crate::trace::Unit;
-
 /// Simulated time, and lengths of it.
 pub type Nanos = u64;
 
@@ -175,19 +173,6 @@ impl TryFrom<toml::Value> for Positive {
             Some(number) if number > 0.0 && number.is_finite() => Ok(Self(number)),
             _ => Err(format!("{value} is not a finite number above zero")),
         }
-    }
-}
-
-/// Such as `"ms"`.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct TimeUnit(pub Unit);
-
-impl TryFrom<String> for TimeUnit {
-    type Error = &'static str;
-
-    fn try_from(word: String) -> Result<Self, Self::Error> {
-        word.parse().map(Self)
     }
 }
 

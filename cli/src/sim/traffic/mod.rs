@@ -10,6 +10,9 @@ use super::scenario::values::Nanos;
 /// Named, where `SmallRng` may change with the platform or the release.
 pub type Random = Xoshiro256PlusPlus;
 
+/// Calls are numbered in the order they are made.
+pub type CallId = u64;
+
 /// What a caller wants done. It may take several attempts.
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -20,8 +23,10 @@ pub struct Request {
     pub group: u32,
     /// Index among the classes of one replica.
     pub class: u32,
-    /// Index among the group's keys.
+    /// 0 for none.
     pub key: u32,
+    /// Of the attempt that waits in a layer.
+    pub call: CallId,
     pub replica: u16,
     pub retries_made: u8,
 }

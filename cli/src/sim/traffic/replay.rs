@@ -8,10 +8,20 @@ use anyhow::{Context, Result, ensure};
 use crate::sim::scenario::Traffic;
 use crate::sim::scenario::values::{Nanos, nanos};
 use crate::terminal::shown;
-use crate::trace::{self, Command, Options};
+use crate::trace::{self, Arrival, Command, Options};
 
-/// Seconds on the recording's own clock, and the cost in service times. At least one, earliest first.
-pub type Rows = Rc<[(f64, f64)]>;
+#[derive(Clone, Copy)]
+pub struct Row {
+    /// On the recording's own clock.
+    pub seconds: f64,
+    /// In service times.
+    pub cost: f32,
+    /// 0 for none.
+    pub key: u32,
+}
+
+/// At least one, earliest first.
+pub type Rows = Rc<[Row]>;
 
 /// One pass over a recording. Recordings that share their laps stay lined up.
 #[derive(Clone, Copy)]
@@ -37,15 +47,14 @@ pub struct Replay {
 }
 
 impl Replay {
-    fn rows_of(&self, lap: Lap) -> &[(f64, f64)] {
-        let before = |time: f64| self.rows.partition_point(|row| row.0 < time);
+    fn rows_of(&self, lap: Lap) -> &[Row] {
+        let before = |time: f64| self.rows.partition_point(|row| row.seconds < time);
         &self.rows[before(lap.from)..before(lap.until)]
     }
 
-    /// Times and costs, in order.
-    pub fn arrivals(&self) -> impl Iterator<Item = (Nanos, f64)> {
-        let of_lap =
-            |&lap: &Lap| self.rows_of(lap).iter().map(move |&(seconds, cost)| (lap.simulated(seconds), cost));
+    /// With their simulated times, in order.
+    pub fn arrivals(&self) -> impl Iterator<Item = (Nanos, Row)> {
+        let of_lap = |&lap: &Lap| self.rows_of(lap).iter().map(move |&row| (lap.simulated(row.seconds), row));
         self.laps.iter().flat_map(of_lap)
     }
 
@@ -55,7 +64,7 @@ impl Replay {
 
     /// The mean rate of the fastest lap.
     pub fn rate(&self) -> f64 {
-        let span = self.rows[self.rows.len() - 1].0 - self.rows[0].0;
+        let span = self.rows[self.rows.len() - 1].seconds - self.rows[0].seconds;
         let speed = self.laps.iter().map(|lap| lap.speed).fold(0.0, f64::max);
         self.rows.len() as f64 / (span / speed).max(1e-9)
     }
@@ -68,7 +77,7 @@ pub fn read(path: &Path, traffic: &Traffic) -> Result<(Rows, Vec<String>)> {
     ensure!(!metadata.is_dir(), "the trace {name} must be a regular file or a pipe");
     let options = Options {
         time_column: traffic.time_column.clone(),
-        time_unit: traffic.time_unit.map(|unit| unit.0),
+        time_unit: traffic.time_unit,
         date_order: traffic.date_order,
         exact_times: traffic.exact_times,
         count_column: traffic.count_column.clone(),
@@ -78,11 +87,10 @@ pub fn read(path: &Path, traffic: &Traffic) -> Result<(Rows, Vec<String>)> {
         ..Options::default()
     };
     let trace = trace::open(path, &options, &mut |_, _| 0)?;
-    let mean_cost = (1..)
-        .zip(&trace.arrivals)
-        .fold(0.0, |mean, (count, arrival)| mean + (arrival.cost - mean) / f64::from(count));
+    let mean_cost = trace.arrivals.iter().map(|arrival| arrival.cost / trace.arrivals.len() as f64).sum();
     let cost_unit = traffic.cost_unit.map_or(mean_cost, |unit| unit.0);
     ensure!(cost_unit > 0.0, "every cost in the trace {name} is zero: name another `cost_column`");
-    let rows = trace.arrivals.iter().map(|arrival| (arrival.seconds, arrival.cost / cost_unit)).collect();
+    let row = |&Arrival { seconds, cost, .. }| Row { seconds, cost: (cost / cost_unit) as f32, key: 0 };
+    let rows = trace.arrivals.iter().map(row).collect();
     Ok((rows, trace.remarks().map(|remark| format!("{name}: {remark}")).collect()))
 }
