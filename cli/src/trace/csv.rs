@@ -67,7 +67,7 @@ fn is_table(sample: &Sample, separator: u8) -> bool {
     hint(&sample.header) == Hint::Exact
         || (!sample.header.cells.is_empty() && fits(sample, separator))
         || 2 * sample.body.iter().filter(is_plain).count() > sample.body.len()
-        || sample.header.cells.len() + sample.body.len() == 0
+        || (sample.body.is_empty() && sample.header.line <= 1)
 }
 
 /// How strongly the row, as a header, names a time.

@@ -132,9 +132,9 @@ impl Trace {
     }
 }
 
-/// The number in `200` or `200 OK`, and else 0. An error says why the line is no request.
+/// The number in `200`, `200.0` or `200 OK`, and else 0. An error says why the line is no request.
 pub fn status_of(cell: &str) -> Result<u16, &'static str> {
-    let status = cell.split(' ').next().and_then(|number| number.parse().ok()).unwrap_or(0);
+    let status = cell.split([' ', '.', ',']).next().and_then(|number| number.parse().ok()).unwrap_or(0);
     if status == 101 { Err(WEBSOCKET) } else { Ok(status) }
 }
 

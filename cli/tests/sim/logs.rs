@@ -72,7 +72,7 @@ fn a_proxys_own_answers_are_left_out() {
 #[test]
 fn websockets_are_left_out_of_every_format() {
     assert_read(&log("", &[JSON, &JSON.replace("200", "101")]), "", "WebSocket");
-    assert_read(&log("time,status,duration_ms\n", &["AT,200,50", "AT,101,90000"]), "", "WebSocket");
+    assert_read(&log("time,status,duration_ms\n", &["AT,200,50", "AT,101.0,90000"]), "", "WebSocket");
     let iis = ["2024-02-21 15:30:SS 200 50", "2024-02-21 15:30:SS 101 90000"];
     assert_read(&log("#Fields: date time sc-status time-taken\n", &iis), "", "WebSocket");
 }

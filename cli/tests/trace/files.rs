@@ -39,9 +39,10 @@ fn gzip_files_are_read_also_when_joined_and_refused_when_cut_short() {
 
 #[test]
 fn what_is_no_trace_is_refused_with_the_reason() {
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 7] = [
         (b"", "no arrivals"),
         (b"time,size\n\n", "no arrivals"),
+        (b"request_time,size\n", "no arrivals"),
         (b"PK\x03\x04", "save it as CSV"),
         (b"\x7fELF\0\0", "not a text file"),
         (b"[{\"ts\": 1.5},\n{\"ts\": 2.5}\n]", "jq -c"),

@@ -138,7 +138,7 @@ impl Model {
         let least = least.unwrap_or(needed.ceil() as usize).clamp(1, found.map_or(guess, |_| usize::MAX));
         let (likeliest, most) = found.unwrap_or((guess, AMPLE * guess));
         notes.extend(match found {
-            Some(_) => Some(format!("The log's queueing points to {likeliest} workers, or {least} to {most}.")),
+            Some(_) => Some(format!("The log's queueing points to {likeliest} workers (least {least}, most {most}).")),
             None if given.is_some() => None,
             None => Some(format!("The log cannot tell the capacity, only that it takes {least} workers or more: the next figure is a guess.")),
         });
