@@ -1,4 +1,4 @@
-//! Each limiter, set up as `docs/comparison.md` says.
+//! Each limiter, with one budget for the whole service. It is told the workers and the capacity at the start.
 
 use std::convert::Infallible;
 use std::time::Duration;
