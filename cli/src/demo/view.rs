@@ -193,7 +193,7 @@ impl Frame<'_> {
 fn describe(Snapshot { signal, classes, .. }: &Snapshot) -> [String; 2] {
     let mode = signal.mode.map_or("-".into(), |mode| mode.to_string());
     let limit = signal.concurrency_limits[1].map_or("-".into(), |limit| limit.to_string());
-    let waiting: u64 = classes.iter().map(|class| class.waiters as u64).sum();
+    let waiting: u64 = classes.iter().map(|class| class.waiters).sum();
     let shown = |latency: Option<Duration>| {
         latency.map_or("-".into(), |latency| format!("{:.0} ms", latency.as_secs_f64() * 1e3))
     };

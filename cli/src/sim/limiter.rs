@@ -18,7 +18,7 @@ pub enum Limiter {
     Counter,
     /// One rate for all classes, in tokens a second for each replica.
     Fixed(f64),
-    Engine(EngineBuilder),
+    Engine(Box<EngineBuilder>),
 }
 
 /// The limiters to run: the scenario's own, its variants, those that its expectations name, and `extra`.
@@ -44,17 +44,17 @@ impl Limiter {
             "fixed" => {
                 Self::Fixed(backend.workers.0 as f64 / seconds(service_time) / scenario.replicas.0 as f64)
             }
-            "classic" => Self::Engine(
+            "classic" => Self::Engine(Box::new(
                 Engine::builder()
                     .law(Law::classic())
                     .latency_target(Duration::from_nanos(service_time) * CLASSIC_TARGET)
                     .tick(Duration::from_nanos((service_time * CLASSIC_TICK).max(100 * MILLISECOND))),
-            ),
+            )),
             _ => {
                 let own = scenario.engine.as_ref().filter(|_| name == "configured");
                 let variant =
                     scenario.variants.iter().find(|(key, _)| key.get_ref() == name).map(|(_, table)| table);
-                Self::Engine(own.or(variant).map_or_else(Engine::builder, |table| table.builder()))
+                Self::Engine(own.or(variant).map_or_else(Engine::builder, |table| table.builder()).into())
             }
         }
     }

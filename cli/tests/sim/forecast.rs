@@ -208,7 +208,7 @@ fn the_starter_config_only_watches_spares_health_checks_and_splits_methods_by_th
 
 #[test]
 fn long_polls_with_an_untimed_rule_hold_no_worker() {
-    let request = |index: u32| if index % 40 == 0 { "/poll,30000" } else { "/a,80" };
+    let request = |index: u32| if index.is_multiple_of(40) { "/poll,30000" } else { "/a,80" };
     let rows = (0..2400).map(|index| format!("{}.{:03},{}\n", index / 40, index % 40 * 25, request(index)));
     let rules = "[classes.web]\npriority = 'normal'\n[[rules]]\nroute = '/poll'\nclass = 'web'\nuntimed = true\n\
                  [[rules]]\nclass = 'web'";
@@ -226,8 +226,9 @@ fn long_polls_with_an_untimed_rule_hold_no_worker() {
 
 #[test]
 fn a_logs_keys_protect_quiet_tenants_where_a_rule_asks_for_it() {
-    let request =
-        |index: u32| if index % 20 == 0 { format!("/quiet,q{}", index % 7) } else { "/noisy,n".into() };
+    let request = |index: u32| {
+        if index.is_multiple_of(20) { format!("/quiet,q{}", index % 7) } else { "/noisy,n".into() }
+    };
     let rows =
         (0..4000).map(|index| format!("{}.{:03},{},40\n", index / 200, index % 200 * 5, request(index)));
     let log = format!("time,path,x_tenant,duration_ms\n{}", String::from_iter(rows));

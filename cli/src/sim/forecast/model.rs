@@ -81,7 +81,7 @@ pub struct Model {
 /// The part of a log that is replayed, and a note if that is not all.
 pub fn replayed(all: &[Arrival]) -> (&[Arrival], Option<String>) {
     let span = all[all.len() - 1].seconds - all[0].seconds;
-    let length = (span * MOST_REQUESTS / all.len() as f64).max(SHORTEST_CUT).min(DAY);
+    let length = (span * MOST_REQUESTS / all.len() as f64).clamp(SHORTEST_CUT, DAY);
     if span <= 2.0 * length {
         return (all, None);
     }
@@ -219,4 +219,23 @@ fn busiest(arrivals: &[Arrival], length: f64, weight: impl Fn(&Arrival) -> f64) 
         }
     }
     best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_many_requests_the_busiest_stretch_is_replayed() {
+        let arrival =
+            |seconds: f64| Arrival { seconds, cost: 1.0, took: 0.01, route: 0, key: 0, status: 200 };
+        // 100 a second for 3,000 s, and then 400 a second for 500 s.
+        let quiet = (0..300_000).map(|index| f64::from(index) / 100.0);
+        let busy = (0..200_000).map(|index| 3000.0 + f64::from(index) / 400.0);
+        let all: Vec<Arrival> = quiet.chain(busy).map(arrival).collect();
+        let (part, note) = replayed(&all);
+        assert!(part.len().abs_diff(220_000) < 10 && part.ends_with(&all[300_000..]), "{}", part.len());
+        assert!(note.unwrap().contains("busiest 700 s"));
+        assert_eq!(replayed(&all[..150_000]), (&all[..150_000], None));
+    }
 }
