@@ -132,7 +132,7 @@ impl Columns {
         self.status = sample.with_any(STATUS, |cell| matches!(status_of(cell), Ok(100..600)));
         self.key = pick(sample, &options.key_column, sample.with_any(KEY, |_| true))?;
         self.upstream = sample.with_any(UPSTREAM, |cell| cell != "-" && self.path.is_some());
-        self.direction = sample.with_any(DIRECTION, |cell| regex!("^(?i-u:inbound|server$)").is_match(cell));
+        self.direction = sample.with_any(DIRECTION, |cell| regex!("^(?i-u:inbound|client$)").is_match(cell));
         let filled = |column: Option<usize>| column.map_or(0, |column| sample.cells(column).count());
         // Some logs have a status only for errors, and some a duration only for slow requests.
         let proof =

@@ -61,11 +61,13 @@ pub fn read(head: &[Line], lines: Source<'_>, options: &Options, router: Router<
 
 /// Without a header, any text with a time in it would pass for a table, and its durations be lost.
 fn is_table(sample: &Sample, separator: u8) -> bool {
+    // Any sentence splits at its spaces.
+    let names = sample.header.cells.len();
+    let may_be_header = if separator == b' ' { names == sample.width } else { names > 0 };
     let is_plain = |row: &&Row| {
         row.cells.iter().all(|cell| shape(cell).is_some() || (row.cells.len() == 2 && cell.starts_with('/')))
     };
-    hint(&sample.header) == Hint::Exact
-        || (!sample.header.cells.is_empty() && fits(sample, separator))
+    (may_be_header && (hint(&sample.header) == Hint::Exact || fits(sample, separator)))
         || 2 * sample.body.iter().filter(is_plain).count() > sample.body.len()
         || (sample.body.is_empty() && sample.header.line <= 1)
 }

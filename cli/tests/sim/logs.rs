@@ -42,6 +42,8 @@ fn the_services_own_calls_are_left_out_and_a_gateways_are_not() {
     let (inbound, outbound) = (format!("{ENVOY} inbound|80||"), format!("{ENVOY} outbound|80||stock"));
     assert_read(&log("", &[&inbound, &outbound]), "", "the service made");
     assert_read(&log("", &[&outbound]), "", "");
+    let client = JSON.replace('}', r#","span":{"otel.kind":"client"}}"#);
+    assert_read(&log("", &[JSON, &client]), "", "the service made");
     let cluster = |name: &str| JSON.replace('}', &format!(r#","upstream_cluster":"{name}"}}"#));
     assert_read(
         &log("", &[&cluster("inbound|80||"), &cluster("outbound|80||stock")]),
@@ -117,8 +119,11 @@ fn a_layout_that_is_not_known_is_refused_as_such_and_read_by_a_pattern() {
             "time:AT\turi:/a\treqtime:0.050",
             r"time:(?<time>\S+)\turi:(?<path>\S+)\treqtime:(?<duration_s>\S+)",
         ),
+        ("AT GET /a 50ms", r"^(?<time>2\S+).*\s(?<duration>\S+)"),
         (r#"{"ts":"AT","message":"GET /a 50ms"}"#, r#""(?<time>2[^"]+)".*\s(?<duration>\d+ms)"#),
     ] {
+        log("the time of each request is logged from here on\n", &[line])
+            .assert_refused("--log a.log", &["not known"]);
         log("", &[line]).assert_refused("--log a.log", &["layout of this log is not known", "--pattern"]);
         assert_read(&log("starting\n", &[line]), &format!(" --pattern {pattern}"), "does not match");
     }
