@@ -26,7 +26,7 @@ async fn main() -> Result<(), BoxError> {
 
     let downstream = Engine::builder().build()?;
     let imports = downstream.class("imports", Priority::Normal)?;
-    let throttled = ThrottleLayer::new(imports).wait(Duration::from_secs(2)).layer(plain.clone());
+    let throttled = ThrottleLayer::new(imports).layer(plain.clone());
 
     println!("plain:     {:?}", hammer(plain, &url).await);
     println!("throttled: {:?}", hammer(throttled, &url).await);
@@ -53,7 +53,7 @@ async fn hammer(
                 Ok(response) if response.status().is_success() => tally.borrow_mut().succeeded += 1,
                 Ok(_) => tally.borrow_mut().failed_downstream += 1,
                 Err(error) => match error.downcast_ref::<Rejected>() {
-                    // A rejection can come at once, so a loop that did not pause would spin.
+                    // A refusal can come at once, so a loop that did not pause would spin.
                     Some(rejected) => {
                         tally.borrow_mut().never_sent += 1;
                         tokio::time::sleep(rejected.retry_after().min(RUN.saturating_sub(start.elapsed())))

@@ -17,8 +17,8 @@ use tower_governor::key_extractor::GlobalKeyExtractor;
 use super::calls::class;
 use super::timing::{Expect, Workload};
 
-fn handler() -> impl Service<Request<()>, Response = Response<Body>, Error = Infallible> + Clone + Sync {
-    service_fn(|request: Request<()>| {
+fn handler<B>() -> impl Service<Request<B>, Response = Response<Body>, Error = Infallible> + Clone + Sync {
+    service_fn(|request: Request<B>| {
         black_box(&request);
         ready(Ok(Response::new(Body::empty())))
     })
@@ -26,7 +26,7 @@ fn handler() -> impl Service<Request<()>, Response = Response<Body>, Error = Inf
 
 /// Each thread has a clone of the service, as each connection of a server has.
 fn through<B>(
-    service: impl Service<Request<()>, Response = Response<B>> + Clone + Sync + 'static,
+    service: impl Service<Request<String>, Response = Response<B>> + Clone + Sync + 'static,
 ) -> Workload {
     Workload::new(Expect::AllAdmitted, move || {
         let mut service = service.clone();
@@ -35,7 +35,7 @@ fn through<B>(
             if service.poll_ready(context).is_pending() {
                 return false;
             }
-            let mut call = pin!(service.call(black_box(Request::new(()))));
+            let mut call = pin!(service.call(black_box(Request::new(String::new()))));
             // A poll that the system interrupts looks costly, and our layer then yields once for a while.
             loop {
                 if let Poll::Ready(answer) = call.as_mut().poll(context) {

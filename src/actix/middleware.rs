@@ -15,7 +15,7 @@ use crate::adapter::options::{class_options, server_options, status_options};
 /// Admits each request through a class, and answers the rest with 503 and `Retry-After`.
 ///
 /// Give it to `wrap` on an `App`, a scope or a resource. The budget belongs to the class, so all clones and
-/// workers share it. A rejection has an empty body, and its [`Rejected`](crate::Rejected) in the response's
+/// workers share it. A refusal has an empty body, and its [`Rejected`](crate::Rejected) in the response's
 /// extensions. A handler can state its [`Outcome`](crate::Outcome) there.
 #[derive(Clone, Debug)]
 #[must_use]

@@ -5,14 +5,14 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use actix_web::body::MessageBody;
+use actix_web::body::{BodySize, BoxBody, MessageBody};
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
-use actix_web::{Error, HttpResponse};
+use actix_web::{Error, HttpMessage, HttpResponse};
 
-use super::bodies::{time_response, watch_request};
+use super::bodies::{Arriving, Leaving};
 use super::head::HeadOf;
-use crate::adapter::{Call, Policy, Refusal};
+use crate::adapter::{Call, Decision, Head, Policy, Refusal, read_away};
 use crate::{Outcome, Rejected};
 
 /// The service that [`AdmissionMiddleware`](super::AdmissionMiddleware) makes.
@@ -41,12 +41,25 @@ where
         let decision = self.policy.admit(&request, &HeadOf(&request));
         let inner = Rc::clone(&self.inner);
         Box::pin(async move {
-            let mut call = match decision.resolve().await {
-                Ok(call) => call,
-                // actix-web itself reads a dropped body away, or announces that it will close the connection.
-                Err(refusal) => return Ok(request.into_response(rejection(&refusal))),
+            let mut body = Arriving::new(request.take_payload());
+            let decided = match decision {
+                Decision::Defer(deferred) => deferred.wait(|context| body.read(context)).await,
+                decided => decided.resolve().await,
             };
-            watch_request(&mut request, &mut call);
+            let mut call = match decided {
+                Ok(call) => call,
+                Err(refusal) => {
+                    // actix-web hangs up a second after it has answered a request whose body is unread, and a
+                    // caller that is still sending then misses the answer. So the body goes first.
+                    let read = |context: &mut Context<'_>| {
+                        body.read_ahead.clear();
+                        body.read(context)
+                    };
+                    read_away(HeadOf(&request).is_http1(), read).await;
+                    return Ok(request.into_response(rejection(&refusal)));
+                }
+            };
+            request.set_payload(body.into_payload(&mut call));
             let mut answer = pin!(async {
                 poll_fn(|context| inner.poll_ready(context)).await?;
                 inner.call(request).await
@@ -68,22 +81,24 @@ fn rejection(refusal: &Refusal) -> HttpResponse {
 }
 
 fn report(answer: Result<ServiceResponse, Error>, mut call: Call) -> Result<ServiceResponse, Error> {
-    let outcome = match &answer {
-        Ok(response) => {
-            stated_in(response.response()).unwrap_or_else(|| call.outcome_of(response.status().as_u16()))
-        }
-        // An error is a response not yet built, such as an inner middleware's 401.
-        Err(error) => call.outcome_of(error.as_response_error().status_code().as_u16()),
-    };
-    if outcome == Outcome::Success && call.times_body() {
-        return answer.map(|response| response.map_body(|_, body| time_response(body, call)));
-    }
-    call.finish(outcome);
-    answer
+    // An error is a response not yet built, such as an inner middleware's 401.
+    let response = answer.inspect_err(|error| {
+        call.finish(call.outcome_of(error.as_response_error().status_code().as_u16()))
+    })?;
+    let status = response.status().as_u16();
+    let outcome = stated_in(response.response()).unwrap_or_else(|| call.outcome_of(status));
+    Ok(response.map_body(|_, inner| {
+        let length = match inner.size() {
+            BodySize::None => Some(0),
+            BodySize::Sized(length) => Some(length),
+            BodySize::Stream => None,
+        };
+        BoxBody::new(Leaving { inner, reply: call.reply(status, outcome, length) })
+    }))
 }
 
 fn stated_in(response: &HttpResponse) -> Option<Outcome> {
     let extensions = response.extensions();
-    // An inner middleware's shedding, taken for overload, would feed itself.
+    // An inner middleware's refusal, taken for overload, would feed itself.
     extensions.get().copied().or_else(|| extensions.get::<Rejected>().map(|_| Outcome::Ignored))
 }

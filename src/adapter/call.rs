@@ -1,31 +1,29 @@
-//! One admitted request, from its permit to its outcome.
+//! One admitted request, from its permit to its response's head.
 
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::account::Account;
-use super::peer::{Peer, SharedAccount};
 use super::priority::PriorityScope;
 use super::rules::{OutcomeRules, REQUEST_TIMEOUT};
 use super::run_queue;
 use super::selection::Treatment;
+use super::watch::{Account, Peer, Watch, Watched};
 use crate::{Class, Outcome, OwnedPermit, Priority};
 
-/// A request that may start. Dropping it before [`finish`](Self::finish) cancels its permit.
+/// A request that may start. Dropping it before it is [finished](Self::finish) cancels its permit.
 ///
 /// An unguarded request has one too, on which every method does nothing.
 #[derive(Debug, Default)]
 #[must_use = "a call that is dropped at once counts as cancelled"]
 pub struct Call {
-    /// Settled once the account has moved to `shared`.
+    /// It moves to `watch` once a body may keep the request waiting.
     account: Account,
-    shared: Option<Arc<SharedAccount>>,
+    watch: Option<Arc<Watch>>,
     rules: OutcomeRules,
     priority: Option<Priority>,
-    times_body: bool,
+    pub(super) times_body: bool,
     is_metered: bool,
-    has_unseen_body: bool,
 }
 
 impl Call {
@@ -37,18 +35,9 @@ impl Call {
         is_metered: bool,
     ) -> Self {
         let priority = Some(permit.class().priority());
-        let mut account = Account::Timed(permit);
-        if treatment.untimed {
-            account.stop_timing();
-        }
-        let times_body = treatment.time_body && !treatment.untimed;
-        Self { account, shared: None, rules, priority, times_body, is_metered, has_unseen_body: false }
-    }
-
-    /// A timed call with the default rules.
-    #[cfg(feature = "tower")]
-    pub(crate) fn plain(permit: OwnedPermit) -> Self {
-        Self::new(permit, &Treatment::default(), OutcomeRules::default(), false)
+        let account =
+            if treatment.untimed { Account::Untimed(permit.into_untimed()) } else { Account::Held(permit) };
+        Self { account, watch: None, rules, priority, times_body: treatment.time_body, is_metered }
     }
 
     /// Runs one step of the handler: its call, or one poll. That sets [`current_priority`](super::current_priority),
@@ -64,89 +53,111 @@ impl Call {
         output
     }
 
-    /// Whether the call is to last until its response's body ends.
-    #[inline]
-    pub fn times_body(&self) -> bool {
-        self.times_body
-    }
-
     /// Whether the request has a class.
     #[inline]
     pub fn is_guarded(&self) -> bool {
         self.priority.is_some()
     }
 
-    /// A handle for a body, with which it says when the caller keeps it waiting.
+    /// A handle for the request's body, with which it says when the sender keeps it waiting.
     pub fn peer(&mut self) -> Peer {
-        if !self.is_guarded() {
-            return Peer::default();
-        }
-        Peer::of(self.shared.get_or_insert_with(|| SharedAccount::new(mem::take(&mut self.account))))
+        self.watched(|_| ());
+        self.lazy_peer()
     }
 
-    /// Says that the request may have a body that no [`Peer`] watches. A 408 may then be the caller's fault.
+    /// As [`peer`](Self::peer), at no cost for a body that is read at once. It needs [`poll`](Self::poll).
     #[inline]
-    pub fn note_unseen_body(&mut self) {
-        self.has_unseen_body = true;
+    pub(crate) fn lazy_peer(&mut self) -> Peer {
+        let watch = self.is_guarded().then(|| Arc::clone(self.watch.get_or_insert_with(Watch::spare)));
+        Peer { watch, is_waiting: false }
+    }
+
+    /// As [`run`](Self::run), for a poll. If the request's body outlasts it, the body is watched from then on.
+    #[inline]
+    #[cfg(feature = "tower")]
+    pub(crate) fn poll<T>(&mut self, step: impl FnOnce() -> T) -> T {
+        let polled = self.run(step);
+        if self.watch.is_some() && !matches!(self.account, Account::Settled) {
+            self.watch = self.watch.take().and_then(Watch::recycle);
+            if self.watch.is_some() {
+                self.watched(|_| ());
+            }
+        }
+        polled
     }
 
     /// What a response with this HTTP status says about load.
     #[inline]
     pub fn outcome_of(&self, status: u16) -> Outcome {
-        match self.rules.of_status(status) {
-            Outcome::Overload if self.is_callers_fault(status == REQUEST_TIMEOUT) => Outcome::Ignored,
-            outcome => outcome,
-        }
+        self.unless_callers_fault(self.rules.of_status(status), status == REQUEST_TIMEOUT)
     }
 
     /// What an error in place of a response says about load.
     pub fn outcome_of_error(&self) -> Outcome {
-        if self.is_callers_fault(false) { Outcome::Ignored } else { self.rules.on_error }
+        self.unless_callers_fault(self.rules.on_error, false)
     }
 
-    /// Reports the outcome. Later calls do nothing.
+    /// Reports the outcome of a request that has ended. Later calls do nothing. For a response with a body, use
+    /// [`reply`](Self::reply).
     #[inline]
     pub fn finish(&mut self, outcome: Outcome) {
         self.with_account(|account| account.finish(outcome));
     }
 
-    /// The response's head was good, and its status comes at the end of a stream.
-    #[cfg(feature = "grpc")]
-    pub(crate) fn start_streaming(&mut self) {
-        self.with_account(Account::start_streaming);
+    #[inline]
+    pub(super) fn with_account(&mut self, change: impl FnOnce(&mut Account)) {
+        if self.watch.is_none() {
+            change(&mut self.account);
+        } else {
+            self.watched(|watched| change(&mut watched.account));
+        }
     }
 
-    #[inline]
-    fn with_account(&mut self, change: impl FnOnce(&mut Account)) {
-        match &self.shared {
-            None => change(&mut self.account),
-            Some(shared) => {
-                let mut watched = shared.lock();
-                watched.book_wait();
-                change(&mut watched.account);
-            }
+    /// The request's length depends on a peer, so it gives no latency.
+    #[cfg(feature = "client")]
+    pub(crate) fn stand_aside(&mut self) {
+        self.watched(Watched::stand_aside);
+    }
+
+    /// Moves the account to the watch, if it is not there yet.
+    #[inline(never)]
+    pub(super) fn watched(&mut self, change: impl FnOnce(&mut Watched)) {
+        if self.is_guarded() {
+            self.watch.get_or_insert_with(Watch::spare).update(|watched| {
+                if !matches!(self.account, Account::Settled) {
+                    watched.open(mem::take(&mut self.account));
+                }
+                change(watched);
+            });
         }
     }
 
     /// A failure while the body is still awaited says nothing about the service. Nor does a 408 when the caller
-    /// set the pace, or may have.
-    #[cold]
-    fn is_callers_fault(&self, is_request_timeout: bool) -> bool {
-        let (is_waiting, is_timed) = match &self.shared {
-            None => (false, self.account.is_timed()),
-            Some(shared) => {
-                let watched = shared.lock();
-                (watched.was_left_waiting(), watched.account.is_timed())
-            }
+    /// set the pace.
+    #[inline]
+    fn unless_callers_fault(&self, outcome: Outcome, is_request_timeout: bool) -> Outcome {
+        let is_callers_fault = || match &self.watch {
+            None => is_request_timeout && matches!(self.account, Account::Untimed(_)),
+            Some(watch) => watch.update(|watched| {
+                watched.awaits_sender || watched.gave_up || (is_request_timeout && !watched.is_timed())
+            }),
         };
-        is_waiting || (is_request_timeout && (self.has_unseen_body || !is_timed))
+        if outcome == Outcome::Overload && is_callers_fault() { Outcome::Ignored } else { outcome }
     }
 
     #[cold]
     fn now(&self) -> Option<Duration> {
-        match &self.shared {
-            None => self.account.class().map(Class::now),
-            Some(shared) => shared.lock().account.class().map(Class::now),
+        let shared = || self.watch.as_ref()?.update(|watched| watched.account.class().map(Class::now));
+        self.account.class().map(Class::now).or_else(shared)
+    }
+}
+
+impl Drop for Call {
+    /// A body or a task may still hold the watch, and must not keep the place.
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(watch) = &self.watch {
+            drop(watch.update(|watched| mem::take(&mut watched.account)));
         }
     }
 }

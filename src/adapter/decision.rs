@@ -1,22 +1,29 @@
 //! Whether a request starts now, later or not at all.
 
-use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+
 use super::call::Call;
 use super::refusal::{Refusal, Wording};
+use super::room::{BODY_BYTES, STREAMS};
 use super::rules::OutcomeRules;
 use super::run_queue::{self, Start};
 use super::selection::Treatment;
-use super::standing::Queues;
-use crate::{Class, OwnedPermit, Rejected};
+use super::unread::{MOST_BYTES, Piece};
+use crate::{Class, Entry, OwnedPermit, Reason, Rejected, Waiting};
 
-/// A wait takes at most one part in this many of the caller's deadline. The rest is left for the work.
-const DEADLINE_PARTS: u32 = 2;
+/// In bytes: what holding one more piece of a body costs, however small it is.
+const PIECE_OVERHEAD: usize = 128;
+
+/// A wait this short holds up no connection, so any number of HTTP/2 requests may have it.
+const BRIEF_WAIT: Duration = Duration::from_millis(25);
+
+static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
 
 /// What a [`Policy`](super::Policy) says about a request.
 #[derive(Debug)]
@@ -24,91 +31,119 @@ const DEADLINE_PARTS: u32 = 2;
 pub enum Decision {
     /// Start the handler now.
     Start(Call),
-    /// Keep the request until this future ends.
-    Defer(Deferred),
+    /// Keep the request until [`Deferred::wait`] ends.
+    Defer(Box<Deferred>),
     /// Answer with this, and do not start the handler.
     Refuse(Refusal),
 }
 
 impl Decision {
-    /// Waits, if need be, until the request may start or is refused.
+    /// Waits, if need be, until the request may start or is refused. For a request with a body, use
+    /// [`Deferred::wait`].
     ///
     /// # Errors
     /// The request is refused.
     pub async fn resolve(self) -> Result<Call, Refusal> {
         match self {
             Self::Start(call) => Ok(call),
-            Self::Defer(deferred) => deferred.await,
+            Self::Defer(deferred) => deferred.wait(|_| Poll::Ready(Piece::End)).await,
             Self::Refuse(refusal) => Err(refusal),
         }
     }
 }
 
 /// A request's wait for its permit, or for the runtime's other tasks. Dropping it gives up both.
-#[must_use = "futures do nothing unless polled"]
-pub struct Deferred(Pin<Box<dyn Future<Output = Result<Call, Refusal>> + Send + Sync>>);
-
-impl Future for Deferred {
-    type Output = Result<Call, Refusal>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.as_mut().poll(context)
-    }
+#[derive(Debug)]
+#[must_use]
+pub struct Deferred {
+    pub(super) entry: Entry,
+    pub(super) class: Class,
+    pub(super) treatment: Treatment,
+    pub(super) rules: OutcomeRules,
+    pub(super) wording: Wording,
+    /// On the engine's clock.
+    pub(super) expires: Option<Duration>,
+    pub(super) is_http1: bool,
+    /// Whether the request has one of a limited number of streams on its connection.
+    pub(crate) holds_stream: bool,
 }
 
-impl fmt::Debug for Deferred {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Deferred").finish_non_exhaustive()
-    }
-}
-
-/// All that a deferred request needs of its policy and its head.
-pub(super) struct Arrival {
-    pub treatment: Treatment,
-    pub rules: OutcomeRules,
-    pub wording: Wording,
-    pub at: Duration,
-    pub deadline: Option<Duration>,
-}
-
-impl Arrival {
-    pub fn after_yield(self, permit: OwnedPermit) -> Decision {
-        Decision::Defer(Deferred(Box::pin(self.start(permit, Start::AfterYield))))
-    }
-
-    pub fn after_wait(self, class: Class, longest: Duration, queues: Arc<Queues>) -> Decision {
-        Decision::Defer(Deferred(Box::pin(async move {
-            match self.wait(&class, longest, &queues).await {
-                Ok(permit) => self.start(permit, run_queue::next_start()).await,
-                Err(rejected) => Err(self.wording.refuse(&class, rejected)),
+impl Deferred {
+    /// Waits until the request may start. Meanwhile `read_ahead` is to poll the request's body, and keep what it
+    /// gives for the handler. A body that lies unread stalls the other requests of an HTTP/2 connection, and on
+    /// HTTP/1 hides that the caller has gone.
+    ///
+    /// # Errors
+    /// The request is refused, also if its body breaks off or cannot be held.
+    pub async fn wait(
+        self,
+        read_ahead: impl FnMut(&mut Context<'_>) -> Poll<Piece>,
+    ) -> Result<Call, Refusal> {
+        let Self { entry, class, treatment, rules, wording, expires, is_http1, holds_stream } = self;
+        let (mut answer, start) = match entry {
+            Entry::Admitted(permit) => (Ok(permit), Start::AfterYield),
+            Entry::Refused(rejected) => (Err(rejected), Start::Plain),
+            Entry::Waiting(waiting) => {
+                let answer = hold(waiting, &class, is_http1, holds_stream, read_ahead).await;
+                (answer, run_queue::next_start())
             }
-        })))
-    }
-
-    async fn wait(&self, class: &Class, longest: Duration, queues: &Queues) -> Result<OwnedPermit, Rejected> {
-        {
-            let allowed = self.deadline.map_or(longest, |deadline| longest.min(deadline / DEADLINE_PARTS));
-            let mut admission = pin!(self.treatment.admit(class, allowed));
-            if let Poll::Ready(answer) =
-                poll_fn(|context| Poll::Ready(admission.as_mut().poll(context))).await
-            {
-                return answer;
-            }
-            if let Some(_place) = queues.join(class, longest) {
-                return admission.await;
-            }
-        }
-        self.treatment.try_admit(class)
-    }
-
-    async fn start(self, permit: OwnedPermit, start: Start) -> Result<Call, Refusal> {
-        if start == Start::AfterYield && !self.treatment.untimed {
+        };
+        if answer.is_ok() && start == Start::AfterYield && !treatment.untimed {
             run_queue::let_others_run().await;
         }
-        let class = permit.class();
-        if self.deadline.is_some_and(|deadline| class.now().saturating_sub(self.at) >= deadline) {
-            return Err(self.wording.past_deadline(class));
+        let is_past_deadline = expires.is_some_and(|expires| class.now() >= expires);
+        if is_past_deadline {
+            answer = answer.and_then(|permit| permit.refuse(Reason::Deadline));
         }
-        Ok(Call::new(permit, &self.treatment, self.rules, start != Start::Plain))
+        match answer {
+            Ok(permit) => Ok(Call::new(permit, &treatment, rules, start != Start::Plain)),
+            Err(rejected) => Err(Refusal { is_past_deadline, ..wording.refuse(&class, rejected) }),
+        }
+    }
+}
+
+enum Ending {
+    Answered(Result<OwnedPermit, Rejected>),
+    CallerGone,
+    NoRoom,
+}
+
+async fn hold(
+    mut waiting: Waiting,
+    class: &Class,
+    is_http1: bool,
+    holds_stream: bool,
+    mut read_ahead: impl FnMut(&mut Context<'_>) -> Poll<Piece>,
+) -> Result<OwnedPermit, Rejected> {
+    let ticket = NEXT_TICKET.fetch_add(1, Ordering::Relaxed);
+    let (mut memory, mut stream) = (BODY_BYTES.share(class, ticket), STREAMS.share(class, ticket));
+    let has_timer = holds_stream && Handle::try_current().is_ok();
+    let mut brief_wait = pin!(has_timer.then(|| tokio::time::sleep(BRIEF_WAIT)));
+    let (mut bytes, mut pieces, mut has_ended) = (0, 0, false);
+    let ending = poll_fn(|context| {
+        while !has_ended && bytes <= MOST_BYTES && pieces * PIECE_OVERHEAD <= MOST_BYTES {
+            match read_ahead(context) {
+                Poll::Ready(Piece::Data(length)) => (bytes, pieces) = (bytes + length, pieces + 1),
+                Poll::Ready(Piece::End) => has_ended = true,
+                Poll::Ready(Piece::Broken) => return Poll::Ready(Ending::CallerGone),
+                Poll::Pending => break,
+            }
+        }
+        if let Poll::Ready(answer) = Pin::new(&mut waiting).poll(context) {
+            return Poll::Ready(Ending::Answered(answer));
+        }
+        // On HTTP/1 the rest of a long body can lie in its own socket.
+        let blocks_window = !is_http1 && bytes.max(pieces * PIECE_OVERHEAD) > MOST_BYTES;
+        let is_brief = brief_wait.as_mut().as_pin_mut().is_some_and(|sleep| sleep.poll(context).is_pending());
+        let has_no_room = blocks_window
+            || memory.poll_lost(bytes + pieces * PIECE_OVERHEAD, context.waker()).is_ready()
+            || stream.poll_lost(usize::from(holds_stream && !is_brief), context.waker()).is_ready();
+        if has_no_room { Poll::Ready(Ending::NoRoom) } else { Poll::Pending }
+    });
+    match ending.await {
+        Ending::Answered(answer) => answer,
+        Ending::NoRoom => Err(waiting.refuse(Reason::QueueFull)),
+        // Dropping `waiting` counts the hang-up.
+        Ending::CallerGone => Err(Rejected::indefinitely(Reason::QueueFull)),
     }
 }

@@ -3,17 +3,13 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-/// In bytes. More than this takes over 80 ms at 100 Mbit/s, which would drown a handler's own time.
-const LARGEST_TIMED_BODY: u64 = 1 << 20;
+pub(crate) const GRPC_TIMEOUT: &str = "grpc-timeout";
+pub(crate) const CONNECT_TIMEOUT: &str = "connect-timeout-ms";
+const ENVOY_TIMEOUT: &str = "x-envoy-expected-rq-timeout-ms";
 
-/// Media subtypes that some clients send without a length, however small the document is.
-const DOCUMENT_SUBTYPES: [&str; 6] =
-    ["json", "xml", "x-www-form-urlencoded", "protobuf", "x-protobuf", "grpc"];
-
-pub(crate) const DEADLINE_HEADER: &str = "grpc-timeout";
-
-/// gRPC's limit on the digits of a timeout.
-const DEADLINE_DIGITS: usize = 8;
+/// The most digits that gRPC and Connect allow a timeout.
+const GRPC_DIGITS: usize = 8;
+const CONNECT_DIGITS: usize = 10;
 
 /// The parts of a request that the rules read.
 pub trait Head {
@@ -36,46 +32,17 @@ pub(crate) fn only_value<'a>(head: &'a impl Head, name: &str) -> Option<&'a [u8]
     values.next().filter(|_| values.next().is_none()).map(<[u8]>::trim_ascii)
 }
 
-/// Whether a request that a server received is an upload, which lasts as long as its sender likes.
-#[inline]
-pub(super) fn is_incoming_upload(head: &impl Head) -> bool {
-    matches!(head.method(), "POST" | "PUT" | "PATCH") && is_upload(body_length(head), head)
-}
-
-/// `None` when the head does not tell.
-pub(crate) fn body_length(head: &impl Head) -> Option<u64> {
-    match head.header_values("content-length").next() {
-        Some(length) => str::from_utf8(length).ok()?.parse().ok(),
-        // HTTP/1 marks a body of unknown length. From HTTP/2 on, any request may have one.
-        None if head.is_http1() && head.header_values("transfer-encoding").next().is_none() => Some(0),
-        None => None,
-    }
-}
-
-/// Whether a body of this `length` in bytes, if known, is an upload.
-pub(crate) fn is_upload(length: Option<u64>, head: &impl Head) -> bool {
-    match length {
-        Some(length) => length > LARGEST_TIMED_BODY,
-        None => !has_subtype(head.header_values("content-type").next(), &DOCUMENT_SUBTYPES),
-    }
-}
-
-/// Whether the media subtype, or a part of it such as `json` in `ld+json`, is one of `names`.
-pub(crate) fn has_subtype(content_type: Option<&[u8]>, names: &[&str]) -> bool {
-    let content_type = content_type.and_then(|value| str::from_utf8(value).ok());
-    let subtype = content_type.and_then(|value| value.split(';').next()?.split_once('/'));
-    subtype.is_some_and(|(_, subtype)| {
-        subtype.split('+').any(|part| names.iter().any(|name| part.trim().eq_ignore_ascii_case(name)))
-    })
-}
-
-/// How long the caller will wait for its answer, if it says so in a way that can be read.
+/// How long the caller will wait for its answer: the least that a readable header says.
 pub(crate) fn deadline(head: &impl Head) -> Option<Duration> {
-    let (unit, digits) = only_value(head, DEADLINE_HEADER)?.split_last()?;
-    if digits.len() > DEADLINE_DIGITS || !digits.iter().all(u8::is_ascii_digit) {
-        return None;
-    }
-    let count: u64 = str::from_utf8(digits).ok()?.parse().ok()?;
+    [grpc_timeout(head), milliseconds(head, CONNECT_TIMEOUT), milliseconds(head, ENVOY_TIMEOUT)]
+        .into_iter()
+        .flatten()
+        .min()
+}
+
+pub(crate) fn grpc_timeout(head: &impl Head) -> Option<Duration> {
+    let (unit, digits) = only_value(head, GRPC_TIMEOUT)?.split_last()?;
+    let count = number(digits, GRPC_DIGITS)?;
     match unit {
         b'H' => Some(Duration::from_secs(count * 3600)),
         b'M' => Some(Duration::from_secs(count * 60)),
@@ -85,4 +52,14 @@ pub(crate) fn deadline(head: &impl Head) -> Option<Duration> {
         b'n' => Some(Duration::from_nanos(count)),
         _ => None,
     }
+}
+
+/// Zero is no timeout to Envoy, and no valid one to Connect.
+pub(crate) fn milliseconds(head: &impl Head, name: &str) -> Option<Duration> {
+    number(only_value(head, name)?, CONNECT_DIGITS).filter(|count| *count > 0).map(Duration::from_millis)
+}
+
+fn number(digits: &[u8], most: usize) -> Option<u64> {
+    let is_plain = digits.len() <= most && digits.iter().all(u8::is_ascii_digit);
+    str::from_utf8(digits).ok().filter(|_| is_plain)?.parse().ok()
 }

@@ -2,7 +2,8 @@
 //! written on them, and so can yours be.
 //!
 //! A [`Policy`] holds the settings and gives each request a [`Decision`]. An admitted request is a [`Call`],
-//! which is told how it ended. A [`Peer`] keeps the time that a slow caller takes out of the call's latency.
+//! which is told how it ended, or becomes a [`Reply`] that lasts until the response's body ends. A [`Peer`] keeps
+//! the time that a slow sender takes out of the call's latency.
 //!
 //! ```
 //! use std::borrow::Cow;
@@ -41,33 +42,34 @@
 //! }
 //! ```
 
-mod account;
 mod call;
 mod decision;
 pub(crate) mod head;
 pub(crate) mod options;
-mod peer;
 mod policy;
 mod priority;
 pub(crate) mod refusal;
+mod reply;
+mod room;
 mod rules;
-pub(crate) mod run_queue;
+mod run_queue;
 mod selection;
-mod standing;
+pub(crate) mod unread;
+mod watch;
 
 pub use call::Call;
 pub use decision::{Decision, Deferred};
 pub use head::Head;
-pub use peer::Peer;
 pub use policy::Policy;
 #[cfg(feature = "client")]
 pub(crate) use priority::ByPriority;
-#[cfg(feature = "tower")]
-pub(crate) use priority::PriorityScope;
 pub use priority::{PRIORITY_HEADER, current_priority};
 pub use refusal::Refusal;
+pub use reply::Reply;
 #[cfg(feature = "config")]
 pub(crate) use selection::Key;
 pub use selection::Selection;
 #[cfg(any(feature = "config", feature = "client"))]
 pub(crate) use selection::Treatment;
+pub use unread::{Piece, read_away};
+pub use watch::Peer;

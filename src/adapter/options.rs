@@ -23,13 +23,22 @@ macro_rules! class_options {
         }
 
         /// Names requests whose duration says nothing about load, such as long polls. They pay their token
-        /// and report their outcome, but are neither timed nor in flight.
+        /// and report their outcome, but are not timed and hold no place under any limit.
         pub fn untimed(mut self, untimed: impl Fn(&$request) -> bool + Send + Sync + 'static) -> Self {
             self.policy = self.policy.untimed(untimed);
             self
         }
 
-        /// Shares each class fairly among callers: while it is limited, its heaviest keys are refused first.
+        /// Bounds how long a request may wait for room. Zero refuses at once.
+        ///
+        /// By default a request waits for as long as the engine has learned to be worthwhile, and never so long
+        /// that the deadline in its headers leaves no time for the work.
+        pub fn wait(mut self, longest: std::time::Duration) -> Self {
+            self.policy = self.policy.wait(longest);
+            self
+        }
+
+        /// Shares each class fairly among callers: while it is limited, its heaviest keys give way first.
         /// Requests for which `key` gives `None` count as one caller.
         ///
         /// The key must be one that a caller cannot freely change, such as an account that has been
@@ -57,18 +66,9 @@ macro_rules! class_options {
 /// For middleware that reads HTTP statuses.
 macro_rules! status_options {
     ($status:ty) => {
-        /// Counts these statuses as overload, in place of 408, 429, 503 and 504.
+        /// Counts these statuses as overload, in place of 408, 503 and 504, and on the calling side 429.
         pub fn overload_statuses(mut self, statuses: impl IntoIterator<Item = $status>) -> Self {
             self.policy = self.policy.overload_statuses(statuses.into_iter().map(u16::from));
-            self
-        }
-
-        /// Whether uploads are timed. By default they are [untimed](Self::untimed), as the sender sets the pace.
-        ///
-        /// An upload has a body of over 1 MiB, or one of unknown length with a content type other than JSON,
-        /// XML, a URL-encoded form, protobuf or gRPC.
-        pub fn time_uploads(mut self, timed: bool) -> Self {
-            self.policy = self.policy.time_uploads(timed);
             self
         }
     };
@@ -79,7 +79,7 @@ macro_rules! server_options {
     ($request:ty, $status:ty) => {
         $crate::adapter::options::server_options!($request);
 
-        /// Answers a rejection with `status` in place of 503.
+        /// Answers a refusal with `status` in place of 503.
         ///
         /// # Errors
         /// If `status` is not from 400 to 599.
@@ -89,23 +89,14 @@ macro_rules! server_options {
         }
     };
     ($request:ty) => {
-        /// Names requests that do their work while the response's body is sent, such as an export that streams
-        /// rows. They are timed and in flight until the body ends, less the time that a slow reader takes.
+        /// Names requests whose latency lasts until their response's body ends, and not just until its first chunk:
+        /// an export that sends a title line, say, and only then runs its query.
         pub fn time_body(mut self, timed: impl Fn(&$request) -> bool + Send + Sync + 'static) -> Self {
             self.policy = self.policy.time_body(timed);
             self
         }
 
-        /// Lets a request wait up to `longest` for its permit, and no longer than half of its `grpc-timeout`.
-        /// Zero, the default, refuses at once. The wait needs tokio's timer.
-        ///
-        /// The wait is for bursts. A class whose queue does not empty goes back to refusing at once.
-        pub fn wait(mut self, longest: std::time::Duration) -> Self {
-            self.policy = self.policy.wait(longest);
-            self
-        }
-
-        /// Whether a rejection names its class and reason, in the headers `tidegate-class` and `tidegate-reason`.
+        /// Whether a refusal names its class and reason, in the headers `tidegate-class` and `tidegate-reason`.
         /// By default it does not, as any caller can read them.
         pub fn explain(mut self, explain: bool) -> Self {
             self.policy = self.policy.explain(explain);
@@ -135,7 +126,9 @@ macro_rules! tower_options {
     () => {
         /// Admits each request through the class that `classifier` picks.
         pub fn with_classifier(classifier: impl $crate::http::Classify + Send + Sync + 'static) -> Self {
-            Self::with_policy($crate::adapter::Policy::from_fn(move |request| classifier.select(request)))
+            Self::with_policy($crate::adapter::Policy::lending(move |request, admit| {
+                classifier.classify(request, admit)
+            }))
         }
 
         /// Whether an error from the inner service, such as a timeout or a refused connection, counts as overload

@@ -1,32 +1,27 @@
 //! The settings that all middleware shares, and their verdict on a request.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::Call;
-use super::decision::{Arrival, Decision};
-use super::head::{Head, deadline, is_incoming_upload};
+use super::decision::{Decision, Deferred};
+use super::head::{Head, deadline};
 use super::priority::{ByPriority, priority_in};
 use super::refusal::Wording;
 use super::rules::OutcomeRules;
 use super::run_queue::{self, Start};
 use super::selection::{Key, Selection, Treatment};
-use super::standing::Queues;
 use crate::header_name::header_name;
-use crate::{Class, Error, Outcome, OwnedPermit};
+use crate::{Class, Entry, Error, Outcome, OwnedPermit};
 
 const SERVICE_UNAVAILABLE: u16 = 503;
 
 type Reader<R, T> = Arc<dyn Fn(&R) -> T + Send + Sync>;
 
-enum Source<R> {
-    /// Lent to each request, which saves a contended reference count.
-    One(Class),
-    Picked(Reader<R, Option<Selection>>),
-}
+/// Lends a request's selection to its second argument, or leaves the request unguarded by not calling that.
+type Source<R> = Arc<dyn Fn(&R, &mut dyn FnMut(Selection<'_>)) + Send + Sync>;
 
 /// The settings of a middleware whose closures read a request of type `R`. Clones share every budget.
 ///
@@ -46,9 +41,7 @@ pub struct Policy<R> {
 struct Fixed {
     by_priority: ByPriority,
     key_header: Option<String>,
-    wait: Duration,
-    queues: Arc<Queues>,
-    time_uploads: bool,
+    wait: Option<Duration>,
     rules: OutcomeRules,
     wording: Wording,
 }
@@ -56,25 +49,24 @@ struct Fixed {
 impl<R> Policy<R> {
     /// Admits every request through `class`.
     pub fn new(class: Class) -> Self {
-        Self::with_source(Source::One(class))
+        Self::lending(move |_, admit| admit((&class).into()))
     }
 
     /// Admits each request as `select` says. `None` lets it pass unguarded.
-    pub fn from_fn(select: impl Fn(&R) -> Option<Selection> + Send + Sync + 'static) -> Self {
-        Self::with_source(Source::Picked(Arc::new(select)))
+    pub fn from_fn(select: impl Fn(&R) -> Option<Selection<'static>> + Send + Sync + 'static) -> Self {
+        Self::lending(move |request, admit| select(request).map_or((), admit))
     }
 
-    fn with_source(source: Source<R>) -> Self {
+    /// As [`from_fn`](Self::from_fn), for a class that is only borrowed: `select` passes it to its second argument.
+    pub fn lending(select: impl Fn(&R, &mut dyn FnMut(Selection<'_>)) + Send + Sync + 'static) -> Self {
         let fixed = Fixed {
             by_priority: ByPriority::default(),
             key_header: None,
-            wait: Duration::ZERO,
-            queues: Arc::default(),
-            time_uploads: false,
+            wait: None,
             rules: OutcomeRules::default(),
             wording: Wording { status: SERVICE_UNAVAILABLE, explain: false },
         };
-        Self { source, trusted: None, untimed: None, time_body: None, key: None, fixed }
+        Self { source: Arc::new(select), trusted: None, untimed: None, time_body: None, key: None, fixed }
     }
 
     /// Sets the status of a refusal.
@@ -111,21 +103,15 @@ impl<R> Policy<R> {
         self
     }
 
-    /// Names the requests that last until their response's body ends.
+    /// Names the requests whose latency lasts until their response's body ends.
     pub fn time_body(mut self, timed: impl Fn(&R) -> bool + Send + Sync + 'static) -> Self {
         self.time_body = Some(Arc::new(timed));
         self
     }
 
-    /// Sets whether uploads are timed.
-    pub fn time_uploads(mut self, timed: bool) -> Self {
-        self.fixed.time_uploads = timed;
-        self
-    }
-
-    /// Sets how long a request may wait for its permit.
+    /// Bounds how long a request may wait for its permit.
     pub fn wait(mut self, longest: Duration) -> Self {
-        self.fixed.wait = longest;
+        self.fixed.wait = Some(longest);
         self
     }
 
@@ -153,85 +139,63 @@ impl<R> Policy<R> {
         trusted: impl Fn(&R) -> bool + Send + Sync + 'static,
     ) -> Self {
         self.trusted = Some(Arc::new(trusted));
-        self.fixed.by_priority = classes.into_iter().collect();
+        self.fixed.by_priority = ByPriority(classes.into_iter().collect());
         self
     }
 
     /// Decides on one request. Closures read `request`, and the built-in rules read `head`, a view of it.
     #[inline]
     pub fn admit(&self, request: &R, head: &impl Head) -> Decision {
-        match self.select(request, head) {
-            Some((class, treatment)) => self.admit_as(&class, treatment, head),
-            None => Decision::Start(Call::default()),
-        }
+        let mut decision = Decision::Start(Call::default());
+        self.select(request, head, |class, treatment| decision = self.decide(class, treatment, head));
+        decision
     }
 
-    /// The class of every request, if a permit is all that an admitted request with no body needs.
-    #[cfg(feature = "tower")]
-    pub(crate) fn plain_class(&self) -> Option<&Class> {
-        let Self {
-            source: Source::One(class),
-            trusted: None,
-            untimed: None,
-            time_body: None,
-            key: None,
-            fixed,
-        } = self
-        else {
-            return None;
-        };
-        (fixed.key_header.is_none() && fixed.wait.is_zero() && fixed.rules == OutcomeRules::default())
-            .then_some(class)
-    }
-
-    #[cfg(feature = "tower")]
-    pub(crate) fn refuse(&self, class: &Class, rejected: crate::Rejected) -> Decision {
-        Decision::Refuse(self.fixed.wording.refuse(class, rejected))
-    }
-
-    /// A rule's key goes before the policy's. A switch is on if either sets it.
+    /// Calls `chosen` unless the request is unguarded. A rule's key and wait go before the policy's. A switch is
+    /// on if either sets it.
     #[inline]
-    pub(crate) fn select(&self, request: &R, head: &impl Head) -> Option<(Cow<'_, Class>, Treatment)> {
-        let (mut class, mut treatment) = match &self.source {
-            Source::One(class) => (Cow::Borrowed(class), Treatment::default()),
-            Source::Picked(select) => {
-                select(request).map(|picked| (Cow::Owned(picked.class), picked.treatment))?
+    pub(crate) fn select(&self, request: &R, head: &impl Head, mut chosen: impl FnMut(&Class, &Treatment)) {
+        (self.source)(request, &mut |mut selection| {
+            let (mut class, treatment) = (&*selection.class, &mut selection.treatment);
+            let holds = |test: &Option<Reader<R, bool>>| test.as_ref().is_some_and(|test| test(request));
+            if holds(&self.trusted) {
+                class = self.fixed.by_priority.pick(class, priority_in(head));
             }
-        };
-        let holds = |test: &Option<Reader<R, bool>>| test.as_ref().is_some_and(|test| test(request));
-        if holds(&self.trusted) {
-            class = self.fixed.by_priority.pick(class, priority_in(head));
-        }
-        treatment.untimed |= holds(&self.untimed);
-        treatment.time_body |= holds(&self.time_body);
-        treatment.key = treatment.key.or_else(|| match &self.key {
-            Some(key) => Some(key(request)),
-            None => self.fixed.key_header.as_ref().map(|name| Key::in_header(head, name)),
+            treatment.untimed |= holds(&self.untimed);
+            treatment.time_body |= holds(&self.time_body);
+            treatment.wait = treatment.wait.or(self.fixed.wait);
+            treatment.key = treatment.key.or_else(|| match &self.key {
+                Some(key) => Some(key(request)),
+                None => self.fixed.key_header.as_ref().map(|name| Key::in_header(head, name)),
+            });
+            chosen(class, treatment);
         });
-        Some((class, treatment))
     }
 
     #[inline]
-    fn admit_as(&self, class: &Class, mut treatment: Treatment, head: &impl Head) -> Decision {
-        let fixed = &self.fixed;
-        treatment.untimed |= !fixed.time_uploads && is_incoming_upload(head);
-        let longest = self.longest_wait(&treatment);
-        if !longest.is_zero() {
-            let arrival = fixed.arrival(class, treatment, head);
-            return arrival.after_wait(class.clone(), longest, Arc::clone(&fixed.queues));
-        }
-        match treatment.try_admit(class) {
-            Err(rejected) => Decision::Refuse(fixed.wording(&treatment).refuse(class, rejected)),
-            Ok(permit) => match run_queue::next_start() {
-                Start::AfterYield => fixed.arrival(class, treatment, head).after_yield(permit),
-                start => Decision::Start(self.call(permit, &treatment, start == Start::Metered)),
+    fn decide(&self, class: &Class, treatment: &Treatment, head: &impl Head) -> Decision {
+        match treatment.enter(class, || deadline(head)) {
+            Entry::Admitted(permit) => match run_queue::next_start() {
+                Start::AfterYield => self.defer(Entry::Admitted(permit), class, treatment, head),
+                start => Decision::Start(self.call(permit, treatment, start == Start::Metered)),
             },
+            Entry::Refused(rejected) => Decision::Refuse(self.wording(treatment).refuse(class, rejected)),
+            waiting => self.defer(waiting, class, treatment, head),
         }
     }
 
-    #[inline]
-    pub(crate) fn longest_wait(&self, treatment: &Treatment) -> Duration {
-        treatment.wait.unwrap_or(self.fixed.wait)
+    #[cold]
+    fn defer(&self, entry: Entry, class: &Class, treatment: &Treatment, head: &impl Head) -> Decision {
+        Decision::Defer(Box::new(Deferred {
+            entry,
+            class: class.clone(),
+            treatment: *treatment,
+            rules: self.fixed.rules.clone(),
+            wording: self.wording(treatment),
+            expires: deadline(head).map(|left| class.now() + left),
+            is_http1: head.is_http1(),
+            holds_stream: !head.is_http1(),
+        }))
     }
 
     #[inline]
@@ -239,31 +203,15 @@ impl<R> Policy<R> {
         Call::new(permit, treatment, self.fixed.rules.clone(), is_metered)
     }
 
-    #[cfg(feature = "client")]
-    pub(crate) fn times_uploads(&self) -> bool {
-        self.fixed.time_uploads
-    }
-}
-
-impl Fixed {
     fn wording(&self, treatment: &Treatment) -> Wording {
-        Wording { explain: self.wording.explain || treatment.explain, ..self.wording }
-    }
-
-    #[cold]
-    fn arrival(&self, class: &Class, treatment: Treatment, head: &impl Head) -> Arrival {
-        let (rules, wording) = (self.rules.clone(), self.wording(&treatment));
-        Arrival { treatment, rules, wording, at: class.now(), deadline: deadline(head) }
+        Wording { explain: self.fixed.wording.explain || treatment.explain, ..self.fixed.wording }
     }
 }
 
 impl<R> Clone for Policy<R> {
     fn clone(&self) -> Self {
         Self {
-            source: match &self.source {
-                Source::One(class) => Source::One(class.clone()),
-                Source::Picked(select) => Source::Picked(Arc::clone(select)),
-            },
+            source: Arc::clone(&self.source),
             trusted: self.trusted.clone(),
             untimed: self.untimed.clone(),
             time_body: self.time_body.clone(),
@@ -275,10 +223,6 @@ impl<R> Clone for Policy<R> {
 
 impl<R> fmt::Debug for Policy<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Policy");
-        if let Source::One(class) = &self.source {
-            fields.field("class", &class.name());
-        }
-        fields.field("trusts_priority", &self.trusted.is_some()).finish_non_exhaustive()
+        f.debug_struct("Policy").field("settings", &self.fixed).finish_non_exhaustive()
     }
 }

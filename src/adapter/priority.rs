@@ -1,6 +1,5 @@
 //! How a request's priority travels: in a header between services, and beside the handler within one.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::head::{Head, only_value};
@@ -15,13 +14,13 @@ thread_local! {
 
 /// The priority of the request being handled, in any code that runs under a server's admission layer.
 ///
-/// It is `None` elsewhere, which includes a task that the handler spawned and a body that is not timed.
+/// It is `None` elsewhere, which includes a task that the handler spawned.
 pub fn current_priority() -> Option<Priority> {
     CURRENT.get()
 }
 
 /// Sets the priority for one step of a handler. It is put back on drop, so also when the handler panics.
-pub(crate) struct PriorityScope {
+pub(super) struct PriorityScope {
     outer: Option<Priority>,
 }
 
@@ -49,22 +48,16 @@ pub(super) fn priority_in(head: &impl Head) -> Option<Priority> {
 
 /// The classes among which a travelling priority may choose.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ByPriority(Vec<Class>);
+pub(crate) struct ByPriority(pub Vec<Class>);
 
 impl ByPriority {
     /// The request keeps its `own` class unless another has the `wanted` priority and its own has not.
-    pub(crate) fn pick<'a>(&'a self, own: Cow<'a, Class>, wanted: Option<Priority>) -> Cow<'a, Class> {
+    pub(crate) fn pick<'a>(&'a self, own: &'a Class, wanted: Option<Priority>) -> &'a Class {
         match wanted {
             Some(wanted) if wanted != own.priority() => {
-                self.0.iter().find(|class| class.priority() == wanted).map_or(own, Cow::Borrowed)
+                self.0.iter().find(|class| class.priority() == wanted).unwrap_or(own)
             }
             _ => own,
         }
-    }
-}
-
-impl FromIterator<Class> for ByPriority {
-    fn from_iter<I: IntoIterator<Item = Class>>(classes: I) -> Self {
-        Self(classes.into_iter().collect())
     }
 }

@@ -1,11 +1,11 @@
-//! What a rejected caller is told.
+//! What a refused caller is told.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::{Class, Reason, Rejected};
+use crate::{Class, Rejected};
 
 /// `Retry-After` in milliseconds, under the name that many API clients read. A caller that is told a whole
 /// second for a wait of a few milliseconds leaves the server idle for the rest.
@@ -23,11 +23,11 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 /// The answer to a request that is not to be started.
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    rejected: Rejected,
-    status: u16,
-    is_past_deadline: bool,
+    pub(super) rejected: Rejected,
+    pub(super) status: u16,
+    pub(super) is_past_deadline: bool,
     /// The class's name, if the caller may know it.
-    class: Option<Box<str>>,
+    pub(super) class: Option<Box<str>>,
 }
 
 /// How a policy words its refusals.
@@ -38,17 +38,9 @@ pub(crate) struct Wording {
 }
 
 impl Wording {
-    #[cold]
     pub fn refuse(self, class: &Class, rejected: Rejected) -> Refusal {
         let class = self.explain.then(|| utf8_percent_encode(class.name(), ESCAPED).to_string().into());
         Refusal { rejected, status: self.status, is_past_deadline: false, class }
-    }
-
-    pub fn past_deadline(self, class: &Class) -> Refusal {
-        Refusal {
-            is_past_deadline: true,
-            ..self.refuse(class, Rejected::new(Reason::Timeout, Duration::ZERO))
-        }
     }
 }
 
@@ -66,6 +58,11 @@ impl Refusal {
     /// Whether the caller's own deadline passed before its request could start.
     pub fn is_past_deadline(&self) -> bool {
         self.is_past_deadline
+    }
+
+    /// Whether the caller may know the class and the reason.
+    pub fn explains(&self) -> bool {
+        self.class.is_some()
     }
 
     /// The headers of an HTTP response: the hints, with fresh jitter, and the [explanation](Self::explanation).
@@ -93,6 +90,7 @@ pub(crate) fn retry_hint_ms(wait: Duration) -> u64 {
     let stretched = wait + wait.mul_f64(JITTER_SHARE * random);
     (stretched.as_nanos().div_ceil(1_000_000) as u64).max(1)
 }
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;

@@ -7,10 +7,11 @@ use crate::Outcome;
 /// A timeout inside the service, as `tower_http` reports it, or a body that came too slowly.
 pub(super) const REQUEST_TIMEOUT: u16 = 408;
 
-const OVERLOAD_STATUSES: &[u16] = &[REQUEST_TIMEOUT, 429, 503, 504];
+/// A server's own 429 is about one caller's quota, and says nothing about the load of the others.
+const OVERLOAD_STATUSES: [u16; 3] = [REQUEST_TIMEOUT, 503, 504];
 
 /// Which statuses and errors count as overload.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) struct OutcomeRules {
     /// `None` stands for [`OVERLOAD_STATUSES`], so that each request's copy touches no shared count.
     pub statuses: Option<Arc<Vec<u16>>>,

@@ -46,13 +46,9 @@ pub(super) enum Start {
 
 #[inline]
 pub(super) fn next_start() -> Start {
-    if take_plain_start() { Start::Plain } else { next_metered_start() }
-}
-
-/// Whether the next start is [`Start::Plain`], which is then used up.
-#[inline]
-pub(crate) fn take_plain_start() -> bool {
-    UNTIL_NEXT_TIMED.get().checked_sub(1).inspect(|left| UNTIL_NEXT_TIMED.set(*left)).is_some()
+    let Some(left) = UNTIL_NEXT_TIMED.get().checked_sub(1) else { return next_metered_start() };
+    UNTIL_NEXT_TIMED.set(left);
+    Start::Plain
 }
 
 #[cold]

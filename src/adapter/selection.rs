@@ -1,22 +1,32 @@
 //! What is chosen for one request before it is admitted.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::head::{Head, only_value};
-use crate::{Class, OwnedPermit, Rejected};
+use crate::{Class, Entry, Terms};
 
-/// A request's class, and what a config file's rule says about it. A [`Class`] converts into one.
+/// A request's class, and what a config file's rule says about it. A [`Class`] converts into one, and so does a
+/// reference to one, which saves counting references.
 #[derive(Clone, Debug)]
-pub struct Selection {
-    pub(crate) class: Class,
+pub struct Selection<'a> {
+    pub(crate) class: Cow<'a, Class>,
     pub(crate) treatment: Treatment,
 }
 
-impl From<Class> for Selection {
+impl From<Class> for Selection<'_> {
+    #[inline]
     fn from(class: Class) -> Self {
-        Self { class, treatment: Treatment::default() }
+        Self { class: Cow::Owned(class), treatment: Treatment::default() }
+    }
+}
+
+impl<'a> From<&'a Class> for Selection<'a> {
+    #[inline]
+    fn from(class: &'a Class) -> Self {
+        Self { class: Cow::Borrowed(class), treatment: Treatment::default() }
     }
 }
 
@@ -30,22 +40,14 @@ pub(crate) struct Treatment {
 }
 
 impl Treatment {
+    /// The `deadline` is asked for only if there is no room.
     #[inline]
-    pub fn try_admit(&self, class: &Class) -> Result<OwnedPermit, Rejected> {
-        match self.key {
-            Some(key) => class.try_admit_owned_for(&key),
-            None => class.try_admit_owned(),
-        }
-    }
-
-    /// `Duration::MAX` waits for as long as it takes.
-    pub async fn admit(&self, class: &Class, longest: Duration) -> Result<OwnedPermit, Rejected> {
-        let timeout = Some(longest).filter(|longest| *longest != Duration::MAX);
-        match self.key {
-            _ if longest.is_zero() => self.try_admit(class),
-            Some(key) => class.admit_owned_for(&key, timeout).await,
-            None => class.admit_n_owned(1, timeout).await,
-        }
+    pub fn enter(&self, class: &Class, deadline: impl FnOnce() -> Option<Duration>) -> Entry {
+        class.enter(self.key.map(|key| key.0), || {
+            let terms = self.wait.map_or(Terms::default(), |longest| Terms::default().longest(longest));
+            let may_wait = self.wait != Some(Duration::ZERO);
+            may_wait.then(deadline).flatten().map_or(terms, |left| terms.deadline(left))
+        })
     }
 }
 
@@ -53,7 +55,7 @@ impl Treatment {
 ///
 /// It needs no secret: to share a neighbour's digest takes a second preimage of 64 bits, and the class hashes
 /// it again with a seed of its own.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub(crate) struct Key(u64);
 
 impl Key {

@@ -159,15 +159,15 @@ impl Class {
         self.report_late(Count::LateSuccesses);
     }
 
-    /// Tells the law that work which was counted as a success has failed after all.
-    #[cfg(feature = "grpc")]
-    pub(crate) fn retract_success(&self) {
-        self.report_late(Count::RetractedSuccesses);
-    }
-
     fn report_late(&self, count: Count) {
         self.core.count(None, count, 1);
         self.core.shared().activity().raise(self.core.identity().slot);
+    }
+
+    /// The same for all classes of an engine, and for no other while one of them lives.
+    #[cfg(feature = "adapter")]
+    pub(crate) fn engine_id(&self) -> usize {
+        std::ptr::from_ref(self.core.shared()).addr()
     }
 
     /// The engine's time, from no particular origin.

@@ -102,3 +102,11 @@ impl Class {
         Ok(super::waiting::permit(self, grant, 1).into_owned())
     }
 }
+
+#[cfg(feature = "adapter")]
+impl OwnedPermit {
+    /// Gives the permit back unused, as a refusal. Shadow mode keeps it.
+    pub(crate) fn refuse(self, reason: Reason) -> Result<Self, Rejected> {
+        self.class().refuse(reason)
+    }
+}

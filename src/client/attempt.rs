@@ -7,35 +7,40 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Response};
+use http_body::Body;
 use tower_service::Service;
 
 use super::{BoxError, ThrottleLayer, retry_after};
-use crate::adapter::head::{DEADLINE_HEADER, deadline, is_upload};
+use crate::adapter::head::{CONNECT_TIMEOUT, GRPC_TIMEOUT, deadline, grpc_timeout, milliseconds};
 use crate::adapter::{Call, Treatment};
-use crate::grpc::response_body::Reader;
-use crate::http::rejection::insert_all;
-use crate::http::{PRIORITY_HEADER, current_priority};
-use crate::{Class, Outcome, Reason, Rejected};
+use crate::http::grpc_status::has_subtype;
+use crate::http::refused::insert_all;
+use crate::http::response_body::Listener;
+use crate::http::{PRIORITY_HEADER, ResponseBody, current_priority};
+use crate::{Class, Entry, Outcome, Reason, Rejected};
 
-/// The most of a call's deadline that it may spend waiting. One that is sent with nothing left times out, which
-/// would look like overload and slow the class further.
-const DEADLINE_SHARE: f64 = 0.75;
+/// In bytes. More than this takes over 80 ms at 100 Mbit/s, which would drown the downstream's own time.
+const LARGEST_TIMED_BODY: u64 = 1 << 20;
+
+/// Media subtypes that some clients send without a length, however small the document is.
+const DOCUMENT_SUBTYPES: [&str; 6] =
+    ["json", "xml", "x-www-form-urlencoded", "protobuf", "x-protobuf", "grpc"];
 
 pub(super) struct Attempt {
     settings: Arc<ThrottleLayer>,
     guard: Option<(Class, Treatment)>,
+    /// A client takes only its own type of body, so the time that sending one takes cannot be watched.
+    is_upload: bool,
     call: Call,
 }
 
 impl Attempt {
     /// Classifies a request whose body has `length` bytes, if known, and sets its priority header.
     pub(super) fn new(settings: &Arc<ThrottleLayer>, head: &mut Parts, length: Option<u64>) -> Self {
-        let inherited = current_priority();
-        let guard = settings.policy.select(head, head).map(|(own, mut treatment)| {
-            treatment.untimed |= !settings.policy.times_uploads() && is_upload(length, head);
-            treatment.time_body = false;
-            (settings.followed.pick(own, inherited).into_owned(), treatment)
+        let (inherited, mut guard) = (current_priority(), None);
+        settings.policy.select(head, head, |own, treatment| {
+            guard = Some((settings.followed.pick(own, inherited).clone(), *treatment));
         });
         if settings.send_priority {
             match inherited.or_else(|| guard.as_ref().map(|(class, _)| class.priority())) {
@@ -45,27 +50,36 @@ impl Attempt {
                 None => head.headers.remove(PRIORITY_HEADER),
             };
         }
-        Self { settings: Arc::clone(settings), guard, call: Call::default() }
+        let is_upload = match length {
+            _ if settings.time_uploads => false,
+            Some(length) => length > LARGEST_TIMED_BODY,
+            None => !has_subtype(&head.headers, &DOCUMENT_SUBTYPES),
+        };
+        Self { settings: Arc::clone(settings), guard, is_upload, call: Call::default() }
     }
 
-    /// Takes the time that it waited off the deadline in `head`.
+    /// Takes the time that it waited off the deadlines in `head`.
     pub(super) async fn admit(&mut self, head: &mut Parts) -> Result<(), Rejected> {
         let Some((class, treatment)) = &self.guard else { return Ok(()) };
-        let longest = self.settings.policy.longest_wait(treatment);
-        let permit = match deadline(head).filter(|_| !longest.is_zero()) {
-            None => treatment.admit(class, longest).await?,
-            Some(deadline) => {
+        let permit = match treatment.enter(class, || deadline(head)) {
+            Entry::Admitted(permit) => permit,
+            Entry::Refused(rejected) => return Err(rejected),
+            Entry::Waiting(waiting) => {
                 let arrived = class.now();
-                let permit = treatment.admit(class, longest.min(deadline.mul_f64(DEADLINE_SHARE))).await?;
-                let left = deadline.saturating_sub(class.now().saturating_sub(arrived));
-                if left.is_zero() {
-                    return Err(Rejected::new(Reason::Timeout, Duration::ZERO));
+                let permit = waiting.await?;
+                let waited = class.now().saturating_sub(arrived);
+                if deadline(head).is_some_and(|deadline| waited >= deadline) {
+                    permit.refuse(Reason::Deadline)?
+                } else {
+                    shorten_deadlines(head, waited);
+                    permit
                 }
-                insert_all(&mut head.headers, [(DEADLINE_HEADER, grpc_timeout(left))]);
-                permit
             }
         };
         self.call = self.settings.policy.call(permit, treatment, false);
+        if self.is_upload {
+            self.call.stand_aside();
+        }
         Ok(())
     }
 
@@ -90,24 +104,35 @@ impl Attempt {
         })
     }
 
-    /// `None` for an unguarded request.
-    pub(super) fn into_parts(self) -> Option<(Reader, Call)> {
-        let paused = Some((self.guard?.0, self.settings.max_retry_after));
-        Some((Reader { codes: self.settings.codes, paused }, self.call))
+    /// Hands the call to the response's body, and heeds a hint in its head or trailers.
+    pub(super) fn follow<B: Body>(self, response: Response<B>) -> Response<ResponseBody<B>> {
+        let Self { settings, guard, call, .. } = self;
+        let codes = Some(settings.codes);
+        let listener = guard.map(|(class, _)| -> Listener {
+            Box::new(move |outcome, headers: &HeaderMap| {
+                let asked = (outcome == Outcome::Overload).then(|| retry_after(headers)).flatten();
+                let pause = asked.unwrap_or_default().min(settings.max_retry_after);
+                if settings.pauses.record(&class, !pause.is_zero()) {
+                    class.pause_for(pause);
+                }
+            })
+        });
+        let mut response = ResponseBody::follow(response, call, codes, listener);
+        response.body_mut().await_reader();
+        response
     }
 }
 
-impl Reader {
-    /// An overload's hint pauses the class.
-    pub(super) fn heed(&self, outcome: Outcome, headers: &HeaderMap) {
-        if outcome == Outcome::Overload {
-            self.pause(retry_after(headers));
-        }
-    }
+/// Each is longer than `waited`.
+fn shorten_deadlines(head: &mut Parts, waited: Duration) {
+    let grpc = grpc_timeout(head).map(|timeout| (GRPC_TIMEOUT, as_grpc_timeout(timeout - waited)));
+    let connect = milliseconds(head, CONNECT_TIMEOUT)
+        .map(|timeout| (CONNECT_TIMEOUT, (timeout - waited).as_millis().max(1).to_string()));
+    insert_all(&mut head.headers, grpc.into_iter().chain(connect));
 }
 
 /// In the finest unit that gRPC's eight digits allow, rounded down.
-fn grpc_timeout(left: Duration) -> String {
+fn as_grpc_timeout(left: Duration) -> String {
     let (nanos, seconds) = (left.as_nanos(), u128::from(left.as_secs()));
     let units =
         [(nanos, 'n'), (left.as_micros(), 'u'), (left.as_millis(), 'm'), (seconds, 'S'), (seconds / 60, 'M')];

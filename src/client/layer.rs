@@ -8,18 +8,22 @@ use http::request::Parts;
 use tower_layer::Layer;
 
 use super::Throttle;
+use super::pauses::Pauses;
 use crate::adapter::options::{class_options, status_options, tower_options};
 use crate::adapter::{ByPriority, Policy};
-use crate::grpc::status::OverloadCodes;
+use crate::http::grpc_status::OverloadCodes;
 use crate::{Class, Error};
 
 /// Long enough to sit out a restart, and short enough that one wrong header is no outage.
 const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
+/// A 429 is about the caller's quota, and here that caller is us.
+const OVERLOAD_STATUSES: [u16; 4] = [408, 429, 503, 504];
+
 /// Admits each outgoing request through a class, and learns the class's rate from the answers.
 ///
-/// A request that is not admitted is never sent. It fails with a boxed [`Rejected`](crate::Rejected), or for
-/// gRPC with `UNAVAILABLE`. The layer retries nothing.
+/// A request that finds no room waits briefly. One that is refused is never sent. It fails with a boxed
+/// [`Rejected`](crate::Rejected), or for gRPC with `UNAVAILABLE`. The layer retries nothing.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ThrottleLayer {
@@ -27,6 +31,8 @@ pub struct ThrottleLayer {
     pub(super) followed: ByPriority,
     pub(super) codes: OverloadCodes,
     pub(super) max_retry_after: Duration,
+    pub(super) pauses: Arc<Pauses>,
+    pub(super) time_uploads: bool,
     pub(super) send_priority: bool,
 }
 
@@ -37,26 +43,28 @@ impl ThrottleLayer {
 
     fn with_policy(policy: Policy<Parts>) -> Self {
         Self {
-            policy,
+            policy: policy.overload_statuses(OVERLOAD_STATUSES),
             followed: ByPriority::default(),
-            codes: OverloadCodes::default(),
+            codes: OverloadCodes::CLIENT,
             max_retry_after: DEFAULT_MAX_RETRY_AFTER,
+            pauses: Arc::default(),
+            time_uploads: false,
             send_priority: false,
         }
     }
 
-    /// Waits up to `longest` for admission, in order of arrival. Zero, the default, fails fast, and
-    /// `Duration::MAX` waits for as long as it takes.
+    /// Whether uploads are timed. By default they [stand aside](crate::OwnedPermit::stand_aside), as their size
+    /// decides how long they take.
     ///
-    /// A request whose turn would come too late at the current rate fails at once. One with a `grpc-timeout`
-    /// waits for three quarters of that at most, and is sent with what is left.
-    pub fn wait(mut self, longest: Duration) -> Self {
-        self.policy = self.policy.wait(longest);
+    /// An upload has a body of over 1 MiB, or one of unknown length with a content type other than JSON, XML, a
+    /// URL-encoded form, protobuf or gRPC.
+    pub fn time_uploads(mut self, timed: bool) -> Self {
+        self.time_uploads = timed;
         self
     }
 
-    /// Caps the pause that an overload's `Retry-After` or gRPC pushback puts on the request's class.
-    /// The default is 30 s. Zero disregards the hints.
+    /// Caps the pause that an overload's `Retry-After` or gRPC pushback puts on the request's class, when
+    /// most answers carry one. The default is 30 s. Zero disregards the hints.
     pub fn max_retry_after(mut self, longest: Duration) -> Self {
         self.max_retry_after = longest;
         self
@@ -86,7 +94,7 @@ impl ThrottleLayer {
     ///
     /// A `Retry-After` that bulk work earned then holds back bulk work only.
     pub fn follow_priority(mut self, classes: impl IntoIterator<Item = Class>) -> Self {
-        self.followed = classes.into_iter().collect();
+        self.followed = ByPriority(classes.into_iter().collect());
         self
     }
 }

@@ -3,7 +3,6 @@
 //! It wraps hyper-util's `Client`, tonic's `Channel` and, with the feature `reqwest`, reqwest's `Client`.
 //!
 //! ```
-//! use std::time::Duration;
 //! use tidegate::{Engine, Priority, client::ThrottleLayer};
 //! use tower::Layer;
 //!
@@ -12,13 +11,14 @@
 //! let lookups = inventory.class("lookups", Priority::Normal)?;
 //!
 //! let channel = tonic::transport::Channel::from_static("http://127.0.0.1:50051").connect_lazy();
-//! let channel = ThrottleLayer::new(lookups).wait(Duration::from_millis(200)).layer(channel);
+//! let channel = ThrottleLayer::new(lookups).layer(channel);
 //! let client = tonic_health::pb::health_client::HealthClient::new(channel);
 //! # Ok(()) }
 //! ```
 
 mod attempt;
 mod layer;
+mod pauses;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 mod retry_after;

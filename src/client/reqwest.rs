@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use http::request::Parts;
 use http_body::Body;
-use reqwest::{Request, Response};
+use reqwest::{Request, Response, ResponseBuilderExt};
 use tower_service::Service;
 
 use super::attempt::Attempt;
@@ -35,12 +35,11 @@ where
             attempt.admit(&mut head).await?;
             *request.headers_mut() = head.headers;
             let response = attempt.send(client, request, is_callers_fault).await?;
-            if let Some((reader, mut call)) = attempt.into_parts() {
-                let outcome = call.outcome_of(response.status().as_u16());
-                reader.heed(outcome, response.headers());
-                call.finish(outcome);
-            }
-            Ok(response)
+            // A response that is taken apart loses its URL, and takes one back only from a builder's extensions.
+            let (url, ()) = http::Response::builder().url(response.url().clone()).body(())?.into_parts();
+            let mut response = attempt.follow(http::Response::from(response));
+            response.extensions_mut().extend(url.extensions);
+            Ok(response.map(reqwest::Body::wrap).into())
         })
     }
 }

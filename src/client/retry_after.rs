@@ -6,7 +6,7 @@ use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
 
 use crate::adapter::refusal::RETRY_AFTER_MS;
-use crate::grpc::status::pushback;
+use crate::http::grpc_status::PUSHBACK;
 
 /// How long a response asks its caller to wait, with no cap: the first readable one of
 /// `grpc-retry-pushback-ms`, `retry-after-ms` and `Retry-After`.
@@ -25,6 +25,12 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         let value = text(RETRY_AFTER.as_str())?;
         number_of(1.0, value).or_else(|| until_date(value, headers))
     })
+}
+
+/// A negative pushback forbids a retry of that call, and names no wait.
+fn pushback(headers: &HeaderMap) -> Option<Duration> {
+    let milliseconds: i32 = headers.get(PUSHBACK)?.to_str().ok()?.trim().parse().ok()?;
+    u64::try_from(milliseconds).ok().map(Duration::from_millis)
 }
 
 /// The standard has whole seconds only, but some servers send a fraction.

@@ -10,8 +10,8 @@ use tower_service::Service;
 use super::attempt::Attempt;
 use super::{BoxError, BoxFuture, ThrottleLayer};
 use crate::adapter::options::inner_accessors;
-use crate::grpc::ResponseBody;
-use crate::grpc::status::{self, UNAVAILABLE, is_grpc};
+use crate::http::ResponseBody;
+use crate::http::grpc_status::{self, UNAVAILABLE, is_grpc};
 
 /// The client that [`ThrottleLayer`] makes. It is always ready: any waiting happens in a request's future.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ where
     S::Future: Send,
     S::Error: Into<BoxError>,
     ReqBody: Body + Send + 'static,
-    ResBody: Body + Unpin + Send + 'static,
+    ResBody: Body + Send + 'static,
 {
     type Response = Response<ResponseBody<ResBody>>;
     type Error = BoxError;
@@ -49,17 +49,14 @@ where
                 Ok(()) => {}
                 // tonic would turn an error into UNKNOWN, which callers take for a bug and do not retry.
                 Err(rejected) if is_grpc(&head.headers) => {
-                    return Ok(status::rejection(UNAVAILABLE, rejected));
+                    let mut response = grpc_status::refusal(UNAVAILABLE, rejected, true);
+                    response.extensions_mut().insert(rejected);
+                    return Ok(response);
                 }
                 Err(rejected) => return Err(rejected.into()),
             }
             let response = attempt.send(client, Request::from_parts(head, body), |_| false).await?;
-            let Some((reader, mut call)) = attempt.into_parts() else {
-                return Ok(response.map(ResponseBody::unwatched));
-            };
-            let (outcome, response) = reader.read(response, &mut call);
-            reader.heed(outcome, response.headers());
-            Ok(response)
+            Ok(attempt.follow(response))
         })
     }
 }

@@ -6,14 +6,15 @@ use http::request::Parts;
 use tower_layer::Layer;
 
 use super::Admission;
-use super::status::{Codes, OverloadCodes, UNAVAILABLE, failure_code};
 use crate::Error;
 use crate::adapter::Policy;
 use crate::adapter::options::{class_options, server_options, tower_options};
+use crate::http::grpc_status::{Codes, OverloadCodes, UNAVAILABLE, failure_code};
 
 /// Admits each gRPC call through a class, and answers the rest with `UNAVAILABLE` and a pushback.
 ///
-/// Give it to tonic's `Server::layer`. A call's path is `/package.Service/Method`.
+/// Give it to tonic's `Server::layer`. A call's path is `/package.Service/Method`. Calls to the standard
+/// health service always pass unguarded.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct AdmissionLayer {
@@ -27,12 +28,10 @@ impl AdmissionLayer {
     server_options!(Parts);
 
     fn with_policy(policy: Policy<Parts>) -> Self {
-        // The body tells a caller's stream from a single message, which the head cannot.
-        let policy = policy.time_uploads(true);
-        Self { policy, codes: Codes { overload: OverloadCodes::default(), rejection: UNAVAILABLE } }
+        Self { policy, codes: Codes { overload: OverloadCodes::SERVER, rejection: UNAVAILABLE } }
     }
 
-    /// Answers a rejection with `code`, a `tonic::Code` or its number, in place of `UNAVAILABLE`.
+    /// Answers a refusal with `code`, a `tonic::Code` or its number, in place of `UNAVAILABLE`.
     ///
     /// # Errors
     /// If `code` is not from 1 to 16.
@@ -41,7 +40,7 @@ impl AdmissionLayer {
         Ok(self)
     }
 
-    /// Counts these codes as overload, in place of `UNAVAILABLE`, `RESOURCE_EXHAUSTED` and `DEADLINE_EXCEEDED`.
+    /// Counts these codes as overload, in place of `UNAVAILABLE` and `DEADLINE_EXCEEDED`.
     ///
     /// # Errors
     /// If a code is not from 1 to 16.
@@ -55,6 +54,6 @@ impl<S> Layer<S> for AdmissionLayer {
     type Service = Admission<S>;
 
     fn layer(&self, inner: S) -> Admission<S> {
-        Admission { inner, policy: Arc::new(self.policy.clone()), codes: self.codes }
+        Admission { inner, policy: Arc::new(self.policy.clone()), codes: Some(self.codes) }
     }
 }

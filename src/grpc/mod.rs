@@ -9,18 +9,11 @@
 //! # Ok::<(), tidegate::Error>(())
 //! ```
 //!
-//! A rejection is a trailers-only `UNAVAILABLE` with `grpc-retry-pushback-ms`. A call's outcome is its
-//! `grpc-status`, and a call that turns out to stream, in either direction, stops being timed.
+//! A refusal is a trailers-only `UNAVAILABLE` with `grpc-retry-pushback-ms`. A call is in flight until its
+//! trailers, and its outcome is their `grpc-status`.
 
-mod future;
 mod layer;
-mod request_body;
-pub(crate) mod response_body;
-mod service;
-pub(crate) mod status;
 
-pub use future::ResponseFuture;
 pub use layer::AdmissionLayer;
-pub use request_body::RequestBody;
-pub use response_body::ResponseBody;
-pub use service::Admission;
+
+pub use crate::http::{Admission, RequestBody, ResponseBody, ResponseFuture};

@@ -7,20 +7,33 @@ use crate::adapter::Selection;
 
 /// Picks the class of a request.
 ///
-/// Closures of the form `Fn(&Parts) -> Option<Class>` implement it.
+/// Closures of the form `Fn(&Parts) -> Option<Class>` implement it. A type of your own can lend its classes, which
+/// saves cloning one for each request:
+///
+/// ```
+/// use http::request::Parts;
+/// use tidegate::{Class, adapter::Selection, http::Classify};
+///
+/// struct ByMethod {
+///     reads: Class,
+///     writes: Class,
+/// }
+///
+/// impl Classify for ByMethod {
+///     fn classify(&self, request: &Parts, admit: &mut dyn FnMut(Selection<'_>)) {
+///         admit(if request.method.is_safe() { &self.reads } else { &self.writes }.into());
+///     }
+/// }
+/// ```
 pub trait Classify {
-    /// The class that pays for this request, or `None` to let it pass unguarded.
-    fn classify(&self, request: &Parts) -> Option<Class>;
-
-    /// What the layers call: the class, with the options of a config file's rule. A classifier that wraps a
-    /// `LiveConfig` passes this on too, or those options are lost.
-    fn select(&self, request: &Parts) -> Option<Selection> {
-        self.classify(request).map(Selection::from)
-    }
+    /// Calls `admit` once with the class that pays for this request, or not at all to let it pass unguarded.
+    fn classify(&self, request: &Parts, admit: &mut dyn FnMut(Selection<'_>));
 }
 
 impl<F: Fn(&Parts) -> Option<Class>> Classify for F {
-    fn classify(&self, request: &Parts) -> Option<Class> {
-        self(request)
+    fn classify(&self, request: &Parts, admit: &mut dyn FnMut(Selection<'_>)) {
+        if let Some(class) = self(request) {
+            admit(class.into());
+        }
     }
 }

@@ -1,143 +1,173 @@
-//! An HTTP request from its admission to its response head.
+//! A server's request from the policy's decision to its response's head, for HTTP and gRPC alike.
 
-use std::fmt;
-use std::future::Future;
+use std::any::type_name;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, mem};
 
+use http::request::Parts;
 use http::{Request, Response};
+use http_body::Body;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::bodies::{time_response, watch_request};
-use super::discard::discard;
-use super::dispatch::Dispatch;
-use super::exchange::Exchange;
-use super::outcome::stated_in;
-use super::rejection;
-use crate::adapter::{Call, Decision, PriorityScope, Refusal};
-use crate::{Outcome, OwnedPermit};
+use super::grpc_status::Codes;
+use super::refused::Refused;
+use super::request_body::Held;
+use super::{RequestBody, ResponseBody};
+use crate::adapter::{Call, Decision, Deferred};
+
+type Started<B> = Request<RequestBody<B>>;
+type Wait<B> = Pin<Box<dyn Future<Output = Result<(Call, Started<B>), Refused<B>>> + Send>>;
+
+const COMPLETED: &str = "polled after completion";
 
 pin_project! {
     /// The response of an [`Admission`](super::Admission). Dropping it cancels the request's permit.
     #[must_use = "futures do nothing unless polled"]
-    pub struct ResponseFuture<S, ReqBody>
+    pub struct ResponseFuture<S, B>
     where
-        S: Service<Request<ReqBody>>,
+        S: Service<Started<B>>,
+        B: Body,
     {
         #[pin]
-        state: State<S, ReqBody>,
+        state: State<S, B>,
+        call: Call,
+        codes: Option<Codes>,
     }
 }
 
 pin_project! {
+    // What is rare is boxed, so that the usual future does not carry room for a request.
     #[project = Projection]
     enum State<S, B>
     where
-        S: Service<Request<B>>,
+        S: Service<Started<B>>,
+        B: Body,
     {
-        // The usual request needs nothing but its permit. Moving a whole `Call` about would cost it more than
-        // its admission does.
-        Plain { #[pin] future: S::Future, permit: Option<OwnedPermit> },
-        Full { #[pin] exchange: Exchange<S, B, Request<B>> },
+        Waiting { wait: Wait<B>, inner: Option<Box<S>> },
+        // Admitted, and waiting for the inner service. A queue there is part of the latency.
+        Unready { inner: Box<S>, request: Option<Box<Started<B>>> },
+        Running { #[pin] future: S::Future },
+        Failed { error: Option<S::Error> },
+        Refused { refused: Refused<B> },
     }
 }
 
-impl<S: Service<Request<ReqBody>> + Clone, ReqBody> ResponseFuture<S, ReqBody> {
-    pub(super) fn new(inner: &mut S, decision: Decision, request: Request<ReqBody>) -> Self {
-        Self { state: State::Full { exchange: Exchange::new(inner, decision, request, watch_request) } }
-    }
-
-    /// For a request with no body, under a policy with no setting.
-    #[inline(always)]
-    pub(super) fn plain(future: S::Future, permit: OwnedPermit) -> Self {
-        Self { state: State::Plain { future, permit: Some(permit) } }
-    }
-
-    /// For such a request, if the inner service is not ready for it.
-    #[cold]
-    pub(super) fn not_ready(
-        inner: &mut S,
-        readiness: Poll<Result<(), S::Error>>,
-        permit: OwnedPermit,
-        request: Request<ReqBody>,
-    ) -> Self {
-        let dispatch = Dispatch::after(readiness, inner, request);
-        Self { state: State::Full { exchange: Exchange::Started { dispatch, call: Call::plain(permit) } } }
-    }
-}
-
-impl<S, ReqBody, ResBody> Future for ResponseFuture<S, ReqBody>
+impl<S, B> ResponseFuture<S, B>
 where
-    S: Service<Request<ReqBody>, Response = Response<ResBody>>,
-    ResBody: Default,
+    S: Service<Started<B>> + Clone,
+    B: Body<Data: Send> + Send + 'static,
 {
-    type Output = Result<Response<ResBody>, S::Error>;
+    #[inline]
+    pub(super) fn new(inner: &mut S, decision: Decision, head: Parts, body: B, codes: Option<Codes>) -> Self {
+        let state = match decision {
+            Decision::Start(mut call) => {
+                let request = Request::from_parts(head, RequestBody::direct(body, &mut call));
+                return Self { state: call.run(|| start(inner, request)), call, codes };
+            }
+            Decision::Defer(deferred) => State::Waiting {
+                wait: Box::pin(wait(deferred, head, Held::new(body), codes)),
+                inner: Some(Box::new(inner.clone())),
+            },
+            Decision::Refuse(refusal) => {
+                State::Refused { refused: Refused::new(refusal, &head, Held::new(body).rest, codes) }
+            }
+        };
+        Self { state, call: Call::default(), codes }
+    }
+}
+
+#[inline]
+fn start<S: Service<Started<B>> + Clone, B: Body>(inner: &mut S, request: Started<B>) -> State<S, B> {
+    // No wake-up is lost: the future's first poll asks again, with a real waker.
+    match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Ok(())) => State::Running { future: inner.call(request) },
+        Poll::Ready(Err(error)) => State::Failed { error: Some(error) },
+        Poll::Pending => {
+            // The instance that was polled holds the place in the queue, so that one goes along.
+            let fresh = inner.clone();
+            State::Unready { inner: Box::new(mem::replace(inner, fresh)), request: Some(Box::new(request)) }
+        }
+    }
+}
+
+async fn wait<B: Body + Send + 'static>(
+    mut deferred: Box<Deferred>,
+    head: Parts,
+    mut body: Held<B>,
+    codes: Option<Codes>,
+) -> Result<(Call, Started<B>), Refused<B>> {
+    // tonic's server, which passes a body of its own, allows a connection any number of streams.
+    deferred.holds_stream &= !type_name::<B>().contains("tonic::");
+    let mut was_asked_for = false;
+    let read_ahead = |context: &mut Context<'_>| {
+        was_asked_for = true;
+        body.read_ahead(context)
+    };
+    match deferred.wait(read_ahead).await {
+        Ok(mut call) => {
+            let body = RequestBody::held(body, &mut call);
+            Ok((call, Request::from_parts(head, body)))
+        }
+        Err(refusal) => {
+            let mut refused = Refused::new(refusal, &head, body.rest, codes);
+            refused.holds_back &= !was_asked_for;
+            Err(refused)
+        }
+    }
+}
+
+impl<S, B, R> Future for ResponseFuture<S, B>
+where
+    S: Service<Started<B>, Response = Response<R>>,
+    B: Body + Send + 'static,
+    R: Body,
+{
+    type Output = Result<Response<ResponseBody<R>>, S::Error>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let (future, permit) = match self.project().state.project() {
-            Projection::Plain { future, permit } => (future, permit),
-            Projection::Full { exchange } => return poll_full(exchange, cx),
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let error = loop {
+            let next = match this.state.as_mut().project() {
+                Projection::Running { future } => match ready!(this.call.poll(|| future.poll(context))) {
+                    Ok(response) => {
+                        let (call, codes) = (mem::take(this.call), this.codes.map(|codes| codes.overload));
+                        return Poll::Ready(Ok(ResponseBody::follow(response, call, codes, None)));
+                    }
+                    Err(error) => break error,
+                },
+                Projection::Refused { refused } => return Poll::Ready(Ok(refused.answer(context))),
+                Projection::Failed { error } => break error.take().expect(COMPLETED),
+                Projection::Waiting { wait, inner } => match ready!(wait.as_mut().poll(context)) {
+                    Ok((call, request)) => {
+                        *this.call = call;
+                        State::Unready {
+                            inner: inner.take().expect(COMPLETED),
+                            request: Some(Box::new(request)),
+                        }
+                    }
+                    Err(refused) => State::Refused { refused },
+                },
+                Projection::Unready { inner, request } => {
+                    match ready!(this.call.run(|| inner.poll_ready(context))) {
+                        Ok(()) => {
+                            let request = *request.take().expect(COMPLETED);
+                            State::Running { future: this.call.run(|| inner.call(request)) }
+                        }
+                        Err(error) => break error,
+                    }
+                }
+            };
+            this.state.set(next);
         };
-        let _priority = PriorityScope::enter(permit.as_ref().map(|permit| permit.class().priority()));
-        // The answer is read where it lies. Each move of it costs about as much as the admission.
-        let mut polled = future.poll(cx);
-        if let Poll::Ready(answer) = &mut polled {
-            report_plain(answer, permit);
-        }
-        polled
+        this.call.finish(this.call.outcome_of_error());
+        Poll::Ready(Err(error))
     }
 }
 
-#[inline(never)]
-fn poll_full<S, ReqBody, ResBody: Default>(
-    exchange: Pin<&mut Exchange<S, ReqBody, Request<ReqBody>>>,
-    cx: &mut Context<'_>,
-) -> Poll<Result<Response<ResBody>, S::Error>>
-where
-    S: Service<Request<ReqBody>, Response = Response<ResBody>>,
-{
-    let answered = |mut answer, call: &mut Call| {
-        report(&mut answer, call);
-        answer
-    };
-    exchange.poll(cx, watch_request, answered, |refusal, request| Ok(refuse(&refusal, request)))
-}
-
-#[inline(always)]
-fn report_plain<B, E>(answer: &mut Result<Response<B>, E>, permit: &mut Option<OwnedPermit>) {
-    let Some(permit) = permit.take() else { return };
-    match answer {
-        Ok(response) if response.status().is_success() && response.extensions().is_empty() => {
-            permit.success()
-        }
-        _ => report(answer, &mut Call::plain(permit)),
-    }
-}
-
-#[inline(never)]
-fn report<B, E>(answer: &mut Result<Response<B>, E>, call: &mut Call) {
-    match answer {
-        Err(_) => call.finish(call.outcome_of_error()),
-        Ok(response) => {
-            match stated_in(response.extensions())
-                .unwrap_or_else(|| call.outcome_of(response.status().as_u16()))
-            {
-                Outcome::Success if call.times_body() => time_response(response, call),
-                outcome => call.finish(outcome),
-            }
-        }
-    }
-}
-
-fn refuse<ReqBody, ResBody: Default>(refusal: &Refusal, request: Request<ReqBody>) -> Response<ResBody> {
-    let mut response = rejection::response(refusal);
-    discard(request, response.headers_mut());
-    response
-}
-
-impl<S: Service<Request<ReqBody>>, ReqBody> fmt::Debug for ResponseFuture<S, ReqBody> {
+impl<S: Service<Started<B>>, B: Body> fmt::Debug for ResponseFuture<S, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }

@@ -2,15 +2,11 @@
 
 use std::borrow::Cow;
 
+use http::header::CONTENT_LENGTH;
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Request, Version};
+use http::{HeaderMap, HeaderValue, Version};
 
-use crate::adapter::{self, Decision, Head, Policy};
-
-/// `tidegate-priority`, the header that carries `critical`, `normal` or `bulk` to the next service.
-///
-/// A server reads it only after [`trust_priority`](super::AdmissionLayer::trust_priority).
-pub const PRIORITY_HEADER: HeaderName = HeaderName::from_static(adapter::PRIORITY_HEADER);
+use crate::adapter::Head;
 
 impl Head for Parts {
     #[inline]
@@ -18,10 +14,12 @@ impl Head for Parts {
         self.method.as_str()
     }
 
+    #[inline]
     fn path(&self) -> Cow<'_, str> {
         Cow::Borrowed(self.uri.path())
     }
 
+    #[inline]
     fn is_http1(&self) -> bool {
         self.version < Version::HTTP_2
     }
@@ -31,11 +29,6 @@ impl Head for Parts {
     }
 }
 
-impl Policy<Parts> {
-    /// Closures read a request's head alone, so it is taken apart for them and put together again.
-    #[inline]
-    pub(crate) fn decide<B>(&self, request: Request<B>) -> (Decision, Request<B>) {
-        let (head, body) = request.into_parts();
-        (self.admit(&head, &head), Request::from_parts(head, body))
-    }
+pub(super) fn declared_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }

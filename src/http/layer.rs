@@ -1,5 +1,7 @@
 //! The settings of an HTTP server's admission.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 use http::request::Parts;
 use tower_layer::Layer;
@@ -8,11 +10,12 @@ use super::Admission;
 use crate::adapter::Policy;
 use crate::adapter::options::{class_options, server_options, status_options, tower_options};
 
-/// Admits each HTTP request through a class, and answers the rest with 503 and `Retry-After`.
+/// Admits each HTTP request through a class. One that finds no room waits briefly, or gets a 503 with `Retry-After`.
 ///
-/// The budget belongs to the class, so all clones, routes and connections share it. The layer adds no
-/// error and keeps the body types. A rejection has the default body, and its [`Rejected`](crate::Rejected)
-/// in the response's extensions. [`time_body`](Self::time_body) needs a response whose body is axum's `Body`.
+/// The budget belongs to the class, so all clones, routes and connections share it. The layer adds no error. It
+/// wraps the bodies in [`RequestBody`](super::RequestBody) and [`ResponseBody`](super::ResponseBody). A refusal
+/// has an empty body, and its [`Rejected`](crate::Rejected) in the response's extensions. A handler can state its
+/// [`Outcome`](crate::Outcome) there.
 ///
 /// ```
 /// # use tidegate::{Engine, Priority, http::AdmissionLayer};
@@ -47,6 +50,6 @@ impl<S> Layer<S> for AdmissionLayer {
     type Service = Admission<S>;
 
     fn layer(&self, inner: S) -> Admission<S> {
-        Admission::new(inner, self.policy.clone())
+        Admission { inner, policy: Arc::new(self.policy.clone()), codes: None }
     }
 }

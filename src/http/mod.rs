@@ -14,29 +14,26 @@
 //! # Ok::<(), tidegate::Error>(())
 //! ```
 //!
-//! A rejection is a 503 with `Retry-After`. An admitted request is timed until its response's head is
-//! ready, so a body that streams for an hour is neither slow nor in flight, unless
-//! [`time_body`](AdmissionLayer::time_body) names it.
+//! A refusal is a 503 with `Retry-After`. An admitted request is in flight until its response's body ends, and
+//! its latency lasts until that body's first chunk.
 
-mod bodies;
 mod classify;
-pub(crate) mod discard;
-mod dispatch;
-pub(crate) mod exchange;
 mod future;
+// The HTTP layer shares its service with the gRPC layer, which alone sets the codes.
+#[cfg_attr(not(feature = "grpc"), allow(dead_code))]
+pub(crate) mod grpc_status;
 mod head;
 mod layer;
-mod outcome;
-pub(crate) mod rejection;
+pub(crate) mod refused;
+mod request_body;
+pub(crate) mod response_body;
 mod service;
 
 pub use classify::Classify;
 pub use future::ResponseFuture;
-pub use head::PRIORITY_HEADER;
 pub use layer::AdmissionLayer;
-pub use outcome::Outcome;
-#[cfg(feature = "grpc")]
-pub(crate) use outcome::stated_in;
+pub use request_body::RequestBody;
+pub use response_body::ResponseBody;
 pub use service::Admission;
 
-pub use crate::adapter::current_priority;
+pub use crate::adapter::{PRIORITY_HEADER, current_priority};

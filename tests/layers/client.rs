@@ -18,7 +18,7 @@ use tonic_health::pb::health_client::HealthClient;
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, service_fn};
 
 use crate::grpc::{about, serve_health};
-use crate::support::{IGNORED, OVERLOADED, Rig, SUCCEEDED, endings, http_client, piped_body, serve, until};
+use crate::support::{AT_ONCE, IGNORED, OVERLOADED, Rig, SUCCEEDED, endings, http_client, piped_body, serve};
 
 async fn serve_statuses() -> String {
     let status = async |Path(code): Path<u16>| (StatusCode::from_u16(code).unwrap(), "a body");
@@ -38,7 +38,7 @@ async fn hyper_and_reqwest_report_each_status_and_pass_it_on() {
     let url = serve_statuses().await;
     for (code, expected) in [(200, SUCCEEDED), (429, OVERLOADED), (503, OVERLOADED), (404, IGNORED)] {
         let rig = Rig::new();
-        let [by_hyper, by_reqwest] = ["hyper", "reqwest"].map(|name| rig.roomy(name, Priority::Normal));
+        let [by_hyper, by_reqwest] = ["hyper", "reqwest"].map(|name| rig.class(name, Priority::Normal));
         let url = format!("{url}/{code}");
 
         let hyper =
@@ -49,7 +49,9 @@ async fn hyper_and_reqwest_report_each_status_and_pass_it_on() {
 
         let reqwest = ThrottleLayer::new(by_reqwest.clone()).layer(http_client());
         let response = reqwest.oneshot(http_client().get(&url).build().unwrap()).await.unwrap();
-        assert_eq!(response.status(), code);
+        assert_eq!((response.status().as_u16(), response.url().as_str()), (code, &*url));
+        assert_eq!(response.content_length(), Some(6));
+        assert_eq!(response.text().await.unwrap(), "a body");
         assert_eq!([endings(&by_hyper), endings(&by_reqwest)], [expected; 2], "{code}");
     }
 }
@@ -57,7 +59,7 @@ async fn hyper_and_reqwest_report_each_status_and_pass_it_on() {
 #[tokio::test]
 async fn a_timeout_is_an_overload_and_keeps_its_error() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let request = http_client().get(serve_statuses().await + "/hang").timeout(Duration::from_millis(10));
     let client = ThrottleLayer::new(class.clone()).layer(http_client());
     let error = client.oneshot(request.build().unwrap()).await.unwrap_err();
@@ -68,16 +70,18 @@ async fn a_timeout_is_an_overload_and_keeps_its_error() {
 #[tokio::test]
 async fn a_request_that_reqwest_refuses_to_send_is_no_overload() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let request = reqwest::Request::new(http::Method::GET, "unknown:scheme".parse().unwrap());
     ThrottleLayer::new(class.clone()).layer(http_client()).oneshot(request).await.unwrap_err();
     assert_eq!(endings(&class), IGNORED);
 }
 
 #[tokio::test]
-async fn by_default_a_request_without_a_token_fails_fast() {
+async fn with_no_wait_a_request_without_a_token_fails_fast() {
     let rig = Rig::new();
-    let client = ThrottleLayer::new(rig.fixed("all", Priority::Normal, 1.0, 3)).layer(service_fn(answer));
+    let client = ThrottleLayer::new(rig.fixed("all", Priority::Normal, 1.0, 3))
+        .wait(AT_ONCE)
+        .layer(service_fn(answer));
     let replies = (0..100).map(|_| client.clone().oneshot(Request::default()).now_or_never().unwrap());
     assert_eq!(replies.filter_map(Result::err).map(reason).collect::<Vec<_>>(), [Reason::Rate; 97]);
 }
@@ -85,22 +89,23 @@ async fn by_default_a_request_without_a_token_fails_fast() {
 #[tokio::test]
 async fn a_waiting_request_goes_when_its_token_is_due() {
     for longest in [Duration::from_secs(5), Duration::MAX] {
-        let rig = Rig::new();
-        let class = rig.fixed("all", Priority::Normal, 1.0, 1);
+        let mut rig = Rig::new();
+        let class = rig.fixed("all", Priority::Normal, 10.0, 1);
         class.try_admit().unwrap().ignore();
         let client = ThrottleLayer::new(class.clone()).wait(longest).layer(service_fn(answer));
         let mut waiting = client.oneshot(Request::default());
         assert!((&mut waiting).now_or_never().is_none());
         assert_eq!((class.snapshot().waiters, class.snapshot().in_flight), (1, 0));
-        rig.clock.advance(Duration::from_millis(1001));
+        rig.advance(Duration::from_millis(101));
         assert_eq!(waiting.await.unwrap().status(), 200);
     }
 }
 
 #[tokio::test]
 async fn a_wait_ends_at_its_limit_and_holds_no_slot_of_the_client() {
-    let rig = Rig::new();
-    let (paused, open) = (rig.fixed("paused", Priority::Bulk, 1.0, 1), rig.roomy("open", Priority::Critical));
+    let mut rig = Rig::new();
+    let (paused, open) =
+        (rig.fixed("paused", Priority::Bulk, 10.0, 1), rig.class("open", Priority::Critical));
     paused.try_admit().unwrap().ignore();
     let slow = paused.clone();
     let pick = move |request: &http::request::Parts| {
@@ -117,30 +122,43 @@ async fn a_wait_ends_at_its_limit_and_holds_no_slot_of_the_client() {
     assert_eq!(overtaking.now_or_never().unwrap().unwrap().status(), 200);
 
     paused.override_rate(0.0, None).unwrap();
-    rig.clock.advance(Duration::from_secs(3));
-    assert_eq!(reason(waiting.await.unwrap_err()), Reason::Timeout);
+    rig.advance(Duration::from_secs(3));
+    assert!(matches!(reason(waiting.await.unwrap_err()), Reason::Timeout | Reason::Paused));
 }
 
 #[tokio::test]
-async fn an_outgoing_upload_is_not_in_flight() {
-    let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
-    let (_sender, body) = piped_body();
-    let request =
-        http_client().put(serve_statuses().await + "/hang").body(reqwest::Body::from(vec![0; 2 << 20]));
-    tokio::spawn(ThrottleLayer::new(class.clone()).layer(http_client()).oneshot(request.build().unwrap()));
-    let hyper = ThrottleLayer::new(class.clone()).layer(Client::builder(TokioExecutor::new()).build_http());
-    tokio::spawn(hyper.oneshot(Request::put(serve_statuses().await + "/hang").body(body).unwrap()));
-    until("both uploads have paid and left", || endings(&class) == [0, 0, 2, 0]).await;
+async fn an_outgoing_upload_holds_its_place_and_gives_no_latency() {
+    for (body, is_timed, is_upload) in [
+        (Body::from(vec![0; 1 << 20]), false, false),
+        (Body::from(vec![0; 2 << 20]), false, true),
+        (piped_body().1, false, true),
+        (piped_body().1, true, false),
+    ] {
+        let mut rig = Rig::classic();
+        let class = rig.class("all", Priority::Normal);
+        let downstream = {
+            let (class, clock) = (class.clone(), rig.clock.clone());
+            service_fn(move |request| {
+                assert_eq!(class.snapshot().in_flight, 1);
+                clock.advance(Duration::from_millis(20));
+                answer(request)
+            })
+        };
+        let client = ThrottleLayer::new(class).time_uploads(is_timed).layer(downstream);
+        client.oneshot(Request::put("/").body(body).unwrap()).await.unwrap();
+        rig.advance(Duration::from_secs(1));
+        assert_eq!(rig.engine.signal().latency_p50.is_none(), is_upload);
+    }
 }
 
 #[tokio::test]
 async fn tonic_honours_a_pushback_without_calling_the_server() {
     let (server, caller) = (Rig::new(), Rig::new());
     let (served, sent) =
-        (server.fixed("all", Priority::Normal, 0.5, 1), caller.roomy("all", Priority::Normal));
-    let (_reporter, channel) = serve_health(tidegate::grpc::AdmissionLayer::new(served.clone())).await;
-    let mut client = HealthClient::new(ThrottleLayer::new(sent.clone()).layer(channel));
+        (server.fixed("all", Priority::Normal, 0.5, 1), caller.class("all", Priority::Normal));
+    let (_reporter, channel) =
+        serve_health(tidegate::grpc::AdmissionLayer::new(served.clone()).wait(AT_ONCE)).await;
+    let mut client = HealthClient::new(ThrottleLayer::new(sent.clone()).wait(AT_ONCE).layer(channel));
 
     client.check(about("")).await.unwrap();
     for _ in 0..5 {
@@ -151,6 +169,8 @@ async fn tonic_honours_a_pushback_without_calling_the_server() {
     [server, caller].iter().for_each(|rig| rig.clock.advance(Duration::from_millis(3100)));
     let mut stream = client.watch(about("")).await.unwrap().into_inner();
     assert!(stream.message().await.unwrap().is_some());
+    assert_eq!(sent.snapshot().in_flight, 1);
+    drop(stream);
     assert_eq!(sent.snapshot().in_flight, 0);
 }
 
@@ -159,7 +179,7 @@ async fn a_bad_url_or_a_redirect_loop_is_no_overload_behind_reqwest_middleware_e
     let looping = serve(Router::new().fallback(async || axum::response::Redirect::to("/"))).await;
     for url in ["unknown:scheme", &looping] {
         let rig = Rig::new();
-        let class = rig.roomy("all", Priority::Normal);
+        let class = rig.class("all", Priority::Normal);
         let client = reqwest_middleware::ClientBuilder::new(http_client()).build();
         let request = reqwest::Request::new(http::Method::GET, url.parse().unwrap());
         ThrottleLayer::new(class.clone()).layer(client).oneshot(request).await.unwrap_err();

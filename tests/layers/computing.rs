@@ -17,7 +17,7 @@ use tidegate::{Class, Priority};
 use tonic_health::pb::health_client::HealthClient;
 use tower::ServiceExt;
 
-use crate::grpc::about;
+use crate::grpc::{about, connect_renamed, restore_name};
 use crate::support::{Rig, listen, serve};
 
 const WORK: Duration = Duration::from_millis(2);
@@ -97,7 +97,7 @@ async fn a_computing_flood_over_http2_is_shed() {
 #[tokio::test]
 async fn grpc_calls_that_queue_in_the_runtime_are_in_flight() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.fixed("all", Priority::Normal, 1.0, 1000);
     let most = Arc::new(Mutex::new(0));
     let compute = {
         let (clock, class, most) = (rig.clock.clone(), class.clone(), most.clone());
@@ -109,15 +109,15 @@ async fn grpc_calls_that_queue_in_the_runtime_are_in_flight() {
         })
     };
     let (listener, address) = listen().await;
-    let server =
-        tonic::transport::Server::builder().layer(tidegate::grpc::AdmissionLayer::new(class)).layer(compute);
+    let server = tonic::transport::Server::builder()
+        .layer(tidegate::grpc::AdmissionLayer::new(class))
+        .layer(compute)
+        .layer(restore_name());
     let incoming = tonic::transport::server::TcpIncoming::from(listener).with_nodelay(Some(true));
     tokio::spawn(
         { server }.add_service(tonic_health::server::health_reporter().1).serve_with_incoming(incoming),
     );
-    let channel =
-        tonic::transport::Channel::from_shared(format!("http://{address}")).unwrap().connect().await;
-    let client = HealthClient::new(channel.unwrap());
+    let client = HealthClient::new(connect_renamed(address).await);
 
     join_all((0..100).map(async |_| client.clone().check(about("")).await.unwrap())).await;
     assert!(*most.lock().unwrap() >= 20, "{most:?}");
@@ -151,16 +151,24 @@ fn only_a_thread_whose_handlers_are_costly_yields() {
 #[tokio::test]
 async fn a_second_poll_does_not_end_the_yield_and_a_request_that_expires_in_it_is_not_started() {
     let rig = Rig::new();
-    let app = computing(&rig, rig.roomy("all", Priority::Normal));
+    let class = rig.class("all", Priority::Normal);
+    let app = computing(&rig, class.clone());
     let request = || Request::get("/2000").header("grpc-timeout", "50m").body(Body::empty()).unwrap();
     for _ in 0..70 {
         assert_eq!(app.clone().oneshot(request()).await.unwrap().status(), 200);
     }
-    let mut response = app.oneshot(request());
+    let mut response = app.clone().oneshot(request());
     assert!(
         futures_util::poll!(&mut response).is_pending() && futures_util::poll!(&mut response).is_pending()
     );
     rig.clock.advance(Duration::from_millis(50));
     let expired = rig.clock.now();
     assert_eq!((response.await.unwrap().status().as_u16(), rig.clock.now()), (503, expired));
+    assert_eq!(class.snapshot().rejected.get(tidegate::Reason::Deadline), 1);
+
+    class.set_shadow(true);
+    let mut response = app.oneshot(request());
+    assert!(futures_util::poll!(&mut response).is_pending());
+    rig.clock.advance(Duration::from_millis(50));
+    assert_eq!(response.await.unwrap().status(), 200);
 }

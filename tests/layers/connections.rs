@@ -1,7 +1,6 @@
 //! A rejection leaves its connection, and the other calls on it, unharmed.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -11,7 +10,7 @@ use http::request::Parts;
 use http::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
-use tidegate::http::AdmissionLayer;
+use tidegate::http::{AdmissionLayer, RequestBody};
 use tidegate::{Class, Priority};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -20,14 +19,14 @@ use tonic_health::pb::health_client::HealthClient;
 use tower::{Layer, ServiceExt, service_fn};
 
 use crate::grpc::{about, serve_health};
-use crate::support::{Rig, http_client, listen, serve};
+use crate::support::{AT_ONCE, Rig, connect_http2, http_client, listen, millis, piped_body, serve};
 
 const CALLS: usize = 12_000;
 
 /// Refuses all but the requests with the header `critical`.
 fn by_header(rig: &Rig) -> impl Fn(&Parts) -> Class + use<> {
     let critical = rig.fixed("critical", Priority::Critical, 1.0, 1_000_000);
-    let bulk = rig.roomy("bulk", Priority::Bulk);
+    let bulk = rig.class("bulk", Priority::Bulk);
     bulk.override_rate(0.0, None).unwrap();
     move |request| if request.headers.contains_key("critical") { critical.clone() } else { bulk.clone() }
 }
@@ -35,7 +34,8 @@ fn by_header(rig: &Rig) -> impl Fn(&Parts) -> Class + use<> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn thousands_of_rejected_grpc_calls_fail_no_critical_call_on_their_channel() {
     let rig = Rig::new();
-    let (_reporter, channel) = serve_health(tidegate::grpc::AdmissionLayer::from_fn(by_header(&rig))).await;
+    let (_reporter, channel) =
+        serve_health(tidegate::grpc::AdmissionLayer::from_fn(by_header(&rig)).wait(AT_ONCE)).await;
     // The message comes after the server has answered, as it does now and then on any network.
     let late = channel.map_request(|request: Request<tonic::body::Body>| {
         request.map(|body| tonic::body::Body::new(late(body)))
@@ -50,7 +50,7 @@ async fn thousands_of_rejected_grpc_calls_fail_no_critical_call_on_their_channel
             Ok(_) => assert!(is_critical),
             Err(status) => assert_eq!(
                 (is_critical, status.code(), status.message()),
-                (false, Code::Unavailable, "rejected by admission control: paused")
+                (false, Code::Unavailable, "rejected by admission control")
             ),
         }
     };
@@ -67,11 +67,11 @@ fn late<B: http_body::Body<Data = Bytes, Error: Into<axum::BoxError> + Send> + S
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn thousands_of_rejected_posts_leave_an_http2_connection_open() {
     let rig = Rig::new();
-    let layer = AdmissionLayer::from_fn(by_header(&rig));
+    let layer = AdmissionLayer::from_fn(by_header(&rig)).wait(AT_ONCE);
     let (listener, address) = listen().await;
     // By hand, so that the body is hyper's own.
     tokio::spawn(async move {
-        let handler = service_fn(async |request: Request<hyper::body::Incoming>| {
+        let handler = service_fn(async |request: Request<RequestBody<hyper::body::Incoming>>| {
             http_body_util::BodyExt::collect(request.into_body()).await.unwrap();
             Ok::<_, Infallible>(Response::new(Body::empty()))
         });
@@ -81,11 +81,7 @@ async fn thousands_of_rejected_posts_leave_an_http2_connection_open() {
             .serve_connection(TokioIo::new(socket), TowerToHyperService::new(layer.layer(handler)))
             .await
     });
-    let socket = TcpStream::connect(address).await.unwrap();
-    socket.set_nodelay(true).unwrap();
-    let (sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await.unwrap();
-    tokio::spawn(connection);
+    let sender = connect_http2(&address.to_string()).await;
 
     let post = async |number: usize| {
         let (header, expected) = if number.is_multiple_of(20) { ("critical", 200) } else { ("bulk", 503) };
@@ -97,7 +93,12 @@ async fn thousands_of_rejected_posts_leave_an_http2_connection_open() {
 }
 
 async fn serve_refusing(rig: &Rig) -> String {
-    serve(Router::new().fallback(async |_: Bytes| ()).layer(AdmissionLayer::from_fn(by_header(rig)))).await
+    serve(
+        Router::new()
+            .fallback(async |_: Bytes| ())
+            .layer(AdmissionLayer::from_fn(by_header(rig)).wait(AT_ONCE)),
+    )
+    .await
 }
 
 /// Writes all of a request before it reads anything, as many clients do, and gives the response's head.
@@ -146,29 +147,41 @@ async fn a_body_that_may_not_be_read_to_its_end_is_answered_with_connection_clos
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rejected_body_is_read_for_5_seconds_and_4_mib_at_most() {
+async fn a_refused_body_is_read_for_a_bounded_time_and_size() {
     let rig = Rig::new();
-    let app = Router::new().fallback(async || ()).layer(AdmissionLayer::from_fn(by_header(&rig)));
-    for (chunk, lasts) in [(1, 5), (5 << 20, 0)] {
-        let (sender, body) = crate::support::piped_body();
-        sender.send(http_body::Frame::data(vec![0; chunk].into())).unwrap();
-        let request = Request::post("/").version(http::Version::HTTP_2).body(body).unwrap();
+    let app =
+        Router::new().fallback(async || ()).layer(AdmissionLayer::from_fn(by_header(&rig)).wait(AT_ONCE));
+    let (http1, http2) = (http::Version::HTTP_11, http::Version::HTTP_2);
+    for (version, chunk, lasts) in
+        [(http1, 1, 5000), (http1, 5 << 20, 1000), (http2, 1, 100), (http2, 5 << 20, 0)]
+    {
+        let (sender, body) = piped_body();
+        let request = Request::post("/").version(version).body(body).unwrap();
         let started = tokio::time::Instant::now();
         assert_eq!(app.clone().oneshot(request).await.unwrap().status(), 503);
+        sender.send(http_body::Frame::data(vec![0; chunk].into())).unwrap();
         sender.closed().await;
-        assert_eq!(started.elapsed(), Duration::from_secs(lasts));
+        assert_eq!(started.elapsed(), millis(lasts));
     }
 }
 
 #[tokio::test]
-async fn the_body_types_may_borrow() {
+async fn a_body_that_an_outer_layer_wrapped_is_read_away_too() {
     let rig = Rig::new();
-    let text = String::from("borrowed");
-    let echo = service_fn(async |request: Request<&str>| {
-        Ok::<_, Infallible>(Response::new(request.into_body().len()))
+    let service = tower::ServiceBuilder::new()
+        .layer(tower_http::timeout::RequestBodyTimeoutLayer::new(millis(60_000)))
+        .layer(AdmissionLayer::from_fn(by_header(&rig)).wait(AT_ONCE))
+        .service(Router::new().fallback(async || ()));
+    let (listener, address) = listen().await;
+    tokio::spawn(async move {
+        let socket = TokioIo::new(listener.accept().await.unwrap().0);
+        hyper::server::conn::http1::Builder::new()
+            .serve_connection(socket, TowerToHyperService::new(service))
+            .await
     });
-    let service = AdmissionLayer::from_fn(by_header(&rig)).layer(echo);
-    let request = Request::post("/").header("content-length", 8).body(text.as_str()).unwrap();
-    // A body of an unknown type cannot be read away.
-    assert_eq!(service.oneshot(request).await.unwrap().headers()["connection"], "close");
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    for _ in 0..3 {
+        let head = exchange(&mut socket, "content-length: 1000000", &vec![b'x'; 1_000_000]).await;
+        assert!(head.starts_with("HTTP/1.1 503") && !head.contains("connection:"), "{head}");
+    }
 }

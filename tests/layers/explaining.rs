@@ -6,10 +6,10 @@ use http::{HeaderMap, Request};
 use tidegate::{Class, Priority, grpc, http::AdmissionLayer};
 use tower::ServiceExt;
 
-use crate::support::Rig;
+use crate::support::{AT_ONCE, Rig};
 
 fn paused(rig: &Rig) -> Class {
-    let class = rig.roomy("caf\u{e9} 100%\r\nset-cookie: a", Priority::Bulk);
+    let class = rig.class("caf\u{e9} 100%\r\nset-cookie: a", Priority::Bulk);
     class.override_rate(0.0, None).unwrap();
     class
 }
@@ -25,26 +25,31 @@ async fn the_class_and_reason_are_shown_only_when_asked_for_and_stay_text() {
     let shown = [Some("caf%C3%A9%20100%25%0D%0Aset-cookie:%20a"), Some("paused")];
     let app = || Router::new().fallback(async || ());
     let cases = [
-        (app().layer(AdmissionLayer::new(class.clone())), [None; 2]),
-        (app().layer(AdmissionLayer::new(class.clone()).explain(true)), shown),
-        (app().layer(grpc::AdmissionLayer::new(class.clone())), [None; 2]),
-        (app().layer(grpc::AdmissionLayer::new(class).explain(true)), shown),
+        (app().layer(AdmissionLayer::new(class.clone()).wait(AT_ONCE)), [None; 2]),
+        (app().layer(AdmissionLayer::new(class.clone()).wait(AT_ONCE).explain(true)), shown),
+        (app().layer(grpc::AdmissionLayer::new(class.clone()).wait(AT_ONCE)), [None; 2]),
+        (app().layer(grpc::AdmissionLayer::new(class).wait(AT_ONCE).explain(true)), shown),
     ];
     for (app, expected) in cases {
         let call =
             Request::post("/a.B/C").header("content-type", "application/grpc").body(Body::empty()).unwrap();
-        assert_eq!(explanation(app.oneshot(call).await.unwrap().headers()), expected);
+        let response = app.oneshot(call).await.unwrap();
+        assert_eq!(explanation(response.headers()), expected);
+        if let Some(message) = response.headers().get("grpc-message") {
+            assert_eq!(message.to_str().unwrap().contains("paused"), expected == shown);
+        }
     }
 }
 
 #[tokio::test]
 async fn the_grpc_layer_answers_a_rest_request_with_503() {
     let rig = Rig::new();
-    let app = Router::new().fallback(async || ()).layer(grpc::AdmissionLayer::new(paused(&rig)));
+    let app =
+        Router::new().fallback(async || ()).layer(grpc::AdmissionLayer::new(paused(&rig)).wait(AT_ONCE));
     let typed = |content_type| Request::post("/").header("content-type", content_type);
     let cases = [
         (Request::get("/rest"), 503),
-        (Request::get("/").header("host", "test"), 503),
+        (Request::get("/"), 503),
         (typed("application/json"), 503),
         (typed("application/grpc+proto"), 200),
     ];

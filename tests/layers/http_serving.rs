@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
-use crate::support::{CANCELLED, OVERLOADED, Rig, endings, http_client, listen, serve, until};
+use crate::support::{AT_ONCE, CANCELLED, OVERLOADED, Rig, endings, http_client, listen, serve, until};
 
 const PATHS: [&str; 3] = ["/a", "/b", "/c"];
 
@@ -54,7 +54,7 @@ async fn serve_as(way: &str, listener: TcpListener, layer: AdmissionLayer) {
             axum::serve(listener, each_route().into_make_service_with_connect_info::<SocketAddr>()).await
         }
         "around the router" => {
-            let app = axum::ServiceExt::<axum::extract::Request>::into_make_service(layer.layer(routes()));
+            let app = Router::new().fallback_service(layer.layer(routes()));
             axum::serve(listener, app).await
         }
         _ => return serve_by_hand(listener, layer).await,
@@ -79,7 +79,7 @@ async fn three_routes_and_fifty_connections_share_one_budget_however_axum_is_ser
         let rig = Rig::new();
         let class = rig.fixed("all", Priority::Normal, 1.0, 10);
         let (listener, address) = listen().await;
-        tokio::spawn(serve_as(way, listener, AdmissionLayer::new(class.clone())));
+        tokio::spawn(serve_as(way, listener, AdmissionLayer::new(class.clone()).wait(AT_ONCE)));
 
         // A client each, so a connection each.
         let requests = (0..50).map(|n| http_client().get(format!("http://{address}{}", PATHS[n % 3])).send());
@@ -106,13 +106,14 @@ fn a_hundred_clones_dropped_midway_share_one_budget_and_neither_spin_nor_leak() 
     let class = rig.fixed("all", Priority::Normal, 1.0, 30);
     // With a limit of 10, twenty of the admitted futures are dropped while they wait for readiness.
     let service = ServiceBuilder::new()
-        .layer(AdmissionLayer::new(class.clone()))
+        .layer(AdmissionLayer::new(class.clone()).wait(AT_ONCE))
         .concurrency_limit(10)
-        .service_fn(|_: Request<()>| std::future::pending::<Result<Response<()>, Infallible>>());
+        .service_fn(|_| std::future::pending::<Result<Response<String>, Infallible>>());
     let wakes = Arc::new(WakeCount::default());
     let waker = Waker::from(wakes.clone());
 
-    let mut futures: Vec<_> = (0..100).map(|_| Box::pin(service.clone().oneshot(Request::new(())))).collect();
+    let mut futures: Vec<_> =
+        (0..100).map(|_| Box::pin(service.clone().oneshot(Request::new(String::new())))).collect();
     futures.retain_mut(|future| future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
     assert_eq!((futures.len(), class.snapshot().in_flight), (30, 30));
     assert_eq!(wakes.0.load(Ordering::Relaxed), 0);
@@ -128,18 +129,20 @@ async fn a_queue_behind_poll_ready_is_in_flight_and_holds_up_no_rejection() {
     let gate = Arc::new(Semaphore::new(0));
     let handler = {
         let gate = gate.clone();
-        service_fn(move |_: Request<()>| {
-            gate.clone().acquire_owned().map(|_| Ok::<_, Infallible>(Response::new(())))
+        service_fn(move |_| {
+            gate.clone().acquire_owned().map(|_| Ok::<_, Infallible>(Response::new(String::new())))
         })
     };
-    let mut service =
-        ServiceBuilder::new().layer(AdmissionLayer::new(class.clone())).concurrency_limit(1).service(handler);
+    let mut service = ServiceBuilder::new()
+        .layer(AdmissionLayer::new(class.clone()).wait(AT_ONCE))
+        .concurrency_limit(1)
+        .service(handler);
 
     let mut admitted = Vec::new();
     for _ in 0..5 {
-        admitted.push(tokio::spawn(service.ready().await.unwrap().call(Request::new(()))));
+        admitted.push(tokio::spawn(service.ready().await.unwrap().call(Request::new(String::new()))));
     }
-    assert_eq!(service.oneshot(Request::new(())).await.unwrap().status(), 503);
+    assert_eq!(service.oneshot(Request::new(String::new())).await.unwrap().status(), 503);
     assert_eq!(class.snapshot().in_flight, 5);
 
     gate.add_permits(1);
@@ -152,30 +155,30 @@ async fn an_error_from_poll_ready_fails_the_request_and_ends_its_permit() {
     #[derive(Clone)]
     struct Broken;
 
-    impl Service<Request<()>> for Broken {
-        type Response = Response<()>;
+    impl<B> Service<Request<B>> for Broken {
+        type Response = Response<String>;
         type Error = &'static str;
-        type Future = std::future::Pending<Result<Response<()>, &'static str>>;
+        type Future = std::future::Pending<Result<Response<String>, &'static str>>;
 
         fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), &'static str>> {
             Poll::Ready(Err("broken"))
         }
 
-        fn call(&mut self, _: Request<()>) -> Self::Future {
+        fn call(&mut self, _: Request<B>) -> Self::Future {
             panic!("called while not ready")
         }
     }
 
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
-    let result = AdmissionLayer::new(class.clone()).layer(Broken).oneshot(Request::new(())).await;
+    let class = rig.class("all", Priority::Normal);
+    let result = AdmissionLayer::new(class.clone()).layer(Broken).oneshot(Request::new(String::new())).await;
     assert_eq!((result.unwrap_err(), endings(&class)), ("broken", OVERLOADED));
 }
 
 #[tokio::test]
 async fn a_caller_that_hangs_up_cancels_its_permit() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let url =
         serve(Router::new().fallback(std::future::pending::<()>).layer(AdmissionLayer::new(class.clone())))
             .await;

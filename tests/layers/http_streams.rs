@@ -1,4 +1,4 @@
-//! A long HTTP body, in either direction, is neither a slow call nor work in flight.
+//! A long HTTP body, in either direction, is neither a slow call nor a load on the learned limit.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::routing::{any, get};
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
-use http::{Request, StatusCode, Version};
+use http::{Request, StatusCode};
 use http_body::Frame;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
@@ -15,10 +15,10 @@ use tidegate::Priority;
 use tidegate::http::AdmissionLayer;
 use tower::ServiceExt;
 
-use crate::support::{IGNORED, Rig, SUCCEEDED, endings, http_client, piped_body, serve, until};
+use crate::support::{IGNORED, Rig, SUCCEEDED, endings, http_client, piped_body, serve, soon, until};
 
 #[tokio::test]
-async fn hundreds_of_open_downloads_close_no_guard() {
+async fn hundreds_of_open_downloads_fill_no_limit() {
     let mut rig = Rig::new();
     let class = rig.engine.class("events", Priority::Bulk).unwrap();
     let endless =
@@ -28,20 +28,19 @@ async fn hundreds_of_open_downloads_close_no_guard() {
     let client = http_client();
     let mut open = Vec::new();
     for _ in 0..200 {
-        let mut response = client.get(&url).send().await.unwrap();
+        let mut response = soon("it opens", client.get(&url).send()).await.unwrap();
         assert_eq!(response.chunk().await.unwrap().unwrap(), "first");
         open.push(response);
-        rig.advance(Duration::from_millis(100));
+        rig.advance(Duration::from_millis(500));
     }
-    assert_eq!((endings(&class), class.snapshot().in_flight), ([200, 0, 0, 0], 0));
-    assert_ne!(rig.engine.signal().mode, Some(tidegate::Mode::Shedding));
+    assert_eq!((class.snapshot().rejected.total(), class.snapshot().in_flight), (0, 200));
 }
 
 #[tokio::test]
-async fn a_slow_upload_is_not_in_flight_and_can_still_report_an_overload() {
+async fn a_slow_upload_gives_no_latency_and_can_still_report_an_overload() {
     for http2 in [false, true] {
         let mut rig = Rig::classic();
-        let class = rig.roomy("uploads", Priority::Bulk);
+        let class = rig.class("uploads", Priority::Bulk);
         let store = any(async |_: Bytes| StatusCode::SERVICE_UNAVAILABLE);
         let url = serve(Router::new().route("/", store).layer(AdmissionLayer::new(class.clone()))).await;
 
@@ -49,43 +48,22 @@ async fn a_slow_upload_is_not_in_flight_and_can_still_report_an_overload() {
         sender.send(Frame::data(Bytes::from("a part"))).unwrap();
         let client = Client::builder(TokioExecutor::new()).http2_only(http2).build_http();
         let upload = tokio::spawn(client.request(Request::put(url).body(body).unwrap()));
-        until("the upload has paid and left", || endings(&class) == IGNORED).await;
-        assert_eq!(class.snapshot().in_flight, 0);
+        until("the upload has begun", || class.snapshot().in_flight == 1).await;
+        rig.advance(Duration::from_secs(5));
 
         drop(sender);
         assert_eq!(upload.await.unwrap().unwrap().status(), 503);
         assert!(rig.hears_overload());
+        assert_eq!(rig.engine.signal().latency_p50, None);
     }
 }
 
 fn ending(configure: fn(AdmissionLayer) -> AdmissionLayer, request: http::request::Builder) -> [u64; 4] {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let app = Router::new().fallback(async || ()).layer(configure(AdmissionLayer::new(class.clone())));
     app.oneshot(request.body(Body::empty()).unwrap()).now_or_never().unwrap().unwrap();
     endings(&class)
-}
-
-#[test]
-fn only_large_or_open_ended_bodies_are_uploads() {
-    let sized = |length: u64| Request::post("/").header("content-length", length);
-    let chunked =
-        |kind: &str| Request::post("/").header("transfer-encoding", "chunked").header("content-type", kind);
-    let table = [
-        (Request::post("/"), SUCCEEDED),
-        (Request::get("/").version(Version::HTTP_2), SUCCEEDED),
-        (sized(1 << 20), SUCCEEDED),
-        (sized((1 << 20) + 1), IGNORED),
-        (chunked("Application/JSON; charset=utf-8"), SUCCEEDED),
-        (chunked("application/problem+json"), SUCCEEDED),
-        (chunked("application/x-ndjson"), IGNORED),
-        (chunked("multipart/form-data; boundary=json"), IGNORED),
-    ];
-    for (request, expected) in table {
-        let case = format!("{request:?}");
-        assert_eq!(ending(|layer| layer, request), expected, "{case}");
-    }
-    assert_eq!(ending(|layer| layer.time_uploads(true), sized(1 << 30)), SUCCEEDED);
 }
 
 #[test]

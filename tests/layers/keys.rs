@@ -10,7 +10,7 @@ use tidegate::Priority;
 use tidegate::http::AdmissionLayer;
 use tower::ServiceExt;
 
-use crate::support::{Rig, http_client, serve};
+use crate::support::{AT_ONCE, Rig, http_client, serve};
 
 /// The share of 20 quiet keys' requests that is served from 2 s on. They ask for half of a class's 200 a second,
 /// beside a flood of 600 a second with the keys `noisy`.
@@ -36,7 +36,7 @@ type Keyed = fn(AdmissionLayer) -> AdmissionLayer;
 
 fn app(rig: &Rig, keyed: Keyed) -> Router {
     let class = rig.engine.class_builder("all", Priority::Normal).max_rate(200.0).build().unwrap();
-    Router::new().fallback(async || ()).layer(keyed(AdmissionLayer::new(class)))
+    Router::new().fallback(async || ()).layer(keyed(AdmissionLayer::new(class).wait(AT_ONCE)))
 }
 
 fn by_header(layer: AdmissionLayer) -> AdmissionLayer {
@@ -86,7 +86,7 @@ async fn a_closure_reads_keys_too_and_requests_without_one_are_one_caller() {
 
 #[test]
 fn a_pasted_header_is_refused_without_being_quoted() {
-    let layer = AdmissionLayer::new(Rig::new().roomy("all", Priority::Normal));
+    let layer = AdmissionLayer::new(Rig::new().class("all", Priority::Normal));
     for name in ["", "authorization: Bearer secret", "cl\u{e9}"] {
         let error = layer.clone().key_header(name).unwrap_err();
         assert!(error.setting() == "key_header" && !error.to_string().contains("secret"), "{error}");

@@ -23,19 +23,23 @@ fn claiming(path: &str, values: &[&str]) -> Request<Body> {
     request.body(Body::empty()).unwrap()
 }
 
+fn tell_priority() -> http::Result<Response<Body>> {
+    Response::builder().extension(current_priority()).body(Body::empty())
+}
+
 /// The priority under which the handler ran.
 fn handled_as(layer: &AdmissionLayer, request: Request<Body>) -> Option<Priority> {
-    let handler = service_fn(async |_| Ok::<_, Infallible>(Response::new(current_priority())));
-    layer.layer(handler).oneshot(request).now_or_never().unwrap().unwrap().into_body()
+    let handler = service_fn(async |_| tell_priority());
+    layer.layer(handler).oneshot(request).now_or_never().unwrap().unwrap().extensions_mut().remove().unwrap()
 }
 
 #[test]
 fn the_header_is_not_read_unless_the_hop_is_trusted() {
     let rig = Rig::new();
-    let layer = AdmissionLayer::new(rig.roomy("own", Bulk));
+    let layer = AdmissionLayer::new(rig.class("own", Bulk));
     assert_eq!(handled_as(&layer, claiming("/inside", &["critical"])), Some(Bulk));
 
-    let layer = layer.trust_priority([rig.roomy("urgent", Critical)], |request| request.uri == "/inside");
+    let layer = layer.trust_priority([rig.class("urgent", Critical)], |request| request.uri == "/inside");
     assert_eq!(handled_as(&layer, claiming("/outside", &["critical"])), Some(Bulk));
     assert_eq!(handled_as(&layer, claiming("/inside", &["critical"])), Some(Critical));
     assert_eq!(handled_as(&layer, claiming("/inside", &[" Critical"])), Some(Critical));
@@ -44,8 +48,8 @@ fn the_header_is_not_read_unless_the_hop_is_trusted() {
 #[test]
 fn the_header_picks_among_the_given_classes_and_creates_none() {
     let rig = Rig::new();
-    let (own, _unlisted) = (rig.roomy("own", Normal), rig.roomy("bulk", Bulk));
-    let listed = [rig.roomy("urgent", Critical), rig.roomy("other", Normal)];
+    let (own, _unlisted) = (rig.class("own", Normal), rig.class("bulk", Bulk));
+    let listed = [rig.class("urgent", Critical), rig.class("other", Normal)];
     let layer = AdmissionLayer::new(own.clone()).trust_priority(listed, |_| true);
     let claims: [&[&str]; 7] =
         [&[], &["normal"], &["bulk"], &["urgent"], &[""], &["\u{e9}"], &["critical", "critical"]];
@@ -58,22 +62,26 @@ fn the_header_picks_among_the_given_classes_and_creates_none() {
 #[test]
 fn an_unguarded_request_stays_unguarded() {
     let rig = Rig::new();
-    let layer = AdmissionLayer::from_fn(|_| None).trust_priority([rig.roomy("bulk", Bulk)], |_| true);
+    let layer = AdmissionLayer::from_fn(|_| None).trust_priority([rig.class("bulk", Bulk)], |_| true);
     assert_eq!(handled_as(&layer, claiming("/", &["bulk"])), None);
 }
 
 #[tokio::test]
 async fn handlers_that_share_a_thread_each_keep_their_own_priority() {
     let rig = Rig::new();
-    let handler = service_fn(async |_: Request<()>| {
+    let handler = service_fn(async |_| {
         tokio::task::yield_now().await;
-        Ok::<_, Infallible>(Response::new(current_priority()))
+        tell_priority()
     });
     let calls = Priority::ALL.map(|priority| {
-        AdmissionLayer::new(rig.roomy(priority.as_str(), priority)).layer(handler).oneshot(Request::new(()))
+        AdmissionLayer::new(rig.class(priority.as_str(), priority))
+            .layer(handler)
+            .oneshot(Request::new(Body::empty()))
     });
-    let seen =
-        futures_util::future::join_all(calls).await.into_iter().map(|reply| reply.unwrap().into_body());
+    let seen = futures_util::future::join_all(calls)
+        .await
+        .into_iter()
+        .map(|reply| reply.unwrap().extensions_mut().remove::<Option<Priority>>().unwrap());
     assert!(seen.eq(Priority::ALL.map(Some)));
     assert_eq!(current_priority(), None);
 }
@@ -81,10 +89,9 @@ async fn handlers_that_share_a_thread_each_keep_their_own_priority() {
 #[test]
 fn a_handler_that_panics_leaves_no_priority_and_no_permit_behind() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Critical);
-    let handler =
-        service_fn(async |_: Request<()>| -> Result<Response<()>, Infallible> { panic!("on purpose") });
-    let call = AdmissionLayer::new(class.clone()).layer(handler).oneshot(Request::new(()));
+    let class = rig.class("all", Critical);
+    let handler = service_fn(async |_| -> Result<Response<Body>, Infallible> { panic!("on purpose") });
+    let call = AdmissionLayer::new(class.clone()).layer(handler).oneshot(Request::new(Body::empty()));
     assert!(AssertUnwindSafe(call).catch_unwind().now_or_never().unwrap().is_err());
     assert_eq!((current_priority(), class.snapshot().in_flight), (None, 0));
 }
@@ -97,7 +104,7 @@ async fn a_client_sends_a_priority_only_when_asked_and_replaces_a_forwarded_one(
     let url = serve(Router::new().fallback(echo)).await;
     let plain = || http_client().get(&url);
     let forwarded = || plain().header(PRIORITY_HEADER, "critical").header(PRIORITY_HEADER, "critical");
-    let layer = ThrottleLayer::new(rig.roomy("all", Bulk));
+    let layer = ThrottleLayer::new(rig.class("all", Bulk));
     let table = [
         (layer.clone(), plain(), "[]"),
         (layer.clone().send_priority(), plain(), r#"["bulk"]"#),
@@ -113,17 +120,17 @@ async fn a_client_sends_a_priority_only_when_asked_and_replaces_a_forwarded_one(
 #[tokio::test]
 async fn an_http_requests_priority_reaches_a_grpc_server() {
     let (front, calling, back) = (Rig::new(), Rig::new(), Rig::new());
-    let (sent, served) = (calling.roomy("urgent", Critical), back.roomy("urgent", Critical));
-    let guard = tidegate::grpc::AdmissionLayer::new(back.roomy("rest", Bulk))
+    let (sent, served) = (calling.class("urgent", Critical), back.class("urgent", Critical));
+    let guard = tidegate::grpc::AdmissionLayer::new(back.class("rest", Bulk))
         .trust_priority([served.clone()], |_| true);
     let (_reporter, channel) = serve_health(guard).await;
     let throttle =
-        ThrottleLayer::new(calling.roomy("rest", Bulk)).follow_priority([sent.clone()]).send_priority();
+        ThrottleLayer::new(calling.class("rest", Bulk)).follow_priority([sent.clone()]).send_priority();
     let mut client = HealthClient::new(throttle.layer(channel));
 
     let handler = move || async move { drop(client.check(about("")).await.unwrap()) };
     let url =
-        serve(Router::new().fallback(handler).layer(AdmissionLayer::new(front.roomy("pay", Critical)))).await;
+        serve(Router::new().fallback(handler).layer(AdmissionLayer::new(front.class("pay", Critical)))).await;
     assert_eq!(http_client().get(url).send().await.unwrap().status(), 200);
     assert_eq!((endings(&sent), served.snapshot().admitted), (SUCCEEDED, 1));
 }

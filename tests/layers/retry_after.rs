@@ -13,7 +13,7 @@ use tidegate::{Class, Priority};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
 
 use crate::grpc::{grpc_response, trailers};
-use crate::support::{Rig, piped_body};
+use crate::support::{AT_ONCE, Rig, piped_body};
 
 const STEP: Duration = Duration::from_millis(100);
 
@@ -97,7 +97,7 @@ fn an_overloads_hint_shuts_the_class_within_the_cap() {
     ];
     for (status, hint, cap, expected) in table {
         let rig = Rig::new();
-        let class = rig.roomy("all", Priority::Normal);
+        let class = rig.class("all", Priority::Normal);
         let mut layer = ThrottleLayer::new(class.clone());
         if let Some(seconds) = cap {
             layer = layer.max_retry_after(Duration::from_secs(seconds));
@@ -110,14 +110,15 @@ fn an_overloads_hint_shuts_the_class_within_the_cap() {
 #[test]
 fn a_short_wait_at_a_tidegate_server_does_not_cost_its_caller_a_second() {
     let rig = Rig::new();
-    let (served, sent) = (rig.fixed("served", Priority::Bulk, 100.0, 1), rig.roomy("sent", Priority::Bulk));
+    let (served, sent) = (rig.fixed("served", Priority::Bulk, 100.0, 1), rig.class("sent", Priority::Bulk));
     let server = AdmissionLayer::new(served)
+        .wait(AT_ONCE)
         .layer(service_fn(async |_| Ok::<_, BoxError>(Response::new(Body::empty()))));
-    let over_the_wire = server.map_response(|mut response: Response<Body>| {
+    let over_the_wire = server.map_response(|mut response: Response<_>| {
         response.extensions_mut().clear();
         response
     });
-    let client = ThrottleLayer::new(sent).layer(over_the_wire);
+    let client = ThrottleLayer::new(sent).wait(AT_ONCE).layer(over_the_wire);
     let status =
         || Some(client.clone().oneshot(Request::new(Body::empty())).now_or_never()?.ok()?.status().as_u16());
     assert_eq!([status(), status(), status()], [Some(200), Some(503), None]);
@@ -125,10 +126,36 @@ fn a_short_wait_at_a_tidegate_server_does_not_cost_its_caller_a_second() {
     assert_eq!(status(), Some(200));
 }
 
+/// The share of 100 calls a second that is served, when `asks` says which answers are a 503 with `Retry-After`.
+fn share_served(mut asks: impl FnMut(u32) -> bool) -> (f64, u32) {
+    let mut rig = Rig::new();
+    let layer = ThrottleLayer::new(rig.fixed("all", Priority::Normal, 1000.0, 1000)).wait(AT_ONCE);
+    let (mut sent, mut served) = (0, 0);
+    for _ in 0..3000 {
+        rig.advance(Duration::from_millis(10));
+        let status = if asks(sent) { 503 } else { 200 };
+        let client =
+            layer.layer(service_fn(move |_| std::future::ready(Ok::<_, BoxError>(refusal(status, "5")))));
+        if client.oneshot(Request::new(Body::empty())).now_or_never().unwrap().is_ok() {
+            sent += 1;
+            served += u32::from(status == 200);
+        }
+    }
+    (f64::from(served) / 3000.0, sent)
+}
+
+#[test]
+fn a_few_replicas_hints_pause_nothing_and_those_of_most_do() {
+    assert_eq!(share_served(|sent| sent % 10 == 4).0, 0.9);
+    assert_eq!(share_served(|sent| sent % 10 >= 7).0, 0.7);
+    assert!(share_served(|sent| sent % 10 >= 2).1 < 30);
+    assert!(share_served(|sent| sent >= 1000).1 < 1020);
+}
+
 #[test]
 fn an_endless_hint_under_no_cap_is_no_panic() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     send(&ThrottleLayer::new(class.clone()).max_retry_after(Duration::MAX))(refusal(503, &"9".repeat(400)));
     assert_eq!(seconds_shut(&rig, &class), 100);
 }
@@ -136,7 +163,7 @@ fn an_endless_hint_under_no_cap_is_no_panic() {
 #[test]
 fn a_short_hint_does_not_cut_a_long_one_short() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let layer = ThrottleLayer::new(class.clone());
     let (first, second) = (send(&layer), send(&layer));
     first(refusal(503, "9"));
@@ -147,7 +174,7 @@ fn a_short_hint_does_not_cut_a_long_one_short() {
 #[test]
 fn a_hint_does_not_lift_an_operators_override() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let finish = send(&ThrottleLayer::new(class.clone()));
     class.override_rate(0.0, Some(Duration::from_secs(20))).unwrap();
     finish(refusal(503, "1"));
@@ -157,7 +184,7 @@ fn a_hint_does_not_lift_an_operators_override() {
 #[test]
 fn a_pushback_in_a_streams_trailers_is_honoured() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let (sender, body) = piped_body();
     let response = std::sync::Arc::new(std::sync::Mutex::new(Some(grpc_response(body))));
     let client =

@@ -5,8 +5,10 @@ use std::time::Duration;
 use axum::Router;
 use bytes::Bytes;
 use http_body::Frame;
+use hyper::client::conn::http2::{SendRequest, handshake};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tidegate::{Cause, Class, Controller, Engine, EngineBuilder, Law, ManualClock, Priority};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
 /// An engine on a clock that only the test moves.
@@ -38,9 +40,13 @@ impl Rig {
         class.min_rate(per_second).max_rate(per_second).burst(burst).build().unwrap()
     }
 
-    /// A class that no test exhausts.
-    pub fn roomy(&self, name: &str, priority: Priority) -> Class {
-        self.fixed(name, priority, 100.0, 1000)
+    /// A class with no setting, under the learned limit.
+    pub fn class(&self, name: &str, priority: Priority) -> Class {
+        self.engine.class(name, priority).unwrap()
+    }
+
+    pub fn capped(&self, name: &str, priority: Priority, max_in_flight: u32) -> Class {
+        self.engine.class_builder(name, priority).max_in_flight(max_in_flight).build().unwrap()
     }
 
     /// Moves the clock, and ticks if a tick is due.
@@ -69,6 +75,36 @@ pub const OVERLOADED: [u64; 4] = [0, 1, 0, 0];
 pub const IGNORED: [u64; 4] = [0, 0, 1, 0];
 pub const CANCELLED: [u64; 4] = [0, 0, 0, 1];
 
+/// No wait: a test that sets it is about refusals.
+pub const AT_ONCE: Duration = Duration::ZERO;
+
+/// A wait that no test outlasts.
+pub const LONG: Duration = Duration::from_secs(60);
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// How many of the class's requests wait or have been refused.
+pub fn held_back(class: &Class) -> u64 {
+    let counts = class.snapshot();
+    counts.waiters + counts.rejected.total()
+}
+
+/// Fails instead of hanging. What it waits for needs no move of the manual clock.
+pub async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(30), future).await.unwrap_or_else(|_| panic!("never: {what}"))
+}
+
+/// One HTTP/2 connection.
+pub async fn connect_http2(url: &str) -> SendRequest<axum::body::Body> {
+    let socket = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
+    socket.set_nodelay(true).unwrap();
+    let (sender, connection) = handshake(TokioExecutor::new(), TokioIo::new(socket)).await.unwrap();
+    tokio::spawn(connection);
+    sender
+}
+
 pub async fn listen() -> (TcpListener, SocketAddr) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
@@ -94,7 +130,7 @@ pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
             tokio::task::yield_now().await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), waiting).await.unwrap_or_else(|_| panic!("never: {what}"));
+    soon(what, waiting).await;
 }
 
 /// A body that yields what the test sends, and ends when the sender is dropped.

@@ -1,6 +1,6 @@
 //! Two services in a row, on real sockets, with the default law and no setting.
 //!
-//! Time moves only when every request is answered or queued for a worker, so a busy machine makes the test
+//! Time moves only when every request is answered, waits in a layer or is queued for a worker, so a busy machine makes the test
 //! slower and changes nothing else.
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ use tidegate::http::AdmissionLayer;
 use tokio::sync::{mpsc, oneshot};
 use tower::{Layer, ServiceExt};
 
-use crate::support::{Rig, http_client, serve};
+use crate::support::{Rig, http_client, serve, until};
 
 /// The second service finishes one request for each worker in each step: 200 a second.
 const STEP: Duration = Duration::from_millis(20);
@@ -73,13 +73,13 @@ async fn flood(front: Front, trusting: bool) -> (f64, f64) {
     let url = serve_front(&rigs[1], &rigs[2], back_url).await;
     let client = http_client();
 
-    let mut queue = std::collections::VecDeque::new();
+    let mut queue = std::collections::VecDeque::<oneshot::Sender<()>>::new();
     let (mut critical, mut bulk) = (0, 0);
     let flood = HEALTHY_STEPS..HEALTHY_STEPS + FLOOD_STEPS;
-    let mut now = 0;
-    while now < flood.end || !queue.is_empty() {
+    let (mut now, mut unanswered) = (0, 0);
+    while now < flood.end || unanswered > 0 {
         rigs.iter_mut().for_each(|rig| rig.advance(STEP));
-        let finishing: Vec<_> = queue.drain(..WORKERS.min(queue.len())).collect();
+        let mut finishing = WORKERS.min(queue.len());
         let arrivals = match now {
             ..HEALTHY_STEPS => 2,
             _ if flood.contains(&now) => 1 + FLOOD_BULK_PER_STEP,
@@ -87,28 +87,39 @@ async fn flood(front: Front, trusting: bool) -> (f64, f64) {
         };
         // The critical request takes each place among a step's arrivals in turn.
         let mut priorities = (0..arrivals).map(|place| if place == now % arrivals { Critical } else { Bulk });
-        let mut finishing = finishing.into_iter();
         loop {
-            if let Some(finish) = finishing.next() {
-                oneshot::Sender::send(finish, ()).unwrap();
+            let is_settled = || {
+                while let Ok(event) = events.try_recv() {
+                    match event {
+                        Event::Queued(finish) => queue.push_back(finish),
+                        Event::Answered { priority, step, status } => {
+                            assert!(matches!(status.as_u16(), 200 | 503), "{status}");
+                            unanswered -= 1;
+                            if status == 200
+                                && flood.contains(&step)
+                                && STEP * (now - step) as u32 <= DEADLINE
+                            {
+                                *(if priority == Critical { &mut critical } else { &mut bulk }) += 1;
+                            }
+                        }
+                    }
+                }
+                let classes = rigs.iter().flat_map(|rig| rig.engine.snapshot().classes);
+                unanswered == queue.len() + classes.map(|class| class.waiters as usize).sum::<usize>()
+            };
+            until("all requests are at rest", is_settled).await;
+            if finishing > 0 {
+                finishing -= 1;
+                queue.pop_front().unwrap().send(()).unwrap();
             } else if let Some(priority) = priorities.next() {
                 let (response, report) = (client.get(format!("{url}/{priority}")).send(), report.clone());
+                unanswered += 1;
                 tokio::spawn(async move {
                     let status = response.await.map_or(StatusCode::BAD_GATEWAY, |response| response.status());
                     report.send(Event::Answered { priority, step: now, status }).unwrap();
                 });
             } else {
                 break;
-            }
-            // Each move causes exactly one event.
-            match events.recv().await.unwrap() {
-                Event::Queued(finish) => queue.push_back(finish),
-                Event::Answered { priority, step, status } => {
-                    assert!(matches!(status.as_u16(), 200 | 503), "{status}");
-                    if status == 200 && flood.contains(&step) && STEP * (now - step) as u32 <= DEADLINE {
-                        *(if priority == Critical { &mut critical } else { &mut bulk }) += 1;
-                    }
-                }
             }
         }
         now += 1;

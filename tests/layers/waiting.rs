@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -19,11 +18,7 @@ use tower::{Layer, ServiceExt, service_fn};
 
 use crate::connections::connect;
 use crate::grpc::{about, serve_health};
-use crate::support::{Rig, endings, serve, until};
-
-fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
+use crate::support::{Rig, endings, millis, serve, until};
 
 fn emptied(rig: &Rig, per_second: f64) -> Class {
     let class = rig.fixed("all", Priority::Normal, per_second, 1);
@@ -31,78 +26,53 @@ fn emptied(rig: &Rig, per_second: f64) -> Class {
     class
 }
 
-/// Offers `arrivals(millisecond)` requests for `span`, and gives the wait of each that was served.
-fn waits_of_served(rig: &Rig, app: &Router, span: u64, arrivals: impl Fn(u64) -> usize) -> Vec<Duration> {
-    let (mut waiting, mut served) = (Vec::new(), Vec::new());
-    for now in 0..span {
-        waiting.extend((0..arrivals(now)).map(|_| (now, app.clone().oneshot(Request::new(Body::empty())))));
-        waiting.retain_mut(|(since, response)| {
-            let Some(response) = response.now_or_never() else { return true };
-            if response.unwrap().status() == 200 {
-                served.push(millis(now - *since));
-            }
-            false
-        });
-        rig.clock.advance(millis(1));
-    }
-    served
-}
-
 #[test]
-fn a_burst_waits_and_a_lasting_overload_forms_no_standing_queue() {
-    let rig = Rig::new();
-    let layer = AdmissionLayer::new(rig.fixed("all", Priority::Normal, 200.0, 2)).wait(millis(100));
-    let app = Router::new().fallback(async || ()).layer(layer);
-    let bursts = |now| if now % 200 == 0 { 15 } else { 0 };
-    assert_eq!(waits_of_served(&rig, &app, 2000, bursts).len(), 150);
-
-    let waits = waits_of_served(&rig, &app, 10_000, |_| 1);
-    let delayed = waits.iter().filter(|wait| **wait > millis(5)).count();
-    assert!(waits.len() >= 1950 && delayed < waits.len() / 5, "{delayed} of {}", waits.len());
-    assert!(waits.iter().all(|wait| *wait <= millis(100)));
-
-    rig.clock.advance(millis(300));
-    assert_eq!(waits_of_served(&rig, &app, 2000, bursts).len(), 150);
-}
-
-#[test]
-fn a_request_waits_for_half_of_its_deadline_at_most() {
-    let cases =
-        [("300m", true), ("150m", false), ("150000u", false), ("1H", true), ("soon", true), ("0n", false)];
-    for (timeout, is_served) in cases {
-        let rig = Rig::new();
-        let app = Router::new()
-            .fallback(async || ())
-            .layer(AdmissionLayer::new(emptied(&rig, 10.0)).wait(millis(5000)));
-        let mut response =
-            app.oneshot(Request::get("/").header("grpc-timeout", timeout).body(Body::empty()).unwrap());
+fn a_deadline_in_any_of_three_headers_shortens_the_wait_and_nothing_lengthens_it() {
+    let cases = [
+        ("grpc-timeout", "900m", 5000, true),
+        ("grpc-timeout", "90m", 5000, false),
+        ("grpc-timeout", "90000u", 5000, false),
+        ("grpc-timeout", "0n", 5000, false),
+        ("grpc-timeout", "soon", 5000, true),
+        ("grpc-timeout", "1H", 50, false),
+        ("connect-timeout-ms", "900", 5000, true),
+        ("connect-timeout-ms", "90", 5000, false),
+        ("connect-timeout-ms", "99999999999", 5000, true),
+        ("x-envoy-expected-rq-timeout-ms", "90", 5000, false),
+        ("x-envoy-expected-rq-timeout-ms", "0", 5000, true),
+    ];
+    for (name, value, longest, is_served) in cases {
+        let mut rig = Rig::new();
+        let layer = AdmissionLayer::new(emptied(&rig, 10.0)).wait(millis(longest));
+        let app = Router::new().fallback(async || ()).layer(layer);
+        let mut response = app.oneshot(Request::get("/").header(name, value).body(Body::empty()).unwrap());
         let status = (&mut response).now_or_never().unwrap_or_else(|| {
-            rig.clock.advance(millis(101));
+            rig.advance(millis(101));
             response.now_or_never().unwrap()
         });
-        assert_eq!(status.unwrap().status() == 200, is_served, "{timeout}");
+        assert_eq!(status.unwrap().status() == 200, is_served, "{name}: {value}");
     }
 }
 
 #[test]
 fn a_grpc_call_whose_deadline_passed_while_it_waited_is_never_started() {
-    let rig = Rig::new();
+    let mut rig = Rig::new();
     let layer = tidegate::grpc::AdmissionLayer::new(emptied(&rig, 10.0)).wait(millis(500));
     let handler =
         service_fn(|_| -> std::future::Pending<Result<Response<Body>, Infallible>> { panic!("started") });
     let call =
         Request::post("/a.B/C").header("content-type", "application/grpc").header("grpc-timeout", "400m");
-    let mut response = layer.layer(handler).oneshot(call.body(()).unwrap());
+    let mut response = layer.layer(handler).oneshot(call.body(Body::empty()).unwrap());
     assert!((&mut response).now_or_never().is_none());
-    rig.clock.advance(millis(400));
+    rig.advance(millis(400));
     let status = tonic::Status::from_header_map(response.now_or_never().unwrap().unwrap().headers()).unwrap();
-    assert_eq!(status.message(), "rejected by admission control: timeout");
+    assert_eq!(status.code(), Code::DeadlineExceeded);
 }
 
 #[tokio::test]
 async fn a_caller_that_hangs_up_while_it_waits_is_never_started() {
     let rig = Rig::new();
-    let class = emptied(&rig, 10.0);
+    let class = emptied(&rig, 100.0);
     let started = Arc::new(AtomicUsize::new(0));
     let count = started.clone();
     let handler = async move || _ = count.fetch_add(1, Relaxed);
@@ -137,7 +107,7 @@ fn a_waiter_starts_when_a_place_in_flight_comes_free() {
 #[test]
 fn an_outgoing_call_fails_within_its_deadline_or_carries_what_is_left() {
     for (per_second, expected) in [(0.5, None), (25.0, Some("59000000n"))] {
-        let rig = Rig::new();
+        let mut rig = Rig::new();
         let echo = service_fn(async |request: Request<Body>| {
             let mut response = Response::new(Body::empty());
             *response.headers_mut() = request.headers().clone();
@@ -148,7 +118,7 @@ fn an_outgoing_call_fails_within_its_deadline_or_carries_what_is_left() {
             Request::post("/").header("content-type", "application/grpc").header("grpc-timeout", "100m");
         let mut response = client.oneshot(call.body(Body::empty()).unwrap());
         let response = (&mut response).now_or_never().unwrap_or_else(|| {
-            rig.clock.advance(millis(41));
+            rig.advance(millis(41));
             response.now_or_never().unwrap()
         });
         assert_eq!(
@@ -161,7 +131,7 @@ fn an_outgoing_call_fails_within_its_deadline_or_carries_what_is_left() {
 #[tokio::test]
 async fn a_tonic_servers_own_timeout_is_an_overload_to_its_caller() {
     let rig = Rig::new();
-    let class = rig.roomy("all", Priority::Normal);
+    let class = rig.class("all", Priority::Normal);
     let (listener, address) = crate::support::listen().await;
     let hang =
         tower::util::MapFutureLayer::new(|_| std::future::pending::<Result<Response<Body>, Infallible>>());

@@ -69,7 +69,8 @@ fn finish<T, E: std::fmt::Debug>(future: impl Future<Output = Result<T, E>>) -> 
 }
 
 fn serve_http(message: &Message, classes: &[Class; 3]) {
-    let handler = service_fn(|_| ready(Ok::<_, Infallible>(Response::new(current_priority()))));
+    let handler =
+        service_fn(|_| ready(Response::builder().extension(current_priority()).body(String::new())));
     let untrusting = tidegate::http::AdmissionLayer::new(classes[1].clone());
     let trusting = untrusting.clone().trust_priority(classes.clone(), |_| true);
     for (layer, version, expected) in [
@@ -77,7 +78,7 @@ fn serve_http(message: &Message, classes: &[Class; 3]) {
         (trusting, Version::HTTP_2, expected_priority(&message.headers)),
     ] {
         let response = finish(layer.layer(handler).oneshot(message.request(version)));
-        assert_eq!(*response.body(), Some(expected));
+        assert_eq!(response.extensions().get(), Some(&Some(expected)));
     }
 }
 

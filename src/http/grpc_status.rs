@@ -1,31 +1,42 @@
 //! gRPC's status and pushback, as they stand in headers or trailers.
 
-use std::time::Duration;
-
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
-use crate::adapter::head::has_subtype;
 use crate::adapter::refusal::retry_hint_ms;
-use crate::http::rejection::insert_all;
 use crate::{Error, Outcome, Rejected};
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
-const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+pub(crate) const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+
+const REFUSED: &str = "rejected by admission control";
 
 const CANCELLED: u8 = 1;
 pub(super) const DEADLINE_EXCEEDED: u8 = 4;
-const RESOURCE_EXHAUSTED: u8 = 8;
 pub(crate) const UNAVAILABLE: u8 = 14;
 const LAST_CODE: u8 = 16;
 
 pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    has_subtype(headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes), &["grpc"])
+    has_subtype(headers, &["grpc"])
+}
+
+/// Whether the media subtype, or a part of it such as `json` in `ld+json`, is one of `names`.
+pub(crate) fn has_subtype(headers: &HeaderMap, names: &[&str]) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let subtype = content_type.and_then(|value| value.split(';').next()?.split_once('/'));
+    subtype.is_some_and(|(_, subtype)| {
+        subtype.split('+').any(|part| names.iter().any(|name| part.trim().eq_ignore_ascii_case(name)))
+    })
+}
+
+/// A server that refuses these is taken out of service or restarted, just when it is needed most.
+pub(super) fn is_health_check(path: &str) -> bool {
+    matches!(path.strip_prefix("/grpc.health.v1.Health/"), Some("Check" | "List" | "Watch"))
 }
 
 /// Checks that a user's code is one of gRPC's failures.
-pub(super) fn failure_code(setting: &'static str, code: i32) -> Result<u8, Error> {
+pub(crate) fn failure_code(setting: &'static str, code: i32) -> Result<u8, Error> {
     u8::try_from(code)
         .ok()
         .filter(|code| (1..=LAST_CODE).contains(code))
@@ -34,7 +45,7 @@ pub(super) fn failure_code(setting: &'static str, code: i32) -> Result<u8, Error
 
 /// A server's choice of codes.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Codes {
+pub(crate) struct Codes {
     pub overload: OverloadCodes,
     pub rejection: u8,
 }
@@ -43,13 +54,13 @@ pub(super) struct Codes {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct OverloadCodes(u32);
 
-impl Default for OverloadCodes {
-    fn default() -> Self {
-        Self(1 << DEADLINE_EXCEEDED | 1 << RESOURCE_EXHAUSTED | 1 << UNAVAILABLE)
-    }
-}
-
 impl OverloadCodes {
+    /// A server's own `RESOURCE_EXHAUSTED` is about one caller's quota, or the size of one message.
+    pub(crate) const SERVER: Self = Self(1 << DEADLINE_EXCEEDED | 1 << UNAVAILABLE);
+    /// With `RESOURCE_EXHAUSTED`, which is 8.
+    #[cfg(feature = "client")]
+    pub(crate) const CLIENT: Self = Self(Self::SERVER.0 | 1 << 8);
+
     pub(crate) fn new(codes: impl IntoIterator<Item = impl Into<i32>>) -> Result<Self, Error> {
         let mut bits = 0;
         for code in codes {
@@ -79,20 +90,14 @@ fn is_tonic_timeout(headers: &HeaderMap) -> bool {
     headers.get(MESSAGE).is_some_and(|message| message == "Timeout%20expired" || message == "Timeout expired")
 }
 
-/// The server's pushback. A negative one forbids a retry of that call, and names no wait.
-pub(crate) fn pushback(headers: &HeaderMap) -> Option<Duration> {
-    let milliseconds: i32 = headers.get(PUSHBACK)?.to_str().ok()?.trim().parse().ok()?;
-    u64::try_from(milliseconds).ok().map(Duration::from_millis)
-}
-
 /// A trailers-only refusal. With headers sent before the status, clients would not be allowed to retry.
-pub(crate) fn rejection<B: Default>(code: u8, rejected: Rejected) -> Response<B> {
+pub(crate) fn refusal<B: Default>(code: u8, rejected: Rejected, explain: bool) -> Response<B> {
     let mut response = Response::new(B::default());
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     headers.insert(STATUS, u16::from(code).into());
-    insert_all(headers, [("grpc-message", format!("rejected by admission control: {}", rejected.reason()))]);
+    let explained = explain.then(|| format!("{REFUSED}: {}", rejected.reason()).try_into().ok());
+    headers.insert(MESSAGE, explained.flatten().unwrap_or(HeaderValue::from_static(REFUSED)));
     headers.insert(PUSHBACK, retry_hint_ms(rejected.retry_after()).into());
-    response.extensions_mut().insert(rejected);
     response
 }
