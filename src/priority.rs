@@ -39,6 +39,15 @@ impl Priority {
     pub(crate) const fn index(self) -> usize {
         self as usize
     }
+
+    #[inline]
+    pub(crate) const fn from_index(index: u8) -> Self {
+        match index {
+            0 => Priority::Critical,
+            1 => Priority::Normal,
+            _ => Priority::Bulk,
+        }
+    }
 }
 
 impl fmt::Display for Priority {

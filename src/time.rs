@@ -41,6 +41,10 @@ impl Nanos {
         self.0
     }
 
+    pub(crate) const fn as_micros(self) -> u64 {
+        self.0 / 1_000
+    }
+
     pub(crate) const fn as_secs_f64(self) -> f64 {
         self.0 as f64 / NANOS_PER_SECOND
     }

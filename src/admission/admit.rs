@@ -6,9 +6,10 @@
 
 use std::sync::atomic::compiler_fence;
 
-use super::ask::{Ask, Grant, Refusal};
+use super::ask::{Ask, Grant, Refusal, Turn};
 use super::concurrency::{ConcurrencyLimit, Place, Tier};
-use super::core::{ALWAYS_TIMED, ClassCore, Turn};
+use super::core::{ALWAYS_TIMED, ClassCore};
+use super::fairness::Standing;
 use super::rate::Allowance;
 use super::shard::{Count, Local};
 use super::work::{Timing, Work};
@@ -27,31 +28,58 @@ pub(super) fn admit_one<P>(
     permit: impl FnOnce(Work) -> P,
 ) -> Result<P, Rejected> {
     let Some(local) = local else { return admit(core, 1).map(permit) };
-    let lease = local.lease();
-    if !lease.has_token() {
+    if !local.lease().has_token() {
         return admit_unleased(core, local).map(permit);
     }
-    if !local.sampler().is_due()
-        && let Some(place) = ConcurrencyLimit::take_lent(local)
-    {
-        // The place is filled first, so a close that this misses comes early enough to count it.
-        compiler_fence(SeqCst);
-        if lease.is_current(core.epoch()) {
-            lease.spend();
-            local.sampler().skip();
-            core.count(Some(local), Count::Admitted, 1);
-            return Ok(permit(Work::new(place, Timing::NONE)));
-        }
-        return admit_afresh(core, place, local).map(permit);
+    match start_on_loan(core, local) {
+        Some(work) => Ok(permit(work)),
+        None => admit_leased(core, local).map(permit),
     }
-    admit_leased(core, local).map(permit)
+}
+
+/// Admits one request of a caller who could wait, if the thread's lease covers it and there is a place.
+#[inline(always)]
+pub(super) fn admit_if_leased<P>(
+    core: &ClassCore,
+    local: Option<Local<'_>>,
+    permit: impl FnOnce(Work) -> P,
+) -> Option<P> {
+    let local = local.filter(|local| local.lease().has_token())?;
+    match start_on_loan(core, local) {
+        Some(work) => Some(permit(work)),
+        None => start_before_waiting(core, local).map(permit),
+    }
+}
+
+/// For a lease that has a token.
+#[inline(always)]
+fn start_on_loan(core: &ClassCore, local: Local<'_>) -> Option<Work> {
+    if local.sampler().is_due() {
+        return None;
+    }
+    let place = ConcurrencyLimit::take_lent(local)?;
+    // The place is filled first, so a close that this misses comes early enough to count it.
+    compiler_fence(SeqCst);
+    if !local.lease().is_current(core.epoch()) {
+        give_up(core, place, local);
+        return None;
+    }
+    local.lease().spend();
+    local.sampler().skip();
+    core.count(Some(local), Count::Admitted, 1);
+    Some(Work::new(place, Timing::NONE))
 }
 
 /// The way of ordinary rates, where every request is timed and takes its place from the shared count. Its
 /// code and data are often out of the cache, so it is kept small.
 #[inline(never)]
 fn admit_leased(core: &ClassCore, local: Local<'_>) -> Result<Work, Rejected> {
-    start_on_lease(core, local, 1).map_or_else(|| admit_in_full(core, Some(local), 1), Ok)
+    start_on_lease(core, local, 1, false).map_or_else(|| admit_in_full(core, Some(local), 1), Ok)
+}
+
+#[inline(never)]
+fn start_before_waiting(core: &ClassCore, local: Local<'_>) -> Option<Work> {
+    start_on_lease(core, local, 1, true)
 }
 
 #[cold]
@@ -59,16 +87,9 @@ fn admit_in_full(core: &ClassCore, local: Option<Local<'_>>, cost: u32) -> Resul
     admit_at(core, core.shared().time().read(), local, cost)
 }
 
-/// For a lease that turned out to be revoked.
-#[cold]
-fn admit_afresh(core: &ClassCore, place: Place, local: Local<'_>) -> Result<Work, Rejected> {
-    give_up(core, place, local);
-    admit_in_full(core, Some(local), 1)
-}
-
 #[cold]
 fn give_up(core: &ClassCore, place: Place, local: Local<'_>) {
-    core.pass_room_on(core.concurrency().release_unshared(place, local));
+    core.pass_room_on(core.concurrency().release_unshared(place, local), 0, None);
 }
 
 /// Repeats a refusal that still holds, or goes to the pipeline.
@@ -87,7 +108,7 @@ fn admit_unleased(core: &ClassCore, local: Local<'_>) -> Result<Work, Rejected> 
 #[inline(never)]
 pub(super) fn admit(core: &ClassCore, cost: u32) -> Result<Work, Rejected> {
     let local = core.local_or_new();
-    match local.and_then(|local| start_on_lease(core, local, cost)) {
+    match local.and_then(|local| start_on_lease(core, local, cost, false)) {
         Some(work) => Ok(work),
         None => admit_in_full(core, local, cost),
     }
@@ -100,7 +121,7 @@ fn admit_at(
     local: Option<Local<'_>>,
     cost: u32,
 ) -> Result<Work, Rejected> {
-    start_or_refuse(core, cost, local, reading, || acquire_and_lease(core, cost, local, reading))
+    start_or_refuse(core, cost, local, reading, || acquire_and_lease(core, cost, Turn::Try, local, reading))
 }
 
 #[inline]
@@ -118,13 +139,13 @@ pub(super) fn start_or_refuse(
 
 /// Admits a request that the thread's lease covers, if there is a place for it.
 #[inline(always)]
-fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32) -> Option<Work> {
+fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32, can_wait: bool) -> Option<Work> {
     let (lease, sampler, concurrency) = (local.lease(), local.sampler(), core.concurrency());
     let epoch = core.epoch();
     if !(lease.is_current(epoch) && lease.has_token() && (cost == 1 || lease.is_free())) {
         return None;
     }
-    let place = concurrency.try_acquire_unshared(Tier::from_index(lease.tier()), local).ok()?;
+    let place = concurrency.try_acquire_unshared(Tier::unpack(lease.tier(), can_wait), local).ok()?;
     // As above, for a close, and for a limit of the class's own.
     if core.epoch() != epoch {
         give_up(core, place, local);
@@ -144,21 +165,22 @@ fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32) -> Option<Work>
 
 /// The pipeline for one request, in place of the thread's last lease.
 #[inline]
-fn acquire_and_lease(
+pub(super) fn acquire_and_lease(
     core: &ClassCore,
     cost: u32,
+    turn: Turn,
     local: Option<Local<'_>>,
     reading: Reading,
 ) -> Result<Grant, Refusal> {
     let (ask, now) = (Ask::Permit(cost), core.shared().time().at(reading));
-    let Some(local) = local else { return core.acquire(ask, Turn::New, None, now) };
+    let Some(local) = local else { return core.acquire(ask, turn, Standing::NEUTRAL, None, now) };
     surrender_lease(core, local, now);
-    match core.acquire(ask, Turn::New, Some(local), now) {
+    match core.acquire(ask, turn, Standing::NEUTRAL, Some(local), now) {
         Ok(grant) => {
             renew_lease(core, local, grant.paid, reading, now);
             Ok(grant)
         }
-        Err(refusal) if cost == 1 && refusal.rejected.reason() == Reason::Rate => {
+        Err(refusal) if cost == 1 && refusal.rejected.reason() == Reason::Rate && refusal.full.is_none() => {
             Err(remember(core, refusal, local, reading, now))
         }
         refused => refused,
@@ -176,7 +198,7 @@ pub(super) fn surrender_lease(core: &ClassCore, local: Local<'_>, now: Timestamp
 
 #[inline]
 fn may_lease(core: &ClassCore) -> bool {
-    core.controls().allows_leases() && !core.concurrency().has_own_limit()
+    core.controls().allows_leases() && !core.concurrency().has_own_limit() && !core.shared().quota().is_set()
 }
 
 #[inline]
@@ -190,7 +212,7 @@ fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, reading: Reading, 
         return;
     }
     let Ok(allowance) = core.allowance(now, 1) else { return };
-    let tier = core.tier(&allowance).index();
+    let tier = core.tier(&allowance, Turn::Try).pack();
     if allowance.is_free() {
         lease.grant(None, tier);
     } else if let more @ 1.. = allowance.largest_lease().min(lease.earned_size()).saturating_sub(1) {
@@ -203,8 +225,8 @@ fn renew_lease(core: &ClassCore, local: Local<'_>, paid: u32, reading: Reading, 
     }
 }
 
-pub(super) fn remembers(core: &ClassCore, allowance: &Allowance) -> bool {
-    !core.in_shadow() && !allowance.is_overridden() && core.queue().len() == 0
+fn remembers(core: &ClassCore, allowance: &Allowance) -> bool {
+    !core.in_shadow() && !allowance.is_overridden() && core.line().len() == 0
 }
 
 /// Keeps the thread off an empty bucket until a whole lease has accrued.

@@ -1,7 +1,8 @@
 //! What a caller asks of a class, and the answers.
 
-use super::concurrency::{Full, Places};
-use crate::time::Nanos;
+use super::concurrency::Places;
+use super::shard::Full;
+use crate::time::{Nanos, Reading};
 use crate::{Reason, Rejected};
 
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +49,21 @@ impl Ask {
     }
 }
 
+/// Whose turn a request comes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Turn {
+    /// It has just come, and cannot wait.
+    Try,
+    /// It has just come, and can wait.
+    Arrival,
+    /// It is its class's first waiter, while others come first in the queue.
+    First,
+    /// It is the first of the whole queue.
+    Next,
+    /// The same, as its priority has gone without for too long. It may use what is kept for critical work.
+    Starved,
+}
+
 /// What a caller was given. Each place is either started or handed back.
 #[derive(Debug, Default)]
 #[must_use]
@@ -57,13 +73,15 @@ pub(super) struct Grant {
     pub(super) paid: u32,
     /// The places of a reservation that only shadow mode gave.
     pub(super) shadow_admitted: u32,
+    /// When it was handed on, if the caller waited for a place. The place is taken from then on, and so its clock runs.
+    pub(super) handed_at: Option<Reading>,
 }
 
 /// A refusal that is not counted yet, as its caller may wait or be in shadow mode.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Refusal {
     pub(super) rejected: Rejected,
-    /// The concurrency limit behind it, if any.
+    /// The limit behind it, unless that is the class's rate or a pause.
     pub(super) full: Option<Full>,
     /// When time alone could change the answer. Forever if it takes an ending permit, a tick or a sensor.
     pub(super) passes_in: Nanos,
@@ -75,12 +93,24 @@ impl Refusal {
     }
 
     pub(super) fn by_limit(full: Full, retry_after: Nanos) -> Self {
-        let reason = if full == Full::Shut { Reason::Sensor } else { Reason::InFlight };
+        let reason = match full {
+            Full::Shut => Reason::Sensor,
+            Full::Quota => Reason::Rate,
+            _ => Reason::InFlight,
+        };
         Self { rejected: Rejected::after(reason, retry_after), full: Some(full), passes_in: Nanos::FOREVER }
     }
 
+    /// Whether it holds every class of the priority, and so the whole queue from there on.
+    pub(super) fn is_engines(&self) -> bool {
+        self.full.is_some_and(|full| !full.is_own())
+    }
+
     pub(super) fn is_worth_waiting(&self) -> bool {
-        matches!(self.rejected.reason(), Reason::Rate | Reason::InFlight | Reason::Sensor | Reason::Paused)
+        matches!(
+            self.rejected.reason(),
+            Reason::Rate | Reason::InFlight | Reason::Sensor | Reason::Paused | Reason::Fairness
+        )
     }
 }
 

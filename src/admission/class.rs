@@ -98,7 +98,7 @@ impl Class {
 
     /// The rate in force, in tokens a second. It is infinite while nothing limits the class's rate.
     pub fn rate(&self) -> f64 {
-        settings::as_reported(self.core.rate().in_force(self.core.shared().time().now()))
+        settings::as_reported(self.core.rate().current(self.core.shared().time().now()))
     }
 
     /// Sets the rate, whatever the law, the floor, the ceiling and a downstream's pause say. Zero pauses the

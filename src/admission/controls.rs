@@ -1,5 +1,8 @@
 //! What people and downstreams have told a class: its settings, shadow mode, a pause, and the close.
 
+use std::collections::BTreeMap;
+use std::task::Waker;
+
 use super::settings::Settings;
 use crate::sync::{Acquire, AtomicBool, AtomicU8, AtomicU64, Bits, Mutex, Relaxed, Release, lock};
 use crate::time::{Nanos, Timestamp};
@@ -9,6 +12,8 @@ use crate::{Priority, Reason, Rejected};
 pub(super) struct Controls {
     /// Its lock also keeps changes and overrides one at a time.
     settings: Box<Mutex<Settings>>,
+    /// Paced streams that wait for their sources, and must hear of a close.
+    watchers: Mutex<BTreeMap<u64, Waker>>,
     paused_until: AtomicU64,
     priority: AtomicU8,
     leases: bool,
@@ -20,6 +25,7 @@ impl Controls {
     pub(super) fn new(settings: Settings, shadow: bool) -> Self {
         Self {
             settings: Box::new(Mutex::new(settings)),
+            watchers: Mutex::default(),
             paused_until: AtomicU64::new(0),
             priority: AtomicU8::new(settings.priority as u8),
             leases: settings.leases,
@@ -42,11 +48,7 @@ impl Controls {
 
     #[inline]
     pub(super) fn priority(&self) -> Priority {
-        match self.priority.load(Relaxed) {
-            0 => Priority::Critical,
-            1 => Priority::Normal,
-            _ => Priority::Bulk,
-        }
+        Priority::from_index(self.priority.load(Relaxed))
     }
 
     #[inline]
@@ -71,6 +73,20 @@ impl Controls {
 
     pub(super) fn close(&self) {
         self.closed.store(true, Relaxed);
+    }
+
+    /// Sets or removes the waker of the watcher `id`, and gives the one before.
+    #[cfg(feature = "tokio")]
+    pub(super) fn watch(&self, id: u64, waker: Option<Waker>) -> Option<Waker> {
+        let mut watchers = lock(&self.watchers);
+        match waker {
+            Some(waker) => watchers.insert(id, waker),
+            None => watchers.remove(&id),
+        }
+    }
+
+    pub(super) fn take_watchers(&self) -> impl Iterator<Item = Waker> {
+        std::mem::take(&mut *lock(&self.watchers)).into_values()
     }
 
     /// What is left of the pause that a downstream asked for.

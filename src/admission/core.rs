@@ -7,19 +7,19 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use super::ask::{Answer, Ask, Grant, Refusal};
-use super::concurrency::{Awaited, ConcurrencyLimit, Full, OwnLimit, Place, Places, Tier};
+use super::ask::{Answer, Ask, Grant, Refusal, Turn};
+use super::concurrency::{Access, Awaited, ConcurrencyLimit, OwnLimit, Place, Places, Tier};
 use super::controls::Controls;
-use super::fairness::{Fairness, Standing};
+use super::fairness::{Fairness, Lane, Standing};
+use super::gate::{Desk, Gate, LineSummary, Member, Request, Wakeups};
 use super::rate::{Allowance, RateLimiter};
 use super::settings::Settings;
-use super::shard::{ClassShard, ClassShards, Count, Counts, Local, Sample, SharedCounters};
+use super::shard::{ClassShard, ClassShards, Count, Counts, Full, Local, Sample, SharedCounters};
 use super::shared::Shared;
-use super::wait::{Attempt, Line, Served, Turns, WaitQueue, Wakeups};
 use super::work::{Timing, Work};
-use crate::sync::{Acquire, AtomicU32, Counted, Release, fence};
+use crate::sync::{Acquire, AtomicBool, AtomicU32, Counted, Relaxed, Release, fence};
 use crate::time::{Nanos, Reading, Timestamp};
-use crate::{Outcome, Reason, Rejected};
+use crate::{Outcome, Priority, Reason, Rejected};
 
 /// In each tick, a busy thread times this many requests of a class before it samples them. So a rare class
 /// is timed in full.
@@ -48,8 +48,10 @@ pub(crate) struct Parts {
     /// Made for the first keyed request.
     fairness: OnceLock<Box<Fairness>>,
     controls: Controls,
-    queue: WaitQueue,
-    turns: Arc<Turns<ClassCore>>,
+    /// Whether requests that cannot wait may overdraw the limit. The law takes that from a class that floods.
+    may_overdraw: AtomicBool,
+    line: LineSummary,
+    gate: Arc<Gate<ClassCore>>,
     counters: SharedCounters,
     /// Apart, as its wider padding would otherwise be the whole class's.
     rate: Box<RateLimiter>,
@@ -68,27 +70,16 @@ impl Deref for ClassCore {
     }
 }
 
-/// Whose turn a request comes on.
-#[derive(Clone, Copy)]
-pub(super) enum Turn {
-    /// It comes after any waiters.
-    New,
-    /// The same, on behalf of a key.
-    Keyed(Standing),
-    /// It is the first waiter, and its timer was this late.
-    First(Nanos),
-}
-
 impl ClassCore {
     pub(crate) fn new(
         identity: Identity,
         shared: Arc<Shared>,
-        turns: Arc<Turns<Self>>,
+        gate: Arc<Gate<Self>>,
         settings: Settings,
         initial_rate: Option<f64>,
         shadow: bool,
     ) -> Self {
-        let (defaults, stamp) = (shared.defaults(), shared.growth().load().stamp());
+        let (defaults, stamp) = (shared.defaults(), shared.growth().load().0);
         let rate = initial_rate.unwrap_or(defaults.initial_rate);
         Self(Counted::new(Parts {
             shards: shared.shards().for_new_class(identity.slot),
@@ -97,8 +88,9 @@ impl ClassCore {
             own_limit: OwnLimit::new(settings.max_in_flight),
             fairness: OnceLock::new(),
             controls: Controls::new(settings, shadow),
-            queue: WaitQueue::default(),
-            turns,
+            may_overdraw: AtomicBool::new(true),
+            line: LineSummary::default(),
+            gate,
             counters: SharedCounters::default(),
             rate: Box::new(RateLimiter::new(&settings, defaults, rate, stamp, shared.time().now())),
             shared,
@@ -113,32 +105,31 @@ impl ClassCore {
         &self,
         ask: Ask,
         turn: Turn,
+        standing: Standing,
         local: Option<Local<'_>>,
         now: Timestamp,
     ) -> Result<Grant, Refusal> {
-        let (mut allowance, mut concurrency) = (self.allowance(now, ask.cost())?, self.concurrency());
-        match turn {
-            Turn::New => self.yield_to_waiters(ask, now)?,
-            Turn::Keyed(standing) => {
-                self.yield_to_waiters(ask, now)?;
-                (allowance, concurrency) =
-                    (allowance.for_key(standing, ask.cost()), concurrency.for_key(standing));
-            }
-            Turn::First(grace) => allowance = allowance.with_grace(grace),
+        let allowance = self.allowance(now, ask.cost())?.for_key(standing, ask.cost());
+        if matches!(turn, Turn::Try | Turn::Arrival) {
+            self.yield_to_waiters(ask, now)?;
         }
 
         // A look at the concurrency limit comes first, so that a hopeless request writes nothing.
-        let tier = self.tier(&allowance);
+        let (tier, concurrency) = (self.tier(&allowance, turn), self.concurrency().for_key(standing));
         let room = match concurrency.room(tier, ask.places()) {
             Err(full) if !self.floor_passes(full) => return Err(self.refusal(full)),
             room => room,
         };
-        let tokens =
-            self.rate.take(&allowance, ask.cost(), ask.tokens(room.unwrap_or(1)), self.shared.time());
-        let tokens = tokens.map_err(|passes_in| match room {
+        let most = ask.tokens(room.unwrap_or(1));
+        let tokens = self.rate.take(&allowance, ask.cost(), most, self.shared.time());
+        let mut tokens = tokens.map_err(|passes_in| match room {
             Ok(_) => Refusal::by_rate(passes_in),
             Err(full) => Refusal { passes_in, ..self.refusal(full) },
         })?;
+        let has_quota = self.shared.quota().is_set();
+        if has_quota {
+            tokens = self.pay_quota((ask.cost(), tokens), tier.priority, standing, now)?;
+        }
 
         let wanted = if let Ask::UpTo(_) = ask { tokens } else { 1 };
         let take_places = |tier: Tier| match ask {
@@ -147,15 +138,37 @@ impl ClassCore {
         };
         let places = take_places(tier).or_else(|full| {
             self.pay_from_floor(full, tokens, now)?;
-            take_places(Tier::EXEMPT).map_err(|full| self.refusal(full))
+            take_places(Tier { access: Access::Exempt, ..tier }).map_err(|full| self.refusal(full))
         });
+        if room.is_ok_and(|room| room < ask.places()) && !concurrency.has_own_limit() {
+            // A reservation that is cut short shows that the limit is in the way, as a wait does.
+            self.count(local, Count::Held(Full::Shared), 1);
+        }
 
-        let paid = if allowance.is_free() { 0 } else { tokens };
+        let paid = if allowance.is_free() && !has_quota { 0 } else { tokens };
         let unused = places.as_ref().map_or(paid, |places| paid.min(wanted - places.len()));
         if unused > 0 {
-            self.rate.give_back(unused, now);
+            self.refund(unused, now);
         }
-        Ok(Grant { places: places?, paid: paid - unused, shadow_admitted: 0 })
+        Ok(Grant { places: places?, paid: paid - unused, ..Grant::default() })
+    }
+
+    /// Pays the engine for tokens that the class has given, and hands back those that it cannot.
+    fn pay_quota(
+        &self,
+        tokens: (u32, u32),
+        priority: Priority,
+        key: Standing,
+        now: Timestamp,
+    ) -> Result<u32, Refusal> {
+        let taken = self.shared.quota().take(tokens, priority, key, now);
+        self.rate.give_back(tokens.1 - taken.unwrap_or(0), now);
+        taken.map_err(|passes_in| Refusal { passes_in, ..Refusal::by_limit(Full::Quota, passes_in) })
+    }
+
+    fn refund(&self, tokens: u32, now: Timestamp) {
+        self.rate.give_back(tokens, now);
+        self.shared.quota().give_back(tokens, now);
     }
 
     /// Applies the tick's increase, and says what the controls and the rate allow now.
@@ -173,9 +186,9 @@ impl ClassCore {
     /// Also wakes the class for the next tick.
     #[inline]
     pub(super) fn refill(&self, now: Timestamp) {
-        if self.rate.refill(self.shared.growth(), self.controls.priority(), now) {
+        if self.rate.refill(self.shared.growth(), now) {
             self.shared.activity().raise(self.identity.slot);
-            if self.queue.len() == 0 {
+            if self.line.len() == 0 {
                 self.rate.relax_burst(now);
             }
         }
@@ -184,33 +197,52 @@ impl ClassCore {
     #[inline]
     fn yield_to_waiters(&self, ask: Ask, now: Timestamp) -> Result<(), Refusal> {
         // One who has paid for its token takes nothing from those who wait for theirs.
-        if self.queue.len() == 0 || ask.is_paid_for() && self.queue.held_by().is_none() {
+        if self.line.len() == 0 || ask.is_paid_for() && self.line.held_by().is_none() {
             return Ok(());
         }
-        let wait = self.rate.time_until(self.queue.owed() + u64::from(ask.cost()), now);
-        Err(match self.queue.held_by() {
-            Some(full) => Refusal::by_limit(full, wait.max(self.concurrency().retry_after())),
+        let wait = self.rate.time_until(self.line.owed() + u64::from(ask.cost()), now);
+        Err(match self.line.held_by() {
+            Some(full) => Refusal::by_limit(full, wait.max(self.retry_after())),
             None => Refusal::by_rate(wait),
         })
     }
 
     #[inline]
-    pub(super) fn tier(&self, allowance: &Allowance) -> Tier {
-        if allowance.is_users() { Tier::EXEMPT } else { self.laws_tier() }
+    pub(super) fn tier(&self, allowance: &Allowance, turn: Turn) -> Tier {
+        let access = match turn {
+            _ if allowance.is_users() => Access::Exempt,
+            Turn::Try if self.may_overdraw() => Access::Overdraft,
+            _ => Access::Plain,
+        };
+        let own = Tier { priority: self.controls.priority(), access, is_next: turn == Turn::Next };
+        match turn {
+            Turn::Starved if self.shared.limit().is_open(own) => {
+                Tier { priority: Priority::Critical, is_next: true, ..own }
+            }
+            _ => own,
+        }
     }
 
-    #[inline]
-    fn laws_tier(&self) -> Tier {
-        Tier::new(self.controls.priority(), self.rate.is_backlogged())
+    pub(super) fn may_overdraw(&self) -> bool {
+        self.may_overdraw.load(Relaxed)
+    }
+
+    pub(super) fn set_may_overdraw(&self, may: bool) {
+        self.may_overdraw.store(may, Relaxed);
+        self.revoke_leases();
+    }
+
+    pub(super) fn retry_after(&self) -> Nanos {
+        self.gate.retry_after(self.controls.priority())
     }
 
     fn refusal(&self, full: Full) -> Refusal {
-        Refusal::by_limit(full, self.concurrency().retry_after())
+        Refusal::by_limit(full, self.retry_after())
     }
 
     #[inline]
     fn floor_passes(&self, full: Full) -> bool {
-        full != Full::MaxInFlight && self.rate.has_floor()
+        !full.is_users() && self.rate.has_floor()
     }
 
     #[cold]
@@ -226,19 +258,30 @@ impl ClassCore {
     /// Runs `attempt` on the pipeline, and makes its result final.
     #[inline]
     pub(super) fn answer(&self, ask: Ask, attempt: impl FnMut() -> Result<Grant, Refusal>) -> Answer {
-        self.conclude(ask, self.attempt_until_sure(attempt))
+        let result = self.attempt_until_sure(attempt);
+        self.unless_closed(
+            result.or_else(|(refusal, in_shadow)| self.refuse(ask, refusal.rejected, in_shadow))?,
+        )
     }
 
-    /// The same for a caller who can wait. `None` if it should, and then nothing is counted.
+    /// The same for a caller who can wait. `Err` if it should, and then no refusal is counted.
+    #[inline]
     pub(super) fn answer_unless_waiting(
         &self,
         ask: Ask,
         attempt: impl FnMut() -> Result<Grant, Refusal>,
-    ) -> Option<Answer> {
-        match self.attempt_until_sure(attempt) {
-            Err((refusal, false)) if refusal.is_worth_waiting() => None,
-            result => Some(self.conclude(ask, result)),
-        }
+    ) -> Result<Answer, Refusal> {
+        let answer = match self.attempt_until_sure(attempt) {
+            Ok(grant) => Ok(grant),
+            Err((refusal, false)) if refusal.is_worth_waiting() => return Err(refusal),
+            // In a flood the wait would be in vain.
+            Err((refusal, true)) if refusal.rejected.reason() == Reason::InFlight && self.may_overdraw() => {
+                self.count(None, Count::WouldWait, 1);
+                Ok(Grant { shadow_admitted: 0, ..self.fill(ask, Grant::default()) })
+            }
+            Err((refusal, in_shadow)) => self.refuse(ask, refusal.rejected, in_shadow),
+        };
+        Ok(answer.and_then(|grant| self.unless_closed(grant)))
     }
 
     /// A refusal comes with whether it was made in shadow mode.
@@ -256,40 +299,24 @@ impl ClassCore {
             // A change may have lifted the limit and then ended shadow mode. That limit was never to be enforced.
             let in_shadow = self.in_shadow();
             if in_shadow || self.epoch() == epoch {
+                refusal.full.inspect(|&full| self.count(self.local(), Count::Held(full), 1));
                 return Err((refusal, in_shadow));
             }
         }
     }
 
-    #[inline]
-    fn conclude(&self, ask: Ask, result: Result<Grant, (Refusal, bool)>) -> Answer {
-        self.unless_closed(
-            result.or_else(|(refusal, in_shadow)| self.refuse_or_admit(ask, refusal, in_shadow))?,
-        )
-    }
-
     /// Counts a refusal, which shadow mode turns into a grant.
-    pub(super) fn refuse(&self, ask: Ask, refusal: Refusal) -> Answer {
-        self.refuse_or_admit(ask, refusal, self.in_shadow())
-    }
-
-    fn refuse_or_admit(&self, ask: Ask, refusal: Refusal, in_shadow: bool) -> Answer {
-        let (local, reason) = (self.local_or_new(), refusal.rejected.reason());
-        if reason != Reason::Closed && in_shadow {
-            // A reservation counts its own as it starts them.
-            if !ask.is_reservation() {
-                self.count(local, Count::WouldReject, 1);
-            }
-            return Ok(self.fill(ask, Grant::default()));
+    pub(super) fn refuse(&self, ask: Ask, rejected: Rejected, in_shadow: bool) -> Answer {
+        let local = self.local_or_new();
+        if rejected.reason() == Reason::Closed || !in_shadow {
+            self.count(local, Count::Rejected(rejected.reason()), 1);
+            return Err(rejected);
         }
-        self.count(local, Count::Rejected(reason), 1);
-        match refusal.full {
-            Some(Full::Shared) => self.count(local, Count::BySharedLimit, 1),
-            Some(Full::Alone) => self.count(local, Count::ByAloneLimit, 1),
-            Some(Full::MaxInFlight) => self.count(local, Count::ByMaxInFlight, 1),
-            Some(Full::Shut) | None => {}
+        // A reservation counts its own as it starts them.
+        if !ask.is_reservation() {
+            self.count(local, Count::WouldReject, 1);
         }
-        Err(refusal.rejected)
+        Ok(self.fill(ask, Grant::default()))
     }
 
     /// In shadow mode, makes a grant up to all that was asked.
@@ -308,8 +335,9 @@ impl ClassCore {
 
     /// The pipeline for a caller who is not in the queue. Neither result is final: a refusal is not counted
     /// yet, and a grant may have raced a close.
-    pub(super) fn try_acquire(&self, ask: Ask) -> Result<Grant, Refusal> {
-        let grant = self.acquire(ask, Turn::New, self.local_or_new(), self.shared.time().now())?;
+    pub(super) fn try_acquire(&self, ask: Ask, turn: Turn) -> Result<Grant, Refusal> {
+        let grant =
+            self.acquire(ask, turn, Standing::NEUTRAL, self.local_or_new(), self.shared.time().now())?;
         Ok(self.fill_in_shadow(ask, grant))
     }
 
@@ -324,7 +352,8 @@ impl ClassCore {
 
     /// Starts the clock of one granted request, so that the time it waited is no latency.
     pub(super) fn start(&self, grant: &mut Grant, cost: u32) -> Option<Work> {
-        let (local, reading) = (self.local_or_new(), self.shared.time().read());
+        let handed_at = grant.handed_at.filter(|_| !grant.places.is_reserved());
+        let (local, reading) = (self.local_or_new(), handed_at.unwrap_or_else(|| self.shared.time().read()));
         if (1..=grant.shadow_admitted).contains(&grant.places.len()) {
             grant.shadow_admitted -= 1;
             self.count(local, Count::WouldReject, 1);
@@ -355,12 +384,13 @@ impl ClassCore {
 
     /// Takes back what was granted and never started.
     pub(super) fn release(&self, grant: Grant) {
+        let places = grant.places.len();
         let awaited = self.concurrency().release_unused(grant.places);
         if grant.paid > 0 {
-            self.rate.give_back(grant.paid, self.shared.time().now());
+            self.refund(grant.paid, self.shared.time().now());
             self.announce_change();
         }
-        self.pass_room_on(awaited);
+        self.pass_room_on(awaited, places, None);
     }
 
     /// Ends started work. Only the case of an untimed request on the thread that it `began_on` is compiled into
@@ -368,7 +398,7 @@ impl ClassCore {
     #[inline(always)]
     pub(super) fn complete(&self, work: Work, outcome: Outcome, began_on: Option<Local<'_>>) {
         let ((mut place, timing), local) = (work.into_parts(), began_on.and_then(Local::if_mine));
-        if !timing.is_timed()
+        if timing.is_plain()
             && let Some(local) = local
         {
             match self.concurrency().keep_lent(place, local) {
@@ -382,20 +412,47 @@ impl ClassCore {
     #[inline(never)]
     fn complete_in_full(&self, place: Place, timing: Timing, outcome: Outcome, local: Option<Local<'_>>) {
         let local = local.or_else(|| self.local_or_new());
-        self.record(timing, outcome, local);
+        let reading = self.record(timing, outcome, local);
+        if timing.is_aside() {
+            self.shared.limit().end_aside();
+            self.count(local, Count::AsideEnded, 1);
+        }
         self.count(local, Count::Ended(outcome), 1);
-        self.pass_room_on(self.concurrency().release(place, local));
+        self.pass_room_on(self.concurrency().release(place, local), 1, reading);
+        self.vacate(timing.lane());
     }
 
+    /// Gives back a key's place. It comes after the hand-off, so that of two keys that would hold none, the other
+    /// goes first.
     #[inline]
-    pub(super) fn record(&self, timing: Timing, outcome: Outcome, local: Option<Local<'_>>) {
+    pub(super) fn vacate(&self, lane: Lane) {
+        if lane != Lane::NONE {
+            self.fairness().inspect(|fairness| fairness.vacate(lane));
+        }
+    }
+
+    /// Takes the latency of timed work, and gives the clock's reading.
+    #[inline]
+    pub(super) fn record(
+        &self,
+        timing: Timing,
+        outcome: Outcome,
+        local: Option<Local<'_>>,
+    ) -> Option<Reading> {
+        let reading = (timing.weight() > 0).then(|| self.shared.time().read())?;
         // A clock that stepped back measured nothing.
-        if timing.is_timed()
-            && let Some(latency) = self.shared.time().read().since(timing.started())
-        {
-            let nanos = latency.get().min(i64::MAX as u64) as i64 as f32;
-            let sample = Sample { nanos, slot: self.shards.slot(), weight: timing.weight(), outcome };
-            self.shared.shards().record(local, sample, timing.is_rare());
+        let nanos = reading.since(timing.started())?.get().min(i64::MAX as u64) as i64 as f32;
+        let sample = Sample { nanos, slot: self.shards.slot(), weight: timing.weight(), outcome };
+        self.shared.shards().record(local, sample, timing.is_rare());
+        Some(reading)
+    }
+
+    /// Takes work out of the law's limit, and stops its clock.
+    pub(super) fn set_aside(&self, work: &mut Work) {
+        if !work.timing().is_aside() {
+            work.set_aside();
+            self.count(None, Count::Aside, 1);
+            self.pass_room_on(Awaited { own: false, shared: self.shared.limit().step_aside() }, 0, None);
         }
     }
 
@@ -421,85 +478,40 @@ impl ClassCore {
     pub(crate) fn close(&self) -> Wakeups {
         self.controls.close();
         let mut wakeups = self.announce_change();
-        self.queue.with(|line| line.release_watchers(&mut wakeups));
+        self.controls.take_watchers().for_each(|waker| wakeups.push(waker));
         wakeups
     }
 
     pub(crate) fn serve_waiters(&self) -> Wakeups {
-        self.with_waiters(|_| None, |_, _| ()).1
+        let mut desk = self.desk(self.shared.time().read());
+        desk.serve(Some(self.identity.slot));
+        desk.into_wakeups()
     }
 
-    /// Under the queue's lock, runs `before`, serves the waiters, and runs `after`. The ticket that `before`
-    /// gives is of a caller who needs no waking.
-    pub(super) fn with_waiters<T>(
-        &self,
-        before: impl FnOnce(&mut Line) -> Option<u64>,
-        after: impl FnOnce(&mut Line, Option<u64>) -> T,
-    ) -> (T, Wakeups) {
-        let mut wakeups = Wakeups::default();
-        let (result, changed_tier) = self.queue.with(|line| {
-            let waited_in = line.waits_in();
-            let awake = before(line);
-            let served = self.serve(line, awake, &mut wakeups);
-            (after(line, awake), served.waits_in != waited_in)
-        });
-        if changed_tier {
-            self.turns.update(self.identity.slot, || {
-                Some((self.queue.with(|line| line.waits_in())?, self.clone()))
-            });
-            wakeups.append(Self::serve_by_turns(&self.turns, &self.shared));
-        }
-        (result, wakeups)
-    }
-
-    fn serve(&self, line: &mut Line, awake: Option<u64>, wakeups: &mut Wakeups) -> Served {
-        let now = self.shared.time().now();
-        self.own_limit.set_awaited(false);
-        line.serve(now, awake, wakeups, |ask, grace| {
-            let acquire = || self.acquire(ask, Turn::First(grace), None, now);
-            let answer = acquire().or_else(|refusal| {
-                // Ending permits look for waiters from here on. One may have ended just before.
-                let is_own = matches!(refusal.full, Some(Full::Alone | Full::MaxInFlight));
-                if is_own && self.own_limit.set_awaited(true) { acquire() } else { Err(refusal) }
-            });
-            let in_shadow = self.in_shadow();
-            match answer {
-                Ok(grant) => Attempt::Answered(Ok(self.fill_in_shadow(ask, grant))),
-                Err(refusal) if refusal.is_worth_waiting() && !in_shadow => {
-                    let override_ends =
-                        self.rate.overriding(now).map_or(Timestamp::NEVER, |(_, until)| until);
-                    let passes_in = refusal.passes_in.min(override_ends.wait_from(now));
-                    Attempt::Held(Refusal { passes_in, ..refusal }, self.laws_tier())
-                }
-                Err(refusal) => Attempt::Answered(self.refuse_or_admit(ask, refusal, in_shadow)),
-            }
-        })
-    }
-
-    /// Serves the waiters of all classes that need room under the engine's limit.
-    pub(crate) fn serve_by_turns(turns: &Turns<Self>, shared: &Shared) -> Wakeups {
-        let mut wakeups = Wakeups::default();
-        turns.serve(shared.limit(), |class| class.queue.with(|line| class.serve(line, None, &mut wakeups)));
-        wakeups
+    /// After a tick: sheds what has waited too long, and hands out the room that the tick has made.
+    pub(crate) fn sweep(waiting: &[&Self]) -> Wakeups {
+        let Some(first) = waiting.first() else { return Wakeups::default() };
+        let mut desk = first.desk(first.shared.time().read());
+        waiting.iter().for_each(|class| desk.sweep(class));
+        waiting.iter().for_each(|class| desk.serve(Some(class.identity.slot)));
+        desk.into_wakeups()
     }
 
     #[inline]
-    pub(super) fn pass_room_on(&self, awaited: Awaited) {
+    pub(super) fn desk(&self, reading: Reading) -> Desk<'_, Self> {
+        Desk::open(&self.gate, &self.shared, reading)
+    }
+
+    #[inline]
+    pub(super) fn pass_room_on(&self, awaited: Awaited, places: u32, reading: Option<Reading>) {
         if awaited.shared || awaited.own {
-            self.serve_awaiting(awaited);
+            self.hand_on(places, awaited.own, reading);
         }
     }
 
-    /// The engine's turns come first, as they may hold more important waiters than this class's.
-    #[cold]
-    fn serve_awaiting(&self, awaited: Awaited) {
-        let mut wakeups = Wakeups::default();
-        if awaited.shared {
-            wakeups.append(Self::serve_by_turns(&self.turns, &self.shared));
-        }
-        if awaited.own {
-            wakeups.append(self.serve_waiters());
-        }
+    #[inline(never)]
+    fn hand_on(&self, places: u32, is_own_awaited: bool, reading: Option<Reading>) {
+        self.desk(reading.unwrap_or_else(|| self.shared.time().read())).hand_on(self, places, is_own_awaited);
     }
 
     // Counts, and the owners.
@@ -582,12 +594,81 @@ impl ClassCore {
     }
 
     #[inline]
-    pub(super) fn queue(&self) -> &WaitQueue {
-        &self.queue
+    pub(super) fn line(&self) -> &LineSummary {
+        &self.line
+    }
+
+    #[inline]
+    pub(super) fn gate(&self) -> &Gate<Self> {
+        &self.gate
     }
 
     #[inline]
     pub(super) fn concurrency(&self) -> ConcurrencyLimit<'_> {
         ConcurrencyLimit::new(self.shared.limit(), &self.own_limit, self.shared.shards(), &self.shards)
+    }
+}
+
+impl Member for ClassCore {
+    fn slot(&self) -> u32 {
+        self.identity.slot
+    }
+
+    fn priority(&self) -> Priority {
+        self.controls.priority()
+    }
+
+    fn line(&self) -> &LineSummary {
+        &self.line
+    }
+
+    fn places(&self) -> u32 {
+        self.concurrency().held()
+    }
+
+    fn places_in(&self, lane: Lane) -> u32 {
+        self.fairness().map_or(0, |fairness| fairness.places(lane))
+    }
+
+    fn attempt(&self, request: &Request, turn: Turn, now: Timestamp) -> Result<Answer, Refusal> {
+        let acquire = || self.acquire(request.ask, turn, Standing::NEUTRAL, self.local(), now);
+        let result = acquire().or_else(|refusal| {
+            // Ending permits look for waiters from here on. One may have ended just before.
+            let is_own = refusal.full.is_some_and(Full::is_own);
+            if self.own_limit.set_awaited(is_own) && is_own { acquire() } else { Err(refusal) }
+        });
+        let in_shadow = self.in_shadow();
+        let answer = match result {
+            Ok(grant) => Ok(self.fill_in_shadow(request.ask, grant)),
+            Err(refusal) if refusal.is_worth_waiting() && !in_shadow => {
+                let override_ends = self.rate.overriding(now).map_or(Timestamp::NEVER, |(_, until)| until);
+                return Err(Refusal {
+                    passes_in: refusal.passes_in.min(override_ends.wait_from(now)),
+                    ..refusal
+                });
+            }
+            Err(refusal) => self.refuse(request.ask, refusal.rejected, in_shadow),
+        };
+        if let (Ok(_), Some((key, fairness))) = (&answer, request.key.zip(self.fairness())) {
+            fairness.charge(key, request.ask.cost());
+        }
+        Ok(answer)
+    }
+
+    fn count_refusal(&self, reason: Reason) {
+        self.count(self.local(), Count::Rejected(reason), 1);
+    }
+
+    fn count_under_lock(&self, count: Count, amount: u64) {
+        self.counters.add_under_lock(count, amount);
+    }
+
+    fn note_line(&self, is_open: bool) {
+        if is_open {
+            // A thread with a lease would pass the line.
+            self.revoke_leases();
+        } else {
+            self.own_limit.set_awaited(false);
+        }
     }
 }

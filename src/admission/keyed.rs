@@ -1,24 +1,22 @@
 //! Admitting a request on behalf of a key, such as a tenant.
 
 use std::hash::Hash;
-use std::hint::select_unpredictable;
 
-use super::admit::{remembers, start_or_refuse, surrender_lease};
-use super::ask::{Ask, Grant, Refusal};
+use super::admit::{start_or_refuse, surrender_lease};
+use super::ask::{Ask, Grant, Refusal, Turn};
 use super::class::Class;
-use super::core::{ClassCore, Turn};
-use super::fairness::{Claim, Fairness, Standing};
+use super::core::ClassCore;
+use super::fairness::{Fairness, KeyHash, Standing};
 use super::permit::{OwnedPermit, Permit};
-use super::shard::{Count, Local};
 use super::work::Work;
-use crate::time::Reading;
+use crate::time::Timestamp;
 use crate::{Reason, Rejected};
 
 impl Class {
     /// Admits one request on behalf of `key`: a tenant, an account or an API key.
     ///
     /// While the class refuses nothing, any key may use all its capacity. While it is limited, the refusals
-    /// fall on the keys that have had the most lately, with [`Reason::Fairness`]. The key is only hashed, and
+    /// fall on the keys that have had the most lately or hold the most places, with [`Reason::Fairness`]. The key is only hashed, and
     /// never kept. It must be one that callers cannot freely change, as each new key counts as a light one.
     ///
     /// ```
@@ -63,83 +61,43 @@ impl Class {
 #[cold]
 fn start_counting(fairness: &Fairness, rejected: &Rejected) {
     if is_lack_of_room(rejected) {
-        fairness.note_refusal(None);
+        fairness.note_lack_of_room();
     }
 }
 
-/// Admits one request while its class is limited. A lease of tokens would hide the key, so a thread remembers
-/// only refusals.
+/// Admits one request while its class is limited. A lease of tokens would hide the key, so there is none.
 #[inline(never)]
-fn admit_keyed(core: &ClassCore, fairness: &Fairness, hash: u64, cost: u32) -> Result<Work, Rejected> {
-    let (claim, local) = (fairness.claim(hash), core.local_or_new());
-    let reading = core.shared().time().read();
-    if let Some(local) = local
-        && let Some(wait) = local.lease().refusal_left_for_key(reading, claim.standing.weight())
-        && local.lease().is_current(core.epoch())
-        && cost == 1
-    {
-        let reason = note_refusal(fairness, Some(claim), Reason::Rate);
-        core.count(Some(local), Count::Rejected(reason), 1);
-        return Err(Rejected::after(reason, wait));
-    }
-    admit_keyed_at(core, fairness, claim, cost, local, reading)
+fn admit_keyed(core: &ClassCore, fairness: &Fairness, key: KeyHash, cost: u32) -> Result<Work, Rejected> {
+    let (local, reading) = (core.local_or_new(), core.shared().time().read());
+    let (standing, now) = (fairness.standing(key), core.shared().time().at(reading));
+    let attempt = || acquire_keyed(core, standing, cost, Turn::Try, now);
+    let work = start_or_refuse(core, cost, local, reading, attempt)?;
+    fairness.charge(key, cost);
+    Ok(work.in_lane(key.lane()))
 }
 
-#[inline(never)]
-fn admit_keyed_at(
-    core: &ClassCore,
-    fairness: &Fairness,
-    claim: Claim,
-    cost: u32,
-    local: Option<Local<'_>>,
-    reading: Reading,
-) -> Result<Work, Rejected> {
-    start_or_refuse(core, cost, local, reading, || {
-        acquire_keyed(core, fairness, Some(claim), cost, local, reading)
-    })
-}
-
-/// The pipeline for one request of a key, which has a `claim` if the class is limited. A refusal is not
-/// counted yet.
+/// The pipeline for one request of a key. A refusal is not counted yet, and a grant not charged.
 #[inline]
 pub(super) fn acquire_keyed(
     core: &ClassCore,
-    fairness: &Fairness,
-    claim: Option<Claim>,
+    standing: Standing,
     cost: u32,
-    local: Option<Local<'_>>,
-    reading: Reading,
+    turn: Turn,
+    now: Timestamp,
 ) -> Result<Grant, Refusal> {
-    let (standing, now) =
-        (claim.map_or(Standing::NEUTRAL, |claim| claim.standing), core.shared().time().at(reading));
-    if let Some(local) = local {
-        surrender_lease(core, local, now);
-    }
-    let refusal = match core.acquire(Ask::Permit(cost), Turn::Keyed(standing), local, now) {
-        Err(refusal) if is_lack_of_room(&refusal.rejected) => refusal,
-        Ok(grant) => {
-            claim.inspect(|&claim| fairness.charge(claim, cost));
-            return Ok(grant);
+    let local = core.local_or_new().inspect(|&local| surrender_lease(core, local, now));
+    // A key that can wait has its turn in the queue, and need leave nothing free.
+    let share = if turn == Turn::Try { standing } else { Standing::NEUTRAL };
+    core.acquire(Ask::Permit(cost), turn, share, local, now).map_err(|refusal| {
+        if !is_lack_of_room(&refusal.rejected) {
+            return refusal;
         }
-        refused => return refused,
-    };
-    let (reason, wait) = (refusal.rejected.reason(), refusal.rejected.wait());
-    if let Some(local) = local.filter(|_| reason == Reason::Rate && cost == 1)
-        && let Ok(allowance) = core.rate().allowance(now, 1)
-        && remembers(core, &allowance)
-    {
-        local.lease().refuse_key(reading, wait, standing.weight(), allowance.light_lead());
-    }
-    Err(Refusal { rejected: Rejected::after(note_refusal(fairness, claim, reason), wait), ..refusal })
+        core.fairness_or_new().note_lack_of_room();
+        let reason = if standing.is_heavy() { Reason::Fairness } else { refusal.rejected.reason() };
+        Refusal { rejected: Rejected::after(reason, refusal.rejected.wait()), ..refusal }
+    })
 }
 
 fn is_lack_of_room(rejected: &Rejected) -> bool {
     matches!(rejected.reason(), Reason::Rate | Reason::InFlight)
-}
-
-/// Gives the reason to report.
-#[inline]
-fn note_refusal(fairness: &Fairness, claim: Option<Claim>, reason: Reason) -> Reason {
-    fairness.note_refusal(claim);
-    select_unpredictable(claim.is_some_and(|claim| claim.standing.is_heavy()), Reason::Fairness, reason)
 }

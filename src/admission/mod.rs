@@ -1,10 +1,10 @@
 //! The request path: everything that runs on a caller's thread.
 //!
-//! A [`Class`] and its [`Permit`] are thin handles. A request comes in through [`admit`], to the one
-//! pipeline in [`core`]. Each rule has an owner
-//! that the pipeline asks in turn: [`controls`], the [`wait`] queue, the [`rate`] and the [`concurrency`]
-//! limit. [`fairness`] says how much of their room a key may use. A thread counts and times its requests in its own [`shard`]. The congestion thread reaches a class
-//! only through [`steering`].
+//! A [`Class`] and its [`Permit`] are thin handles. A request comes in through [`admit`], to the one pipeline in
+//! [`core`]. Each rule has an owner that the pipeline asks in turn: [`controls`], the [`rate`] and the
+//! [`concurrency`] limit. [`fairness`] says how much of their room a key may use. A request that finds no room may
+//! wait at the [`gate`]. A thread counts and times its requests in its own [`shard`]. The congestion thread reaches
+//! a class only through [`steering`].
 
 mod activity;
 mod admit;
@@ -14,8 +14,8 @@ mod class;
 mod concurrency;
 mod controls;
 mod core;
-mod entry;
 mod fairness;
+mod gate;
 mod keyed;
 #[cfg(all(test, tidegate_loom))]
 pub(crate) mod models;
@@ -28,23 +28,22 @@ mod shared;
 mod snapshot;
 mod steering;
 mod untimed;
-mod wait;
 mod waiting;
 mod work;
 
 pub use self::change::ClassChange;
 pub use self::class::Class;
-pub(crate) use self::concurrency::{ALL_OPEN, Limits};
+pub(crate) use self::concurrency::{ALL_OPEN, Limits, PriorityLimits};
 pub(crate) use self::core::{ClassCore, Identity};
-pub use self::entry::{Entry, Terms, Waiting};
+pub(crate) use self::gate::{Gate, MAX_WAITERS, Wakeups};
 pub use self::permit::{OwnedPermit, Permit};
 pub(crate) use self::rate::{Growth, Stamp};
 pub use self::reservation::Reservation;
-pub(crate) use self::shard::{Count, Counts, SLOTS};
-pub(crate) use self::shared::Shared;
+pub(crate) use self::shard::{Count, Counts, Full, SLOTS};
+pub(crate) use self::shared::{Headroom, Shared, Stated};
 pub use self::snapshot::{ClassSnapshot, Rejections};
 pub(crate) use self::steering::{ClassDecision, ClassReading, Cut, Steering};
 pub use self::untimed::UntimedWork;
-pub(crate) use self::wait::{Turns, Wakeups};
 #[cfg(feature = "tokio")]
 pub use self::waiting::Paced;
+pub use self::waiting::{Entry, Terms, Waiting};

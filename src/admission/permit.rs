@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::admit::{admit, admit_one};
+use super::admit::{admit, admit_if_leased, admit_one};
 use super::class::{Class, Owner};
 use super::shard::Local;
 use super::work::Work;
@@ -58,7 +58,7 @@ impl Class {
     /// As [`try_admit`](Self::try_admit).
     #[inline(always)]
     pub fn try_admit_owned(&self) -> Result<OwnedPermit, Rejected> {
-        let Some(anchor) = self.anchor() else { return self.try_admit_n_owned(1) };
+        let Some(anchor) = self.anchor() else { return self.try_admit_unanchored() };
         let (core, local) = anchor.parts();
         admit_one(core, Some(local), |work| OwnedPermit {
             owner: Owner::Anchored(Arc::clone(anchor)),
@@ -66,12 +66,16 @@ impl Class {
         })
     }
 
-    /// Like [`try_admit_n`](Self::try_admit_n), with a permit that can move into a task.
-    ///
-    /// # Errors
-    /// As [`try_admit_n`](Self::try_admit_n).
-    pub fn try_admit_n_owned(&self, cost: u32) -> Result<OwnedPermit, Rejected> {
-        self.try_admit_n(cost).map(Permit::into_owned)
+    #[inline(never)]
+    fn try_admit_unanchored(&self) -> Result<OwnedPermit, Rejected> {
+        self.try_admit().map(Permit::into_owned)
+    }
+
+    /// The short way in for a caller who could wait. `None` is no refusal.
+    #[inline(always)]
+    pub(super) fn admit_if_leased(&self) -> Option<Permit<'_>> {
+        let local = self.core().local();
+        admit_if_leased(self.core(), local, |work| Permit { class: self, work: Some(work), began_on: local })
     }
 }
 
@@ -136,7 +140,7 @@ impl<'a> Permit<'a> {
         let work = self.work.take();
         let owner = match self.class.anchor() {
             Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
-            None => self.class.owner(work.as_ref().is_some_and(|work| !work.is_timed())),
+            None => self.class.owner(work.as_ref().is_some_and(|work| work.timing().is_plain())),
         };
         OwnedPermit { owner, work }
     }
@@ -202,22 +206,25 @@ impl OwnedPermit {
         }
     }
 
-    /// Takes the work's latency now, for a response that goes on as a stream. The place is held until the permit ends.
+    /// Takes the work's latency now, for a response that goes on as a stream. From here on it stands aside, as in
+    /// [`stand_aside`](Self::stand_aside), and its outcome is counted when the permit ends.
     pub fn first_chunk(&mut self) {
         if let Some(work) = &mut self.work {
-            self.owner.class().core().record(work.take_timing(), Outcome::Success, None);
+            let core = self.owner.class().core();
+            core.record(work.timing(), Outcome::Success, core.local_or_new());
+            core.set_aside(work);
         }
     }
 
     /// Says that a peer sets the pace from here on. The work gives no latency and leaves the learned limit, but
     /// still counts against every `max_in_flight`, and in a drain.
     pub fn stand_aside(&mut self) {
-        self.work.iter_mut().for_each(|work| _ = work.take_timing());
+        self.work.iter_mut().for_each(|work| self.owner.class().core().set_aside(work));
     }
 
     /// Leaves `time` out of the work's latency, as it was spent waiting for a slow peer.
     pub fn exclude(&mut self, time: Duration) {
-        if let Some(work) = self.work.as_mut().filter(|work| work.is_timed()) {
+        if let Some(work) = self.work.as_mut().filter(|work| work.timing().weight() > 0) {
             work.exclude(time.into(), self.owner.class().core().shared().time().read());
         }
     }

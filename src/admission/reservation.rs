@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::ask::{Ask, Grant};
+use super::ask::{Ask, Grant, Turn};
 use super::class::Class;
 use super::permit::{OwnedPermit, Permit};
 use crate::Rejected;
@@ -82,6 +82,6 @@ impl Class {
     /// As [`try_admit`](Self::try_admit), if there is none.
     pub fn try_reserve(&self, most: u32) -> Result<Reservation, Rejected> {
         let (core, ask) = (self.core(), Ask::UpTo(most));
-        core.answer(ask, || core.try_acquire(ask)).map(|grant| Reservation::new(self, grant))
+        core.answer(ask, || core.try_acquire(ask, Turn::Try)).map(|grant| Reservation::new(self, grant))
     }
 }

@@ -2,17 +2,32 @@
 
 use super::activity::Activity;
 use super::concurrency::{Limits, SharedLimit};
-use super::rate::{Growth, GrowthWord};
+use super::rate::{Growth, GrowthWord, Quota, Stamp};
 use super::settings::Defaults;
 use super::shard::{SLOTS, Sample, Shards};
 use crate::clock::{Clock, Timeline};
 use crate::sync::{Acquire, AtomicBool, Release};
+
+/// What the user has said of the whole resource.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stated {
+    pub(crate) max_in_flight: Option<u32>,
+    pub(crate) max_rate: Option<f64>,
+}
+
+/// By priority, how much of each stated figure it leaves free for more important work.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Headroom {
+    pub(crate) places: [u32; 3],
+    pub(crate) tokens: [u32; 3],
+}
 
 #[derive(Debug)]
 pub(crate) struct Shared {
     time: Timeline,
     shards: Shards,
     limit: SharedLimit,
+    quota: Quota,
     growth: GrowthWord,
     activity: Activity,
     defaults: Defaults,
@@ -20,10 +35,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(clock: Clock, defaults: Defaults, limits: Limits, shadow: bool) -> Self {
-        let shards = Shards::new();
+    pub(crate) fn new(clock: Clock, defaults: Defaults, limits: &Limits, shadow: bool) -> Self {
+        let (shards, time) = (Shards::new(), Timeline::new(clock));
         Self {
-            time: Timeline::new(clock),
+            quota: Quota::new(time.now()),
+            time,
             limit: SharedLimit::new(limits, &shards),
             shards,
             growth: GrowthWord::new(),
@@ -46,6 +62,11 @@ impl Shared {
     #[inline]
     pub(super) fn limit(&self) -> &SharedLimit {
         &self.limit
+    }
+
+    #[inline]
+    pub(super) fn quota(&self) -> &Quota {
+        &self.quota
     }
 
     #[inline]
@@ -95,9 +116,18 @@ impl Shared {
         self.shards.drain_samples(visit);
     }
 
+    /// Puts the user's figures for the whole engine in force. One caller at a time.
+    pub(crate) fn state(&self, stated: Stated) {
+        self.quota.set(stated.max_rate, self.time.now());
+        self.limit.state(stated.max_in_flight, stated.max_rate.is_some(), &self.shards);
+    }
+
     /// Puts a tick's decision in force. One caller at a time.
-    pub(crate) fn publish(&self, limits: Limits, growth: Growth) {
-        self.limit.set(limits, &self.shards);
-        self.growth.publish(growth);
+    pub(crate) fn publish(&self, limits: &Limits, headroom: Headroom, stamp: Stamp, growth: Growth) {
+        self.limit.set(limits, headroom.places, &self.shards);
+        if self.quota.is_set() {
+            self.quota.set_headroom(headroom.tokens);
+        }
+        self.growth.publish(stamp, growth);
     }
 }

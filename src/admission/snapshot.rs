@@ -106,7 +106,7 @@ impl Class {
 impl ClassSnapshot {
     pub(crate) fn of(core: &ClassCore) -> Self {
         let (controls, now) = (core.controls(), core.shared().time().now());
-        let (settings, rate, counts) = (controls.settings(), core.rate().in_force(now), core.counts());
+        let (settings, rate, counts) = (controls.settings(), core.rate().current(now), core.counts());
         Self {
             id: core.identity().id,
             name: core.identity().name.to_string(),
@@ -128,7 +128,7 @@ impl ClassSnapshot {
             cancelled: counts[Count::Ended(Outcome::Cancelled)],
             in_flight: counts.in_flight(),
             reserved: core.concurrency().reserved(),
-            waiters: core.queue().len().into(),
+            waiters: core.line().len().into(),
             waited: counts[Count::Waited],
             wait_time: Duration::from_micros(counts[Count::WaitMicros]),
             would_wait: counts[Count::WouldWait],

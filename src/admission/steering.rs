@@ -2,10 +2,9 @@
 
 use std::cell::Cell;
 
-use super::concurrency::Full;
 use super::core::ClassCore;
 use super::rate::Stamp;
-use super::shard::{Count, Counts};
+use super::shard::{Count, Counts, Full};
 use crate::Priority;
 use crate::time::Timestamp;
 
@@ -20,10 +19,11 @@ pub(crate) struct ClassReading {
     pub(crate) can_grow: bool,
     /// The last tick in which the class was asked for a token.
     pub(crate) last_asked: Stamp,
+    /// Callers who wait, and those of them that have no timeout.
     pub(crate) waiters: u32,
-    /// Whether each of the law's concurrency limits has held waiters since the last reading.
-    pub(crate) waited_for_shared_limit: bool,
-    pub(crate) waited_for_alone_limit: bool,
+    pub(crate) backlog: u32,
+    /// The limit that holds them, unless that is the rate.
+    pub(crate) held_by: Option<Full>,
 }
 
 /// A decrease by the class's own factor.
@@ -41,10 +41,18 @@ pub(crate) struct ClassDecision {
     pub(crate) cut: Option<Cut>,
     /// Tokens a second for one unit of increase.
     pub(crate) increase_unit: f64,
-    /// Whether the class asks for more than its rate.
-    pub(crate) backlogged: bool,
-    /// A concurrency limit in place of the shared ones. The class's work then leaves the shared count.
+    /// Whether the rate is to guard a standing line, and so be paid only by those who join it.
+    pub(crate) guards_line: bool,
+    /// Whether requests that cannot wait may overdraw the limit.
+    pub(crate) may_overdraw: bool,
+    /// A concurrency limit for this class alone.
     pub(crate) alone: Option<u32>,
+}
+
+impl Default for ClassDecision {
+    fn default() -> Self {
+        Self { cut: None, increase_unit: 1.0, guards_line: false, may_overdraw: true, alone: None }
+    }
 }
 
 /// The registry's reference to a class.
@@ -67,7 +75,7 @@ impl Steering {
 
     pub(crate) fn read(&self) -> ClassReading {
         let (core, rate) = (&self.core, self.core.rate());
-        let (counts, waited_for) = (core.counts(), core.queue().take_holds());
+        let counts = core.counts();
         self.was_quiet.set(self.admitted.replace(counts[Count::Admitted]) == counts[Count::Admitted]);
         ClassReading {
             priority: self.priority(),
@@ -76,17 +84,16 @@ impl Steering {
             rate: rate.learned(),
             can_grow: rate.can_grow(),
             waiters: self.waiters(),
-            waited_for_shared_limit: waited_for(Full::Shared),
-            waited_for_alone_limit: waited_for(Full::Alone),
+            backlog: core.line().backlog(),
+            held_by: core.line().held_by(),
         }
     }
 
     pub(crate) fn apply(&self, decision: ClassDecision, now: Timestamp) {
         let core = &self.core;
-        let changes_tier = decision.backlogged != core.rate().is_backlogged();
-        core.rate().prepare_increase(decision.increase_unit, decision.backlogged);
-        if changes_tier {
-            core.revoke_leases();
+        core.rate().prepare_increase(decision.increase_unit, decision.guards_line);
+        if decision.may_overdraw != core.may_overdraw() {
+            core.set_may_overdraw(decision.may_overdraw);
         }
         if let Some(cut) = decision.cut {
             self.cut(cut, now);
@@ -121,6 +128,6 @@ impl Steering {
     }
 
     pub(crate) fn waiters(&self) -> u32 {
-        self.core.queue().len()
+        self.core.line().len()
     }
 }

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::adaptive::Member;
 use super::decision::{ControlLaw, Decision};
 use super::window::{Outside, Window};
-use super::{Cause, Law, Verdict};
-use crate::admission::Limits;
+use super::{Cause, Law};
+use crate::admission::{ClassDecision, Growth, Limits};
 
 const DEFAULT_TICK: Duration = Duration::from_secs(1);
 
@@ -61,27 +60,25 @@ impl ControlLaw for Classic {
         LATENCY_DIGITS
     }
 
-    fn decide(&mut self, window: &Window<'_>, _: &mut [Member<'_>]) -> Decision {
+    fn decide(&mut self, window: &Window<'_>, _: &mut [ClassDecision]) -> Decision {
         let slow = self.is_slow(window);
         let outcomes = window.total.succeeded + window.total.overloaded;
         // Successes whose samples were lost are no sign of health.
         let unmeasured = outcomes == 0.0 || window.latencies.percentile(self.percentile).is_none();
-        let (verdict, cause) = match &window.outside {
-            Outside::Over(name, _) => (Verdict::Cut, Cause::Sensor(name.clone())),
-            _ if window.total.overloaded > TOLERATED_ERRORS * outcomes => (Verdict::Cut, Cause::Errors),
-            _ if slow => (Verdict::Cut, Cause::Latency),
-            Outside::Easing(name) | Outside::Awaited(name) => (Verdict::Hold, Cause::Sensor(name.clone())),
-            Outside::Clear if unmeasured => (Verdict::Hold, Cause::Idle),
-            Outside::Clear => (Verdict::Grow, Cause::Clear),
+        let (is_cut, cause) = match &window.outside {
+            Outside::Over(name, _) => (true, Cause::Sensor(name.clone())),
+            _ if window.total.overloaded > TOLERATED_ERRORS * outcomes => (true, Cause::Errors),
+            _ if slow => (true, Cause::Latency),
+            Outside::Easing(name) | Outside::Awaited(name) => (false, Cause::Sensor(name.clone())),
+            Outside::Clear if unmeasured => (false, Cause::Idle),
+            Outside::Clear => (false, Cause::Clear),
         };
         Decision {
-            verdict,
+            growth: if cause == Cause::Clear { Growth::Add } else { Growth::Hold },
             cause,
             mode: None,
-            level: 0.0,
-            scales: [if verdict == Verdict::Grow { 1.0 } else { 0.0 }; 3],
-            released: false,
-            cuts_every_class: verdict == Verdict::Cut,
+            troubled: None,
+            cuts_every_class: is_cut,
             limits: Limits::NONE,
             tick: DEFAULT_TICK,
             baseline: None,

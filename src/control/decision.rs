@@ -4,9 +4,8 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use super::adaptive::Member;
 use super::window::Window;
-use crate::admission::Limits;
+use crate::admission::{ClassDecision, Growth, Limits};
 
 /// A control law: from what was seen in a tick to what is allowed in the next.
 pub(super) trait ControlLaw: fmt::Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
@@ -15,8 +14,8 @@ pub(super) trait ControlLaw: fmt::Debug + Send + Sync + UnwindSafe + RefUnwindSa
     /// The precision that the law needs of latency percentiles, in decimal digits.
     fn latency_digits(&self) -> u8;
 
-    /// `members` are the classes that are awake. The law may change the decision that each one carries.
-    fn decide(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) -> Decision;
+    /// `classes` has a decision to fill in for each of the window's classes.
+    fn decide(&mut self, window: &Window<'_>, classes: &mut [ClassDecision]) -> Decision;
 }
 
 /// What the default law is doing.
@@ -24,22 +23,24 @@ pub(super) trait ControlLaw: fmt::Debug + Send + Sync + UnwindSafe + RefUnwindSa
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Mode {
-    /// No baseline is known yet. The concurrency limits grow while latency allows.
+    /// No baseline is known yet, and nothing is refused.
     Learning,
-    /// The resource keeps up, and the concurrency limits are only a backstop.
+    /// Nothing is refused, and critical work succeeds. Requests may wait out a burst.
     Healthy,
-    /// Demand is over capacity or over a quota, and the least important work is refused.
+    /// Demand is over the capacity or over a quota, and the least important work waits or is refused.
     Shedding,
-    /// Shedding a little more for a moment, to measure latency without a queue.
+    /// Shedding with another limit for a moment, to see whether latency follows it.
     Probing,
     /// Nearly every call fails, and only a few are let through.
     Outage,
+    /// Nothing is refused, but critical work fails, or its callers give up.
+    Failing,
 }
 
 impl Mode {
     #[cfg(feature = "metrics")]
-    pub(crate) const ALL: [Mode; 5] =
-        [Mode::Learning, Mode::Healthy, Mode::Shedding, Mode::Probing, Mode::Outage];
+    pub(crate) const ALL: [Mode; 6] =
+        [Mode::Learning, Mode::Healthy, Mode::Shedding, Mode::Probing, Mode::Outage, Mode::Failing];
 
     pub(crate) const fn as_str(self) -> &'static str {
         match self {
@@ -48,6 +49,7 @@ impl Mode {
             Mode::Shedding => "shedding",
             Mode::Probing => "probing",
             Mode::Outage => "outage",
+            Mode::Failing => "failing",
         }
     }
 }
@@ -55,29 +57,6 @@ impl Mode {
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
-    }
-}
-
-/// What rates do in a tick.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
-#[non_exhaustive]
-pub enum Verdict {
-    /// Classes that are asked for tokens gain their increase.
-    Grow,
-    /// Rates stay as they are.
-    Hold,
-    /// Rates are multiplied by their decrease. The default law starts with the least important.
-    Cut,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Verdict::Grow => "grow",
-            Verdict::Hold => "hold",
-            Verdict::Cut => "cut",
-        })
     }
 }
 
@@ -131,15 +110,12 @@ impl fmt::Display for Cause {
 }
 
 #[derive(Clone, Debug)]
-#[allow(dead_code)]
 pub(super) struct Decision {
-    pub(super) verdict: Verdict,
     pub(super) cause: Cause,
     pub(super) mode: Option<Mode>,
-    pub(super) level: f64,
-    /// By priority, what an increase is multiplied by.
-    pub(super) scales: [f64; 3],
-    pub(super) released: bool,
+    /// The slot of the most important class that is refused or fails, if any is.
+    pub(super) troubled: Option<usize>,
+    pub(super) growth: Growth,
     /// Whether every class is cut by its factor, also those that sleep.
     pub(super) cuts_every_class: bool,
     pub(super) limits: Limits,

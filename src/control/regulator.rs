@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use super::adaptive::{self, Adaptive, Member};
+use super::adaptive::{self, Adaptive};
 use super::classic::{self, Classic};
 use super::decision::{ControlLaw, Decision};
+use super::headroom::Needs;
 use super::ledger::Ledger;
-use super::window::{Latencies, Outside, Traffic, Window};
+use super::window::{ClassWindow, Latencies, Outside, Sample, Traffic, Window};
 use super::{Law, Signal};
 use crate::Outcome;
-use crate::admission::settings::Defaults;
-use crate::admission::{Cut, Growth, Limits, Shared, Stamp};
+use crate::admission::settings::{Defaults, MAX_RATE};
+use crate::admission::{ClassCore, ClassDecision, Cut, Gate, Limits, Shared, Stamp, Stated};
 use crate::time::{NANOS_PER_SECOND, Nanos, Timestamp, duration};
 
 /// Each sleeping class is read in full once in this many ticks, in case a thread was paused between
@@ -27,6 +28,7 @@ pub(crate) struct TickInput {
     pub(crate) elapsed: Nanos,
     pub(crate) time_of_day: Duration,
     pub(crate) target: Option<Duration>,
+    pub(crate) stated: Stated,
     pub(crate) outside: Outside,
 }
 
@@ -35,7 +37,10 @@ pub(crate) struct Regulator {
     law: Box<dyn ControlLaw>,
     fixed_tick: Option<Duration>,
     latencies: Latencies,
+    samples: Vec<Sample>,
+    needs: Needs,
     signal: Signal,
+    troubled: Option<usize>,
 }
 
 impl Law {
@@ -44,7 +49,7 @@ impl Law {
         let (initial_rate, limits) = if self.classic {
             (classic::INITIAL_RATE, Limits::NONE)
         } else {
-            (crate::admission::settings::MAX_RATE, adaptive::first_limits())
+            (MAX_RATE, adaptive::first_limits())
         };
         (Defaults { coefficients: self.coefficients, initial_rate }, limits)
     }
@@ -53,9 +58,12 @@ impl Law {
 impl Regulator {
     pub(crate) fn new(law: &Law, fixed_tick: Option<Duration>, target: Option<Duration>) -> Self {
         let law: Box<dyn ControlLaw> =
-            if law.classic { Box::new(Classic::new(law)) } else { Box::new(Adaptive::new()) };
+            if law.classic { Box::new(Classic::new(law)) } else { Box::new(Adaptive::default()) };
         Self {
             fixed_tick,
+            samples: Vec::new(),
+            needs: Needs::default(),
+            troubled: None,
             latencies: Latencies::new(law.latency_digits()),
             signal: Signal::before_first_tick(fixed_tick.unwrap_or(law.first_tick()), target),
             law,
@@ -66,48 +74,59 @@ impl Regulator {
         &self.signal
     }
 
+    /// The slot of the most important class that was refused or failed in the last tick.
+    #[cfg(feature = "tracing")]
+    pub(crate) fn troubled(&self) -> Option<usize> {
+        self.troubled
+    }
+
     /// `ledgers` is indexed by the slots that samples carry. Returns the slots of the classes read.
     pub(crate) fn tick(
         &mut self,
         shared: &Shared,
+        gate: &Gate<ClassCore>,
         ledgers: &mut [Option<Ledger>],
         input: TickInput,
     ) -> Vec<usize> {
-        let target = input.target.map(|target| target.as_secs_f64());
         // Samples first: each belongs to an admission that the counts below will then include.
-        self.drain_samples(shared, ledgers, target);
+        self.drain_samples(shared, ledgers, input.target);
         let slots = self.slots_to_read(shared, ledgers);
-        let (mut total, mut classes, mut members) =
-            (Traffic::default(), Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
-        for ledger in in_slots(ledgers, &slots) {
-            let class = ledger.close_window();
-            total.add(&class.traffic);
-            members.push(Member::new(classes.len(), class, &mut ledger.books.memory));
-            classes.push(&ledger.class);
-        }
+        self.samples
+            .retain_mut(|sample| slots.binary_search(&sample.class).map(|at| sample.class = at).is_ok());
+        let classes: Vec<ClassWindow> = in_slots(ledgers, &slots).map(Ledger::close_window).collect();
+        let mut total = Traffic::default();
+        classes.iter().for_each(|class| total.add(&class.traffic, 1.0));
+        let length = input.elapsed.max(SHORTEST_WINDOW).as_secs_f64();
         let window = Window {
-            length: input.elapsed.max(SHORTEST_WINDOW).as_secs_f64(),
+            length,
             time_of_day: input.time_of_day.as_secs_f64(),
             total,
+            classes: &classes,
+            samples: &self.samples,
             latencies: &self.latencies,
-            target,
+            target: input.target.map(|target| target.as_secs_f64()),
+            stated: input.stated.max_in_flight.map(f64::from),
             outside: input.outside,
         };
-        let decision = self.law.decide(&window, &mut members);
-        let mut has_backlog = [false; 3];
-        for member in members {
-            has_backlog[member.priority()] |= member.decision.backlogged && member.decision.alone.is_none();
-            classes[member.position].apply(member.decision, input.now);
+        let mut decisions = vec![ClassDecision::default(); classes.len()];
+        let decision = self.law.decide(&window, &mut decisions);
+        for (ledger, decision) in in_slots(ledgers, &slots).zip(decisions) {
+            ledger.class.apply(decision, input.now);
         }
         if decision.cuts_every_class {
             let cut = Cut { from: f64::INFINITY, at_least: 0.0 };
             ledgers.iter().flatten().for_each(|ledger| ledger.class.cut(cut, input.now));
         }
         if input.elapsed > Nanos::ZERO {
-            self.signal.throughput = total.succeeded / window.length;
+            self.signal.throughput = total.succeeded / length;
         }
         self.signal.cause_times.add(&self.signal.cause, input.elapsed.into());
-        self.publish(shared, decision, has_backlog);
+        self.signal.ticks += 1;
+        let latency = self.signal.latency_p50.unwrap_or_default().as_secs_f64();
+        let headroom = self.needs.step(&classes, length, latency, input.stated);
+        shared.publish(&decision.limits, headroom, self.signal.ticks as Stamp, decision.growth);
+        gate.set(&decision.limits);
+        self.report(shared, decision);
         let is_sampling = shared.is_sampling();
         in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick(is_sampling));
         slots
@@ -126,37 +145,29 @@ impl Regulator {
         slots
     }
 
-    fn drain_samples(&mut self, shared: &Shared, ledgers: &mut [Option<Ledger>], target: Option<f64>) {
+    fn drain_samples(&mut self, shared: &Shared, ledgers: &[Option<Ledger>], target: Option<Duration>) {
         self.latencies.clear();
+        self.samples.clear();
+        let healthy = target.or(self.signal.baseline.map(|baseline| baseline.saturating_mul(2)));
         shared.drain_samples(|sample, weight| {
-            let seconds = f64::from(sample.nanos) / NANOS_PER_SECOND;
-            let ledger = ledgers.get_mut(sample.slot as usize).and_then(Option::as_mut);
-            let memory = ledger.filter(|ledger| ledger.owns_samples()).map(|ledger| &mut ledger.books.memory);
+            let (class, seconds) = (sample.slot as usize, f64::from(sample.nanos) / NANOS_PER_SECOND);
             // A caller that gives up late has seen slow work. One that hangs up early has seen nothing.
-            let healthy = || target.or_else(|| memory.as_ref()?.healthy_latency());
-            let outcome = match sample.outcome {
-                Outcome::Cancelled if healthy().is_none_or(|healthy| seconds <= healthy) => Outcome::Ignored,
-                outcome => outcome,
-            };
-            if matches!(outcome, Outcome::Success | Outcome::Cancelled) {
+            let is_late = || healthy.is_some_and(|healthy| seconds > healthy.as_secs_f64());
+            if sample.outcome == Outcome::Success || sample.outcome == Outcome::Cancelled && is_late() {
                 self.latencies.record(sample.nanos, weight);
             }
-            if let Some(memory) = memory {
-                memory.observe(seconds, weight, outcome);
+            if ledgers.get(class).and_then(Option::as_ref).is_some_and(|ledger| !ledger.shares_slot) {
+                self.samples.push(Sample { class, seconds, weight, outcome: sample.outcome });
             }
         });
     }
 
-    fn publish(&mut self, shared: &Shared, decision: Decision, has_backlog: [bool; 3]) {
-        let (signal, limits) = (&mut self.signal, decision.limits);
-        signal.ticks += 1;
-        shared.publish(limits, Growth::new(signal.ticks as Stamp, decision.scales, decision.released));
-        (signal.cause, signal.mode) = (decision.cause, decision.mode);
-        signal.capacity = decision.capacity;
-        signal.concurrency_limits = std::array::from_fn(|priority| {
-            let limit = if has_backlog[priority] { limits.backlogged } else { limits.app_limited }[priority];
-            limit.is_finite().then_some(limit.ceil() as u64)
-        });
+    fn report(&mut self, shared: &Shared, decision: Decision) {
+        let (signal, limits) = (&mut self.signal, decision.limits.by_priority);
+        (signal.cause, signal.mode, signal.capacity) = (decision.cause, decision.mode, decision.capacity);
+        self.troubled = decision.troubled;
+        signal.concurrency_limits = limits.map(|of| of.limit.is_finite().then_some(of.limit.ceil() as u64));
+        signal.patience = limits.iter().map(|of| of.patience.into()).max();
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
         signal.in_flight = shared.in_flight();
         signal.baseline = decision.baseline.map(duration);

@@ -22,9 +22,9 @@ pub struct Signal {
     /// it is the most seen lately, and the resource may well take more.
     pub capacity: Option<f64>,
     /// In the order of [`Priority::ALL`](crate::Priority::ALL), the work in flight from which that priority's
-    /// busiest classes are refused. `None` if there is no limit.
+    /// requests wait. `None` if there is no limit.
     pub concurrency_limits: [Option<u64>; 3],
-    /// How long a request in a layer may now wait for a place. `None` before the first tick.
+    /// How long a request in a layer may now wait for a place, of the priority that waits longest. `None` before the first tick.
     #[cfg_attr(
         feature = "serde",
         serde(rename = "patience_seconds", serialize_with = "crate::time::some_seconds")

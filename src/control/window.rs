@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use hdrhistogram::Histogram;
 
-use crate::Priority;
 use crate::time::NANOS_PER_SECOND;
+use crate::{Outcome, Priority};
 
 /// Longer latencies count as this: a day, in nanoseconds.
 const LONGEST: u64 = 86_400_000_000_000;
@@ -66,54 +66,97 @@ impl Outside {
     }
 }
 
-/// All classes together. Times are in seconds.
+/// Times are in seconds.
 #[derive(Debug)]
 pub(super) struct Window<'a> {
     pub(super) length: f64,
     /// Seconds since a moment that replicas agree on.
     pub(super) time_of_day: f64,
     pub(super) total: Traffic,
+    /// The classes that are awake.
+    pub(super) classes: &'a [ClassWindow],
+    pub(super) samples: &'a [Sample],
     pub(super) latencies: &'a Latencies,
     pub(super) target: Option<f64>,
+    /// The engine's `max_in_flight`.
+    pub(super) stated: Option<f64>,
     pub(super) outside: Outside,
 }
 
-/// Counts of requests in one window.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Traffic {
-    pub(super) admitted: f64,
-    /// What the admitted requests cost.
-    pub(super) tokens: f64,
-    pub(super) ended: f64,
-    pub(super) succeeded: f64,
-    pub(super) overloaded: f64,
-    /// Refusals of any kind that the law could end, those that shadow mode waived included.
-    pub(super) refused: f64,
-    /// Those by one of the law's concurrency limits.
-    pub(super) limited: f64,
-    /// The refusals by the class's own `max_in_flight`, which are not among them.
-    pub(super) capped: f64,
-    /// The refusals that shadow mode waived.
-    pub(super) shadow_admitted: f64,
+/// One timed request.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    /// Its position among the window's classes.
+    pub(super) class: usize,
+    pub(super) seconds: f64,
+    /// The requests that it stands for.
+    pub(super) weight: f64,
+    pub(super) outcome: Outcome,
+}
+
+/// Declares a struct of numbers that add up field by field.
+macro_rules! sums {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq)]
+        pub(in crate::control) struct $name { $($(#[$field_doc])* pub(in crate::control) $field: f64,)* }
+
+        impl $name {
+            pub(in crate::control) fn add(&mut self, other: &Self, times: f64) {
+                $(self.$field += times * other.$field;)*
+            }
+        }
+    };
+}
+pub(super) use sums;
+
+sums! {
+    /// Counts of requests in one window.
+    Traffic {
+        admitted,
+        /// What the admitted requests cost.
+        tokens,
+        ended,
+        succeeded,
+        overloaded,
+        /// Refusals for lack of room, those that shadow mode waived included.
+        refused,
+        /// Those of the admitted that only shadow mode let in.
+        waived,
+        /// Arrivals that found no room: under the law's limit for all classes, its limit for this one, the class's
+        /// own `max_in_flight`, and the figures stated for the engine.
+        held,
+        held_alone,
+        capped,
+        rationed,
+        /// Waits that ended, and the time that they took.
+        waited,
+        wait_time,
+        /// Those that ran out of time.
+        expired,
+        /// Those whose callers hung up, and the time that they took.
+        abandoned,
+        abandoned_time,
+        /// Permits that stood aside, less those of them that ended.
+        aside,
+        /// How many more wait than before.
+        more_waiters,
+    }
 }
 
 impl Traffic {
-    pub(super) fn add(&mut self, other: &Self) {
-        self.admitted += other.admitted;
-        self.tokens += other.tokens;
-        self.ended += other.ended;
-        self.succeeded += other.succeeded;
-        self.overloaded += other.overloaded;
-        self.refused += other.refused;
-        self.limited += other.limited;
-        self.capped += other.capped;
-        self.shadow_admitted += other.shadow_admitted;
+    /// The requests that came.
+    pub(super) fn asked(&self) -> f64 {
+        (self.admitted - self.waived + self.refused + self.abandoned + self.more_waiters).max(0.0)
     }
 }
 
 /// One class in one window.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ClassWindow {
+    pub(super) slot: usize,
+    /// Tells it from an earlier class in the same slot.
+    pub(super) id: u64,
     pub(super) priority: Priority,
     pub(super) traffic: Traffic,
     /// The law's rate, in tokens a second.
@@ -121,16 +164,9 @@ pub(super) struct ClassWindow {
     /// Whether the law could raise that rate.
     pub(super) can_grow: bool,
     pub(super) waiters: f64,
+    /// Those of them that have no timeout.
+    pub(super) backlog: f64,
+    /// Permits that have not ended, and those of them that stand aside.
     pub(super) in_flight: f64,
-}
-
-impl ClassWindow {
-    /// The requests that the law refused or kept waiting. What a user's own rate refuses is no demand.
-    pub(super) fn unmet(&self) -> f64 {
-        match self.traffic {
-            Traffic { refused, .. } if self.can_grow => refused + self.waiters,
-            Traffic { limited, .. } if limited > 0.0 => limited + self.waiters,
-            _ => 0.0,
-        }
-    }
+    pub(super) aside: f64,
 }

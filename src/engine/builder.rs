@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::snapshot::Status;
 use super::{Controller, Core, Engine, thread};
-use crate::admission::Shared;
+use crate::admission::{Gate, Shared};
 use crate::control::regulator::Regulator;
 use crate::sync::Mutex;
 use crate::{Clock, Error, Law};
@@ -90,12 +90,12 @@ impl EngineBuilder {
         self.tick.map_or(Ok(()), |tick| Error::unless_within("tick", tick, TICKS))?;
 
         let (defaults, limits) = self.law.start();
-        let shared = Arc::new(Shared::new(self.clock.unwrap_or_default(), defaults, limits, self.shadow));
+        let shared = Arc::new(Shared::new(self.clock.unwrap_or_default(), defaults, &limits, self.shadow));
         let regulator = Regulator::new(&self.law, self.tick, self.latency_target);
         let status = Status::new(regulator.signal().clone(), shared.time().now());
         let core = Arc::new(Core {
             shared,
-            turns: Arc::default(),
+            gate: Arc::new(Gate::new(&limits)),
             law: self.law,
             registry: Mutex::default(),
             sensors: Mutex::default(),

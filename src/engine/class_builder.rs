@@ -57,7 +57,8 @@ impl<'a> ClassBuilder<'a> {
 
     /// Sets how many tokens the bucket holds, which is also the largest cost. The bucket starts full.
     ///
-    /// Otherwise it holds two tokens plus 50 ms of the rate, a million at most. A larger cost adds to that
+    /// Otherwise it holds a second's worth while the rate is at a ceiling that you set. A fixed rate and one that the
+    /// law has cut hold two tokens plus 50 ms of the rate, a million at most. A larger cost adds to that
     /// until it is admitted, or for a minute unless its caller waits in the queue. No bucket holds more
     /// than nine years of its rate.
     pub fn burst(mut self, tokens: u32) -> Self {
@@ -115,8 +116,8 @@ impl<'a> ClassBuilder<'a> {
         self.initial_rate.map_or(Ok(()), |rate| validate_rate("initial_rate", rate))?;
         let core = &self.engine.core;
         lock(&core.registry).add(&name, |identity| {
-            let (shared, turns) = (Arc::clone(&core.shared), Arc::clone(&core.turns));
-            ClassCore::new(identity, shared, turns, self.settings, self.initial_rate, self.shadow)
+            let (shared, gate) = (Arc::clone(&core.shared), Arc::clone(&core.gate));
+            ClassCore::new(identity, shared, gate, self.settings, self.initial_rate, self.shadow)
         })
     }
 }

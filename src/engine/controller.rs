@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Core;
-use crate::admission::{Steering, Wakeups};
+use super::snapshot::Status;
+use crate::admission::ClassCore;
 use crate::control::regulator::{Regulator, TickInput};
-use crate::scatter::scatter;
 use crate::sync::lock;
 use crate::time::{Nanos, Reading};
 
@@ -53,25 +53,40 @@ impl Controller {
         let elapsed = self.read_clock();
         let core = &*self.core;
         let now = core.shared.time().at(self.reading);
-        let target = lock(&core.status).target;
+        let Status { target, stated, .. } = *lock(&core.status);
         let outside = core.judge_sensors(now);
 
         let mut registry = lock(&core.registry);
         let read = self.regulator.tick(
             &core.shared,
+            &core.gate,
             &mut registry.ledgers,
-            TickInput { now, elapsed, time_of_day: core.shared.time().time_of_day(), target, outside },
+            TickInput {
+                now,
+                elapsed,
+                time_of_day: core.shared.time().time_of_day(),
+                target,
+                stated,
+                outside,
+            },
         );
         read.iter().for_each(|&slot| _ = registry.retire_if_abandoned(slot));
         let awake = read.iter().filter_map(|&slot| registry.get(slot));
-        let wakeups = serve_by_priority(awake, self.regulator.signal().ticks);
+        let waiting: Vec<&ClassCore> =
+            awake.filter(|class| class.waiters() > 0).map(|class| class.core()).collect();
+        let wakeups = ClassCore::sweep(&waiting);
+        #[cfg(feature = "tracing")]
+        let troubled = self
+            .regulator
+            .troubled()
+            .and_then(|slot| Some(Arc::clone(&registry.get(slot)?.core().identity().name)));
         drop(registry);
         drop(wakeups);
 
         let signal = self.regulator.signal();
         lock(&core.status).record(signal.clone(), now);
         #[cfg(feature = "tracing")]
-        self.events.observe(signal, now);
+        self.events.observe(signal, now, troubled.as_deref());
         signal.tick
     }
 
@@ -96,18 +111,6 @@ impl Controller {
     pub(super) fn until_first_tick(&self) -> Duration {
         self.regulator.signal().tick
     }
-}
-
-/// Room under the concurrency limit goes to whoever is served first, so the most important go first, and
-/// those of one priority take turns.
-fn serve_by_priority<'a>(classes: impl Iterator<Item = &'a Steering>, turn: u64) -> Wakeups {
-    let mut classes: Vec<&Steering> = classes.filter(|class| class.waiters() > 0).collect();
-    let first = scatter(turn, classes.len() as u64);
-    classes.rotate_left(first as usize);
-    classes.sort_by_cached_key(|class| class.priority());
-    let mut wakeups = Wakeups::default();
-    classes.iter().for_each(|class| wakeups.append(class.core().serve_waiters()));
-    wakeups
 }
 
 impl Drop for Controller {

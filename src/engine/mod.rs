@@ -27,7 +27,7 @@ pub(crate) use thread::detach;
 use self::registry::Registry;
 use self::sensor::Sensors;
 use self::snapshot::Status;
-use crate::admission::{ClassCore, SLOTS, Shared, Steering, Turns, Wakeups};
+use crate::admission::{ClassCore, Gate, MAX_WAITERS, SLOTS, Shared, Stated, Steering, Wakeups};
 use crate::sync::{Mutex, lock};
 use crate::{Class, Error, Law, Priority};
 
@@ -40,11 +40,11 @@ pub struct Engine {
     core: Arc<Core>,
 }
 
-/// No lock here is taken while another is held, save a class's own and `turns` under `registry`.
+/// No lock here is taken while another is held, save a class's own and the gate's under `registry`.
 #[derive(Debug)]
 struct Core {
     shared: Arc<Shared>,
-    turns: Arc<Turns<ClassCore>>,
+    gate: Arc<Gate<ClassCore>>,
     law: Law,
     registry: Mutex<Registry>,
     sensors: Mutex<Sensors>,
@@ -57,6 +57,14 @@ impl Core {
         let mut wakeups = Wakeups::default();
         lock(&self.registry).classes().for_each(|class| wakeups.append(change(class)));
     }
+
+    fn state(&self, change: impl FnOnce(&mut Stated)) {
+        let mut status = lock(&self.status);
+        change(&mut status.stated);
+        self.shared.state(status.stated);
+        drop(status);
+        self.change_every_class(|class| class.core().announce_change());
+    }
 }
 
 impl Engine {
@@ -66,8 +74,8 @@ impl Engine {
     /// The most sensors that an engine can have at once.
     pub const MAX_SENSORS: usize = 1_000;
 
-    /// The most callers that can wait in an engine at once.
-    pub const MAX_WAITERS: usize = 100_000;
+    /// The most callers that can wait in an engine at once: 100,000.
+    pub const MAX_WAITERS: usize = MAX_WAITERS;
 
     /// Starts an engine's settings. None is needed.
     pub fn builder() -> EngineBuilder {
@@ -114,7 +122,7 @@ impl Engine {
     /// If it is zero.
     pub fn set_max_in_flight(&self, requests: Option<u32>) -> Result<(), Error> {
         Error::unless(requests != Some(0), "max_in_flight", 0, "1 or more")?;
-        lock(&self.core.status).max_in_flight = requests;
+        self.core.state(|stated| stated.max_in_flight = requests);
         Ok(())
     }
 
@@ -124,7 +132,7 @@ impl Engine {
     /// If it is zero, negative or not finite.
     pub fn set_max_rate(&self, per_second: Option<f64>) -> Result<(), Error> {
         per_second.map_or(Ok(()), |rate| crate::admission::settings::validate_rate("max_rate", rate))?;
-        lock(&self.core.status).max_rate = per_second;
+        self.core.state(|stated| stated.max_rate = per_second);
         Ok(())
     }
 

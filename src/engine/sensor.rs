@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Core, Engine};
 use crate::Error;
-use crate::admission::{ALL_OPEN, ClassCore};
+use crate::admission::ALL_OPEN;
 use crate::control::window::Outside;
 use crate::sync::lock;
 use crate::time::{Nanos, Timestamp};
@@ -169,7 +169,7 @@ impl Sensor {
         let opened = core.apply_sensors(&sensors, now);
         drop(sensors);
         if opened {
-            ClassCore::serve_by_turns(&core.turns, &core.shared);
+            core.gate.serve(&core.shared);
         }
     }
 }

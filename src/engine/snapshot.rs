@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Engine;
-use crate::admission::Counts;
+use crate::admission::{Counts, Stated};
 use crate::sync::lock;
 use crate::time::Timestamp;
 use crate::{ClassSnapshot, Signal};
@@ -38,8 +38,7 @@ pub(super) struct Status {
     signal: Signal,
     ticked_at: Timestamp,
     pub(super) target: Option<Duration>,
-    pub(super) max_in_flight: Option<u32>,
-    pub(super) max_rate: Option<f64>,
+    pub(super) stated: Stated,
     /// Whether the controller is gone.
     pub(super) ended: bool,
     /// Whether the engine is closed.
@@ -52,8 +51,7 @@ impl Status {
             target: signal.latency_target,
             signal,
             ticked_at: now,
-            max_in_flight: None,
-            max_rate: None,
+            stated: Stated::default(),
             ended: false,
             draining: false,
         }
@@ -88,7 +86,7 @@ impl Engine {
             registry.ledgers.iter().flatten().map(|ledger| ClassSnapshot::of(ledger.class.core())).collect();
         drop(registry);
         classes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let Status { max_in_flight, max_rate, .. } = *lock(&self.core.status);
+        let Stated { max_in_flight, max_rate } = lock(&self.core.status).stated;
         Snapshot {
             signal: self.signal(),
             classes,

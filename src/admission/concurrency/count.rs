@@ -1,17 +1,46 @@
-//! A count of places in flight, and two flags, in one word.
+//! A count of places in flight, and the most important priority that waits for one, in one word.
 //!
-//! The write that moves the count also reads the flags. So either a waiter's second try sees the room that
-//! an ending permit made, or that permit sees the waiter's flag.
+//! The write that moves the count also reads who waits. So either a waiter's second try sees the room that an
+//! ending permit made, or that permit sees the waiter; and no arrival slips in between the two.
 
+use crate::Priority;
 use crate::sync::{AcqRel, Acquire, AtomicI64};
 
-/// Somebody waits for room under this count.
-pub(super) const AWAITED: i64 = 1;
-
-/// A class's count is left out of the engine's shared limit.
-pub(super) const ALONE: i64 = 2;
-
 const ONE: i64 = 4;
+
+/// How important the first waiter is. A greater one is more important.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Urgency(i64);
+
+impl Urgency {
+    pub(crate) const NOBODY: Self = Self(0);
+    pub(crate) const HIGHEST: Self = Self(ONE - 1);
+
+    #[inline]
+    pub(crate) fn of(priority: Priority) -> Self {
+        Self(Self::HIGHEST.0 - priority as i64)
+    }
+
+    #[inline]
+    pub(super) fn less_one(self) -> Self {
+        Self(self.0 - 1)
+    }
+}
+
+/// What a request needs of a count.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ceiling {
+    /// The count must be below this.
+    pub(super) places: i64,
+    /// It may go ahead of waiters up to this urgency.
+    pub(super) passes: Urgency,
+}
+
+impl Ceiling {
+    pub(super) fn for_anyone(places: i64) -> Self {
+        Self { places, passes: Urgency::HIGHEST }
+    }
+}
 
 /// One reading of the word.
 #[derive(Clone, Copy, Debug)]
@@ -24,8 +53,18 @@ impl Seen {
     }
 
     #[inline]
-    pub(super) fn has(self, flag: i64) -> bool {
-        self.0 & flag != 0
+    fn urgency(self) -> Urgency {
+        Urgency(self.0 & (ONE - 1))
+    }
+
+    #[inline]
+    pub(super) fn is_awaited(self) -> bool {
+        self.urgency() != Urgency::NOBODY
+    }
+
+    #[inline]
+    pub(super) fn room(self, ceiling: Ceiling) -> i64 {
+        if self.urgency() > ceiling.passes { 0 } else { ceiling.places - self.places() }
     }
 }
 
@@ -44,15 +83,21 @@ impl PlaceCount {
         Seen(self.0.fetch_add(places * ONE, AcqRel))
     }
 
-    /// Adds as many as fit under `limit`, up to `most`, and gives their number too. `None` if none fits.
+    /// Adds as many as fit, up to `most`, and gives their number too. `None` if none fits.
     #[inline(always)]
-    pub(super) fn add_up_to(&self, most: i64, limit: i64) -> Option<(i64, Seen)> {
-        let fitting = |word: i64| (limit - Seen(word).places()).min(most);
-        let next = |word: i64| (Seen(word).places() < limit).then(|| word + fitting(word) * ONE);
+    pub(super) fn add_up_to(&self, most: i64, ceiling: Ceiling) -> Option<(i64, Seen)> {
+        let fitting = |word: i64| Seen(word).room(ceiling).min(most);
+        let next = |word: i64| (Seen(word).room(ceiling) > 0).then(|| word + fitting(word) * ONE);
         self.0.fetch_update(AcqRel, Acquire, next).ok().map(|word| (fitting(word), Seen(word)))
     }
 
-    pub(super) fn set_flag(&self, flag: i64, raised: bool) -> Seen {
-        Seen(if raised { self.0.fetch_or(flag, AcqRel) } else { self.0.fetch_and(!flag, AcqRel) })
+    /// Returns whether that changed anything. One caller at a time.
+    #[inline]
+    pub(super) fn set_urgency(&self, urgency: Urgency) -> bool {
+        let change = urgency.0 - self.load().urgency().0;
+        if change != 0 {
+            self.0.fetch_add(change, AcqRel);
+        }
+        change != 0
     }
 }

@@ -8,15 +8,16 @@ mod limits;
 mod own;
 mod shared;
 
-pub(crate) use self::limits::Limits;
-pub(super) use self::limits::Tier;
+use self::count::Ceiling;
+pub(super) use self::count::Urgency;
+pub(super) use self::limits::{Access, Tier};
+pub(crate) use self::limits::{Limits, PriorityLimits};
 pub(super) use self::own::OwnLimit;
 pub(crate) use self::shared::ALL_OPEN;
 pub(super) use self::shared::SharedLimit;
 use self::shared::UNLIMITED;
 use super::fairness::Standing;
-use super::shard::{ClassShard, ClassShards, Local, Shards};
-use crate::time::Nanos;
+use super::shard::{ClassShard, ClassShards, Full, Local, Shards};
 
 /// The place of one request that has started.
 #[derive(Debug)]
@@ -36,6 +37,10 @@ impl Places {
     pub(super) fn len(&self) -> u32 {
         self.count
     }
+
+    pub(super) fn is_reserved(&self) -> bool {
+        self.reserved
+    }
 }
 
 impl From<Place> for Places {
@@ -43,22 +48,6 @@ impl From<Place> for Places {
     fn from(_: Place) -> Self {
         Self { count: 1, reserved: false }
     }
-}
-
-/// Why there is no place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Full {
-    /// A sensor has shut the priority out.
-    Shut,
-    Shared,
-    /// The class is limited alone.
-    Alone,
-    /// The user's own figure, which not even a floor passes.
-    MaxInFlight,
-}
-
-impl Full {
-    pub(super) const ALL: [Self; 4] = [Self::Shut, Self::Shared, Self::Alone, Self::MaxInFlight];
 }
 
 /// Whose waiters a release has made room for.
@@ -93,10 +82,6 @@ impl<'a> ConcurrencyLimit<'a> {
     #[inline]
     pub(super) fn for_key(self, standing: Standing) -> Self {
         Self { standing, ..self }
-    }
-
-    pub(super) fn retry_after(self) -> Nanos {
-        self.shared.retry_after()
     }
 
     #[inline]
@@ -144,35 +129,31 @@ impl<'a> ConcurrencyLimit<'a> {
     /// How many places a request of this tier could have now. A refusal writes nothing shared.
     #[inline]
     pub(super) fn room(self, tier: Tier, wanted: u32) -> Result<u32, Full> {
-        let own_room = if self.own.is_set() { self.own_room(tier)? } else { UNLIMITED };
+        let own_room = if self.own.is_set() { self.own_limit(tier) - self.own.places() } else { UNLIMITED };
+        if own_room <= 0 {
+            return Err(self.own_full());
+        }
         match self.shared.room(self.shared_ceiling(tier)?, wanted.max(1).into(), self.shards) {
-            ..=0 => Err(Full::Shared),
+            ..=0 => Err(self.shared_full(tier)),
             room => Ok(room.min(own_room).min(u32::MAX.into()) as u32),
         }
     }
 
-    fn own_room(self, tier: Tier) -> Result<i64, Full> {
-        Some(self.own.limit(tier == Tier::EXEMPT, self.standing) - self.own.places())
-            .filter(|&room| room > 0)
-            .ok_or_else(|| self.own_full())
+    fn own_limit(self, tier: Tier) -> i64 {
+        self.standing.under(self.own.limit(tier.access == Access::Exempt))
     }
 
     fn own_full(self) -> Full {
-        let is_users = self.own.alone().is_none() || self.own.places() >= self.own.limit(true, self.standing);
-        if is_users { Full::MaxInFlight } else { Full::Alone }
+        if self.own.limit(false) < self.own.limit(true) { Full::Alone } else { Full::MaxInFlight }
     }
 
-    /// What the engine's count must stay under.
+    fn shared_full(self, tier: Tier) -> Full {
+        if self.shared.is_at_stated(tier.priority, self.standing) { Full::Stated } else { Full::Shared }
+    }
+
     #[inline]
-    fn shared_ceiling(self, tier: Tier) -> Result<i64, Full> {
-        if !self.shared.is_open(tier) {
-            return Err(Full::Shut);
-        }
-        Ok(if self.own.is_set() && self.own.alone().is_some() {
-            UNLIMITED
-        } else {
-            self.shared.ceiling(tier, self.standing)
-        })
+    fn shared_ceiling(self, tier: Tier) -> Result<Ceiling, Full> {
+        if self.shared.is_open(tier) { Ok(self.shared.ceiling(tier, self.standing)) } else { Err(Full::Shut) }
     }
 
     /// Takes a place for one request. Racing callers never pass a limit.
@@ -193,7 +174,9 @@ impl<'a> ConcurrencyLimit<'a> {
         if let Some(place) = Self::take_lent(local) {
             return Ok(place);
         }
-        self.shared.take(1, self.shared.ceiling(tier, self.standing), self.shards).ok_or(Full::Shared)?;
+        self.shared
+            .take(1, self.shared.ceiling(tier, self.standing), self.shards)
+            .ok_or_else(|| self.shared_full(tier))?;
         local.class().add_unshared(1);
         Ok(Place(()))
     }
@@ -206,13 +189,14 @@ impl<'a> ConcurrencyLimit<'a> {
     }
 
     fn take_from_both(self, most: u32, tier: Tier) -> Result<u32, Full> {
-        let shared =
-            self.shared.take(most.into(), self.shared_ceiling(tier)?, self.shards).ok_or(Full::Shared)?;
-        let own = self.own.take(shared, self.own.limit(tier == Tier::EXEMPT, self.standing), self.shared);
+        let shared = self
+            .shared
+            .take(most.into(), self.shared_ceiling(tier)?, self.shards)
+            .ok_or_else(|| self.shared_full(tier))?;
+        let own = self.own.take(shared, self.own_limit(tier));
         let surplus = shared - own.unwrap_or(0);
         if surplus > 0 {
-            // The caller may hold a queue's lock. A waiter that missed these places gets them at the next
-            // end or tick.
+            // The caller may hold the queue's lock. A waiter that missed these places gets them at the next end.
             self.shared.give_back(surplus);
         }
         own.map(|places| places as u32).ok_or_else(|| self.own_full())
@@ -220,8 +204,8 @@ impl<'a> ConcurrencyLimit<'a> {
 
     /// Adds `count` places past every limit, for shadow mode.
     pub(super) fn force(self, places: &mut Places, count: u32, reserved: bool) {
-        self.shared.take(count.into(), UNLIMITED, self.shards);
-        self.own.add(count.into(), self.shared);
+        self.shared.take(count.into(), Ceiling::for_anyone(UNLIMITED), self.shards);
+        self.own.add(count.into());
         if reserved {
             self.add_reserved(count.into());
         }
@@ -259,7 +243,7 @@ impl<'a> ConcurrencyLimit<'a> {
         if places.reserved {
             self.add_reserved(-count);
         }
-        Awaited { own: self.own.add(-count, self.shared), shared: self.shared.give_back(count) }
+        Awaited { own: self.own.add(-count), shared: self.shared.give_back(count) }
     }
 
     fn add_reserved(self, places: i64) {
@@ -275,7 +259,16 @@ impl<'a> ConcurrencyLimit<'a> {
 
     pub(super) fn set_alone(self, limit: Option<u32>) {
         self.fold();
-        self.own.set_alone(limit, self.shared);
+        self.own.set_alone(limit);
+    }
+
+    /// The places that the class holds. It reads every thread's shard.
+    pub(super) fn held(self) -> u32 {
+        (self.own.unfolded() + self.unshared()).clamp(0, u32::MAX.into()) as u32
+    }
+
+    fn unshared(self) -> i64 {
+        self.class_shards.iter().map(ClassShard::unshared).sum()
     }
 
     /// Makes the class's own count exact, if a limit depends on it.
@@ -286,6 +279,6 @@ impl<'a> ConcurrencyLimit<'a> {
     }
 
     fn fold(self) {
-        self.own.fold(self.class_shards.iter().map(ClassShard::unshared).sum(), self.shared);
+        self.own.fold(self.unshared());
     }
 }

@@ -5,13 +5,12 @@
 
 use crossbeam_utils::CachePadded;
 
-use super::count::{AWAITED, PlaceCount};
-use super::limits::{Limits, Tier};
+use super::count::{Ceiling, PlaceCount, Urgency};
+use super::limits::{Access, Limits, Tier};
 use crate::Priority;
 use crate::admission::fairness::Standing;
 use crate::admission::shard::{LentPlaces, Shards};
-use crate::sync::{Acquire, AtomicI64, AtomicU8, Relaxed, RelaxedCell, Release, SeqCst, fence};
-use crate::time::Nanos;
+use crate::sync::{Acquire, AtomicBool, AtomicI64, AtomicU8, Relaxed, RelaxedCell, Release, SeqCst, fence};
 
 /// No limit, with room to add a count to it.
 pub(super) const UNLIMITED: i64 = i64::MAX / 8;
@@ -26,8 +25,8 @@ const LOAN_DIVISOR: i64 = 4;
 struct Work {
     /// Every place that is granted or lent.
     total: PlaceCount,
-    /// Those of classes that are limited alone.
-    alone: AtomicI64,
+    /// Those whose pace a peer sets. The law's limits leave them out.
+    aside: AtomicI64,
     /// Those that reservations hold and have not started.
     reserved: AtomicI64,
     /// Work that has left its place, and still runs.
@@ -39,34 +38,45 @@ struct Work {
 #[derive(Debug)]
 pub(crate) struct SharedLimit {
     work: CachePadded<Work>,
-    by_tier: [RelaxedCell<i64>; Tier::COUNT],
-    lowest: RelaxedCell<i64>,
+    /// By priority, the law's limit and its overdraft.
+    learned: [[RelaxedCell<i64>; 2]; 3],
+    /// The user's figure, and by priority the places that are left free for more important work.
+    stated: RelaxedCell<i64>,
+    headroom: [RelaxedCell<i64>; 3],
+    /// Whether the user has stated a figure for places or for tokens. Then nobody passes a waiter.
+    is_scarce: AtomicBool,
     /// How many priorities, from the most important, the sensors leave open.
     open_priorities: AtomicU8,
-    retry_after: RelaxedCell<Nanos>,
 }
 
 impl SharedLimit {
-    pub(crate) fn new(limits: Limits, shards: &Shards) -> Self {
+    pub(crate) fn new(limits: &Limits, shards: &Shards) -> Self {
         let limit = Self {
             work: CachePadded::default(),
-            by_tier: Default::default(),
-            lowest: RelaxedCell::default(),
+            learned: Default::default(),
+            stated: RelaxedCell::new(UNLIMITED),
+            headroom: Default::default(),
+            is_scarce: AtomicBool::new(false),
             open_priorities: AtomicU8::new(ALL_OPEN),
-            retry_after: RelaxedCell::default(),
         };
-        limit.set(limits, shards);
+        limit.set(limits, [0; 3], shards);
         limit
     }
 
     /// One caller at a time.
-    pub(crate) fn set(&self, limits: Limits, shards: &Shards) {
+    pub(crate) fn set(&self, limits: &Limits, headroom: [u32; 3], shards: &Shards) {
         let whole = |limit: f64| (limit.ceil() as i64).clamp(0, UNLIMITED);
-        let values =
-            limits.app_limited.into_iter().zip(limits.backlogged).flat_map(<[f64; 2]>::from).map(whole);
-        self.by_tier.iter().zip(values.clone()).for_each(|(word, limit)| word.update(limit));
-        self.lowest.update(values.min().unwrap_or(0));
-        self.retry_after.update(limits.retry_after);
+        for ([limit, overdraft], limits) in self.learned.iter().zip(&limits.by_priority) {
+            limit.update(whole(limits.limit));
+            overdraft.update(whole(limits.overdraft.max(limits.limit)));
+        }
+        self.headroom.iter().zip(headroom).for_each(|(cell, places)| cell.update(places.into()));
+        self.recall(shards);
+    }
+
+    pub(crate) fn state(&self, max_in_flight: Option<u32>, has_quota: bool, shards: &Shards) {
+        self.stated.set(max_in_flight.map_or(UNLIMITED, i64::from));
+        self.is_scarce.store(has_quota || max_in_flight.is_some(), Relaxed);
         self.recall(shards);
     }
 
@@ -105,39 +115,61 @@ impl SharedLimit {
         (total + self.work.untimed.load(Acquire)).max(0) as u64
     }
 
-    pub(crate) fn set_awaited(&self, awaited: bool) {
-        self.work.total.set_flag(AWAITED, awaited);
-    }
-
-    pub(super) fn retry_after(&self) -> Nanos {
-        self.retry_after.get()
+    /// Returns whether that changed anything. One caller at a time.
+    #[inline]
+    pub(crate) fn set_urgency(&self, urgency: Urgency, shards: &Shards) -> bool {
+        let has_changed = self.work.total.set_urgency(urgency);
+        if has_changed && urgency != Urgency::NOBODY {
+            // A place that ends on a loan would stay with its thread.
+            fence(SeqCst);
+            self.recall_if_lent(shards);
+        }
+        has_changed
     }
 
     #[inline]
-    pub(super) fn is_open(&self, tier: Tier) -> bool {
-        tier.is_within(self.open_priorities.load(Relaxed))
+    pub(crate) fn is_open(&self, tier: Tier) -> bool {
+        (tier.priority as u8) < self.open_priorities.load(Relaxed) || tier.access == Access::Exempt
     }
 
-    /// What the total must stay under for a request of this tier and standing.
     #[inline(always)]
-    pub(super) fn ceiling(&self, tier: Tier, standing: Standing) -> i64 {
-        let Some(limit) = self.by_tier.get(usize::from(tier.index())) else { return UNLIMITED };
-        let limit = limit.get();
-        // Light keys leave half of the room that only critical work has.
-        let most = || if tier.is_within(1) { UNLIMITED } else { (self.by_tier[0].get() - limit) / 2 };
-        standing.around(limit, most) + self.work.alone.load(Relaxed)
+    fn stated_for(&self, priority: Priority) -> i64 {
+        (self.stated.get() - self.headroom[priority.index()].get()).max(1)
     }
 
+    /// Whether it is the user's figure that the count has reached, and not the law's.
+    pub(super) fn is_at_stated(&self, priority: Priority, standing: Standing) -> bool {
+        self.work.total.load().places() >= standing.under(self.stated_for(priority))
+    }
+
+    /// What a request of this tier and standing needs of the count.
+    #[inline(always)]
+    pub(super) fn ceiling(&self, tier: Tier, standing: Standing) -> Ceiling {
+        let learned = self.learned[tier.priority.index()].get(tier.access as usize);
+        let learned =
+            learned.map_or(UNLIMITED, |limit| standing.under(limit.get()) + self.work.aside.load(Relaxed));
+        let own = Urgency::of(tier.priority);
+        let passes = match tier.access {
+            _ if tier.is_next => Urgency::HIGHEST,
+            Access::Overdraft if !self.is_scarce.load(Relaxed) => own,
+            Access::Exempt if !self.is_scarce.load(Relaxed) => Urgency::HIGHEST,
+            _ => own.less_one(),
+        };
+        Ceiling { places: learned.min(standing.under(self.stated_for(tier.priority))), passes }
+    }
+
+    /// What the least important arrival needs. Nothing is lent under a stated figure, which must never be passed.
     #[inline]
-    fn lowest_ceiling(&self) -> i64 {
-        let is_shut = self.open_priorities.load(Relaxed) < ALL_OPEN;
-        if is_shut { 0 } else { self.lowest.get() + self.work.alone.load(Relaxed) }
+    fn lowest_ceiling(&self) -> Ceiling {
+        let tier = Tier { priority: Priority::Bulk, access: Access::Plain, is_next: false };
+        let may_lend = self.is_open(tier) && !self.is_scarce.load(Relaxed);
+        if may_lend { self.ceiling(tier, Standing::NEUTRAL) } else { Ceiling::for_anyone(0) }
     }
 
     /// How many more places fit under `ceiling`. Lent places never keep it below `wanted`.
     #[inline]
-    pub(super) fn room(&self, ceiling: i64, wanted: i64, shards: &Shards) -> i64 {
-        let room = || ceiling - self.work.total.load().places();
+    pub(super) fn room(&self, ceiling: Ceiling, wanted: i64, shards: &Shards) -> i64 {
+        let room = || self.work.total.load().room(ceiling);
         match room() {
             less if less < wanted && self.recall_if_lent(shards) => room(),
             room => room,
@@ -146,18 +178,18 @@ impl SharedLimit {
 
     /// Takes up to `most` places. `None` if none fits under `ceiling`.
     #[inline(always)]
-    pub(super) fn take(&self, most: i64, ceiling: i64, shards: &Shards) -> Option<i64> {
+    pub(super) fn take(&self, most: i64, ceiling: Ceiling, shards: &Shards) -> Option<i64> {
         let Some((taken, before)) = self.work.total.add_up_to(most, ceiling) else {
             return self.take_after_recall(most, ceiling, shards);
         };
-        if self.is_lent() && before.places() + taken > self.lowest_ceiling() {
+        if self.is_lent() && before.room(self.lowest_ceiling()) < taken {
             self.recall(shards);
         }
         Some(taken)
     }
 
     #[cold]
-    fn take_after_recall(&self, most: i64, ceiling: i64, shards: &Shards) -> Option<i64> {
+    fn take_after_recall(&self, most: i64, ceiling: Ceiling, shards: &Shards) -> Option<i64> {
         self.recall_if_lent(shards);
         self.work.total.add_up_to(most, ceiling).map(|(taken, _)| taken)
     }
@@ -165,7 +197,7 @@ impl SharedLimit {
     /// Returns whether somebody waits for them.
     #[inline]
     pub(super) fn give_back(&self, places: i64) -> bool {
-        self.work.total.add(-places).has(AWAITED)
+        self.work.total.add(-places).is_awaited()
     }
 
     /// Lends a thread up to `batch` places, if it has run out and every limit is far off.
@@ -174,9 +206,9 @@ impl SharedLimit {
         if to.spare() > 0 {
             return;
         }
-        let (seen, ceiling) = (self.work.total.load(), self.lowest_ceiling());
-        let wanted = ((ceiling - seen.places()) / LOAN_DIVISOR).min(batch.into());
-        if wanted < 1 || seen.has(AWAITED) {
+        let ceiling = self.lowest_ceiling();
+        let wanted = (self.work.total.load().room(ceiling) / LOAN_DIVISOR).min(batch.into());
+        if wanted < 1 {
             return;
         }
         let Some((places, _)) = self.work.total.add_up_to(wanted, ceiling) else { return };
@@ -185,8 +217,7 @@ impl SharedLimit {
         }
         // A recall that raced this loan may have missed it. Then its reason shows here.
         fence(SeqCst);
-        let seen = self.work.total.load();
-        if seen.places() >= self.lowest_ceiling() || seen.has(AWAITED) {
+        if self.work.total.load().room(self.lowest_ceiling()) <= 0 {
             self.recall(shards);
         }
     }
@@ -221,8 +252,14 @@ impl SharedLimit {
         }
     }
 
-    pub(super) fn add_alone(&self, places: i64) {
-        self.work.alone.fetch_add(places, Relaxed);
+    /// Returns whether somebody waits for the room that this makes.
+    pub(crate) fn step_aside(&self) -> bool {
+        self.work.aside.fetch_add(1, Relaxed);
+        self.give_back(0)
+    }
+
+    pub(crate) fn end_aside(&self) {
+        self.work.aside.fetch_sub(1, Relaxed);
     }
 
     pub(super) fn add_reserved(&self, places: i64) {

@@ -1,9 +1,10 @@
 //! Fairness among the keys of one class.
 //!
-//! While a class refuses nothing, keys are not even hashed. From its first refusal on, a [`Sketch`] counts
-//! what each key is admitted, and the key's share of the heaviest key's count gives its [`Standing`].
+//! While a class has room for everyone, keys are not even hashed. From the first request that finds none, a
+//! [`Sketch`] counts the tokens that each key is admitted, and a table the places that it holds. The queue orders
+//! waiters by those places. An arrival has a [`Standing`], which says how much room it must leave to others.
 //!
-//! Counts are kept for this period and the last. Each period places the keys anew, so a collision does not
+//! Tokens are counted for this period and the last. Each period places the keys anew, so a collision does not
 //! last, and a key that calms down is forgotten.
 
 pub(super) mod hasher;
@@ -15,6 +16,7 @@ use std::hash::Hash;
 use self::hasher::KeyHasher;
 use self::sketch::{Sketch, Usage};
 pub(super) use self::standing::Standing;
+use crate::scatter::mix;
 use crate::sync::{Acquire, AtomicBool, AtomicU32, Relaxed, RelaxedCell, Release};
 use crate::time::{Nanos, Timestamp};
 
@@ -24,43 +26,57 @@ const PERIOD: Nanos = Nanos::from_millis(1500);
 /// A key is light up to this share of the heaviest key's count.
 const LIGHT_SHARE: f32 = 0.6;
 
-/// Light keys are themselves the flood once their refusals pass this share of what the heaviest key got, and
-/// this many. Then passing the law's limit would only lengthen the queue.
-const CROWDED_SHARE: f32 = 1.0;
-const CROWDED_REFUSALS: f32 = 50.0;
+/// Under a low limit a period lasts until it has this many admissions to tell keys by, or this long.
+const PERIOD_ADMISSIONS: u32 = 16;
+const LONGEST_PERIOD: Nanos = Nanos::from_secs(60);
 
-#[derive(Debug)]
+/// Heavy keys leave room for this long after a light one was seen, so that a key may ask once in minutes.
+const RIVAL_MEMORY: Nanos = Nanos::from_secs(600);
+
+/// Keys share this many lanes. With ten heavy keys, one light key in 400 is in the lane of one.
+const LANES: usize = if cfg!(tidegate_loom) { 2 } else { 4096 };
+
+/// Where a key waits, and where its places are counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Lane(pub(super) u16);
+
+impl Lane {
+    /// For requests with no key, whose places are not counted.
+    pub(super) const NONE: Self = Self(0);
+}
+
+#[derive(Debug, Default)]
 struct Period {
     admitted: Sketch,
-    had_refusal: AtomicBool,
-    had_light_key: AtomicBool,
-    light_refusals: AtomicU32,
+    admissions: AtomicU32,
+    lacked_room: AtomicBool,
 }
 
 impl Period {
-    fn new() -> Self {
-        Self {
-            admitted: Sketch::new(),
-            had_refusal: AtomicBool::new(false),
-            had_light_key: AtomicBool::new(false),
-            light_refusals: AtomicU32::new(0),
-        }
-    }
-
     fn clear(&self) {
         self.admitted.clear();
-        self.had_refusal.store(false, Relaxed);
-        self.had_light_key.store(false, Relaxed);
-        self.light_refusals.store(0, Relaxed);
+        self.admissions.store(0, Relaxed);
+        self.lacked_room.store(false, Relaxed);
     }
 }
 
-/// One request's key, as it stands now. It holds a keyed hash, and never the key.
+/// Written only the first time, so that a flood does not fight over it.
+#[inline]
+fn raise(flag: &AtomicBool) {
+    if !flag.load(Relaxed) {
+        flag.store(true, Relaxed);
+    }
+}
+
+/// A seeded hash of a key, and never the key.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Claim {
-    hash: u64,
-    is_light: bool,
-    pub(super) standing: Standing,
+pub(super) struct KeyHash(u64);
+
+impl KeyHash {
+    #[inline]
+    pub(super) fn lane(self) -> Lane {
+        Lane(1 + (mix(self.0) % (LANES as u64 - 1)) as u16)
+    }
 }
 
 #[derive(Debug)]
@@ -71,29 +87,33 @@ pub(super) struct Fairness {
     began: RelaxedCell<Timestamp>,
     /// The highest count of any key, over both periods.
     heaviest: Usage,
+    /// Whether a light key has asked, and whether one has since `rival_checked`.
+    has_rival: AtomicBool,
+    saw_rival: AtomicBool,
+    rival_checked: RelaxedCell<Timestamp>,
+    places: Box<[AtomicU32]>,
     hasher: KeyHasher,
 }
 
 impl Fairness {
     pub(super) fn new(now: Timestamp, is_repeatable: bool) -> Self {
         Self {
-            periods: [Period::new(), Period::new()],
+            periods: Default::default(),
             number: AtomicU32::new(0),
             began: RelaxedCell::new(now),
             heaviest: Usage::default(),
+            has_rival: AtomicBool::new(false),
+            saw_rival: AtomicBool::new(false),
+            rival_checked: RelaxedCell::new(now),
+            places: (0..LANES).map(|_| AtomicU32::new(0)).collect(),
             hasher: KeyHasher::new(is_repeatable),
         }
     }
 
-    /// Whether a keyed request was refused in this period or the last.
+    /// Whether a keyed request has found no room in this period or the last.
     #[inline]
     pub(super) fn is_limited(&self) -> bool {
-        self.either(|period| &period.had_refusal)
-    }
-
-    #[inline]
-    fn either(&self, flag: impl Fn(&Period) -> &AtomicBool) -> bool {
-        self.periods.iter().any(|period| flag(period).load(Relaxed))
+        self.periods.iter().any(|period| period.lacked_room.load(Relaxed))
     }
 
     #[inline]
@@ -102,83 +122,73 @@ impl Fairness {
     }
 
     #[inline]
-    fn current(&self) -> &Period {
-        self.period(self.number.load(Acquire))
+    pub(super) fn hash(&self, key: &(impl Hash + ?Sized)) -> KeyHash {
+        KeyHash(self.hasher.hash(key))
     }
 
     #[inline]
-    pub(super) fn hash(&self, key: &(impl Hash + ?Sized)) -> u64 {
-        self.hasher.hash(key)
+    pub(super) fn places(&self, lane: Lane) -> u32 {
+        self.places[usize::from(lane.0)].load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn claim(&self, hash: u64) -> Claim {
+    pub(super) fn standing(&self, key: KeyHash) -> Standing {
         let number = self.number.load(Acquire);
-        let used_in = |number: u32| self.period(number).admitted.estimate(self.hasher.place(hash, number));
+        let used_in = |number: u32| self.period(number).admitted.estimate(self.hasher.place(key.0, number));
         let used = used_in(number) + used_in(number.wrapping_sub(1));
         self.heaviest.raise_to(used);
         let heaviest = self.heaviest.get();
         let over = used - LIGHT_SHARE * heaviest;
-        let is_light = over <= 0.0;
         // In this order, as whether a key is light is a branch that no processor can predict.
-        let had_light_key = &self.period(number).had_light_key;
-        if !had_light_key.load(Relaxed) && over < 0.0 {
-            had_light_key.store(true, Relaxed);
+        if !self.saw_rival.load(Relaxed) && over < 0.0 {
+            raise(&self.saw_rival);
+            raise(&self.has_rival);
         }
         // A key with no lighter rival has nobody to leave room for.
-        let standing = if self.either(|period| &period.had_light_key) {
-            let weight = (over / ((1.0 - LIGHT_SHARE) * heaviest).max(f32::MIN_POSITIVE)).clamp(0.0, 1.0);
-            Standing::new(weight, !self.is_crowded())
-        } else {
-            Standing::NEUTRAL
-        };
-        Claim { hash, is_light, standing }
+        if !self.has_rival.load(Relaxed) {
+            return Standing::NEUTRAL;
+        }
+        let weight = over / ((1.0 - LIGHT_SHARE) * heaviest).max(f32::MIN_POSITIVE);
+        Standing::new(weight.clamp(0.0, 1.0), self.places(key.lane()))
     }
 
+    /// Counts a grant. Its place is to be given back with [`vacate`](Self::vacate).
     #[inline]
-    fn is_crowded(&self) -> bool {
-        let refusals: u32 = self.periods.iter().map(|period| period.light_refusals.load(Relaxed)).sum();
-        refusals as f32 > self.most_light_refusals()
-    }
-
-    #[inline]
-    fn most_light_refusals(&self) -> f32 {
-        CROWDED_REFUSALS + CROWDED_SHARE * self.heaviest.get().min(u16::MAX.into())
-    }
-
-    #[inline]
-    pub(super) fn charge(&self, claim: Claim, cost: u32) {
+    pub(super) fn charge(&self, key: KeyHash, cost: u32) {
         let number = self.number.load(Acquire);
+        let period = self.period(number);
         // A request that costs no token still takes a place.
-        self.period(number).admitted.add(self.hasher.place(claim.hash, number), cost.max(1) as f32);
+        period.admitted.add(self.hasher.place(key.0, number), cost.max(1) as f32);
+        if period.admissions.load(Relaxed) < PERIOD_ADMISSIONS {
+            period.admissions.fetch_add(1, Relaxed);
+        }
+        self.places[usize::from(key.lane().0)].fetch_add(1, Relaxed);
     }
 
-    /// `claim` is `None` for the refusal that starts the counting.
+    pub(super) fn vacate(&self, lane: Lane) {
+        self.places[usize::from(lane.0)].fetch_sub(1, Relaxed);
+    }
+
+    /// Starts the counting, or keeps it going.
     #[inline]
-    pub(super) fn note_refusal(&self, claim: Option<Claim>) {
-        let period = self.current();
-        // Written only the first time, so that a flood does not fight over it.
-        if !period.had_refusal.load(Relaxed) {
-            period.had_refusal.store(true, Relaxed);
-        }
-        if period.light_refusals.load(Relaxed) as f32 <= self.most_light_refusals()
-            && claim.is_some_and(|claim| claim.is_light)
-        {
-            period.light_refusals.fetch_add(1, Relaxed);
-        }
+    pub(super) fn note_lack_of_room(&self) {
+        raise(&self.period(self.number.load(Acquire)).lacked_room);
     }
 
     /// Starts a new period if one is due. One caller at a time.
     pub(super) fn age(&self, now: Timestamp) {
-        let age = now.since(self.began.get());
+        if now.since(self.rival_checked.get()) >= RIVAL_MEMORY {
+            self.has_rival.store(self.saw_rival.swap(false, Relaxed), Relaxed);
+            self.rival_checked.set(now);
+        }
+        let (age, number) = (now.since(self.began.get()), self.number.load(Relaxed));
+        let (ending, next) = (self.period(number), self.period(number.wrapping_add(1)));
+        let is_full = ending.admissions.load(Relaxed) >= PERIOD_ADMISSIONS;
         if !self.is_limited() {
             self.began.set(now);
-        } else if age >= PERIOD {
-            let number = self.number.load(Relaxed);
-            let (ending, next) = (self.period(number), self.period(number.wrapping_add(1)));
+        } else if age >= if is_full { PERIOD } else { LONGEST_PERIOD } {
             next.clear();
-            // The class has slept through the period after it, or is no longer limited.
-            if age >= PERIOD + PERIOD || !ending.had_refusal.load(Relaxed) {
+            if !ending.lacked_room.load(Relaxed) {
                 ending.clear();
             }
             self.heaviest.set(ending.admitted.largest());
@@ -195,7 +205,7 @@ mod tests {
 
     fn limited() -> Fairness {
         let fairness = Fairness::new(Timestamp::ORIGIN, true);
-        fairness.note_refusal(None);
+        fairness.note_lack_of_room();
         fairness
     }
 
@@ -204,15 +214,14 @@ mod tests {
         let (fairness, cells) = (limited(), |hash| KeyHasher::new(true).place(hash, 0) & ((1 << 33) - 1));
         // Among 400,000 keys, some two share every cell.
         let mut seen = std::collections::HashMap::new();
-        let (heavy, light) = (0..400_000)
-            .map(crate::scatter::mix)
-            .find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash)))
-            .unwrap();
+        let (heavy, light) =
+            (0..400_000).map(mix).find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash))).unwrap();
         let mut now = Timestamp::ORIGIN;
         let is_light = [(); 3].map(|()| {
-            fairness.charge(fairness.claim(heavy), 1000);
-            fairness.note_refusal(None);
-            let is_light = fairness.claim(light).is_light;
+            (0..100).for_each(|_| fairness.charge(KeyHash(heavy), 10));
+            fairness.standing(KeyHash(heavy));
+            fairness.note_lack_of_room();
+            let is_light = fairness.standing(KeyHash(light)).is_light();
             now = now + PERIOD;
             fairness.age(now);
             is_light
@@ -223,8 +232,8 @@ mod tests {
     #[test]
     fn counting_stops_two_periods_after_the_last_refusal() {
         let (fairness, mut now) = (limited(), Timestamp::ORIGIN);
-        fairness.charge(fairness.claim(7), 5);
         let is_limited = [(); 2].map(|()| {
+            (0..100).for_each(|_| fairness.charge(KeyHash(7), 5));
             now = now + PERIOD;
             fairness.age(now);
             fairness.is_limited()

@@ -34,11 +34,13 @@ impl Usage {
 #[derive(Debug)]
 pub(super) struct Sketch(Box<[[Usage; COLUMNS]; ROWS]>);
 
-impl Sketch {
-    pub(super) fn new() -> Self {
+impl Default for Sketch {
+    fn default() -> Self {
         Self(Box::new(std::array::from_fn(|_| std::array::from_fn(|_| Usage::default()))))
     }
+}
 
+impl Sketch {
     /// Each row takes its column from other bits of the hash.
     #[inline]
     fn cells(&self, hash: u64) -> [&Usage; ROWS] {

@@ -48,12 +48,6 @@ impl Pace {
         Self::span(self.per_token, tokens)
     }
 
-    /// Lets the bucket hold `time` beyond its burst, for a waiter who was woken that late.
-    #[inline]
-    pub(crate) fn with_grace(self, time: Nanos) -> Self {
-        Self { capacity: self.capacity.saturating_add((time.get() * UNITS_PER_NANO) as i64), ..self }
-    }
-
     #[inline]
     pub(crate) fn leaving(self, tokens: u32) -> Self {
         if tokens == 0 { self } else { Self { reserve: self.price(tokens), ..self } }
@@ -78,11 +72,11 @@ impl Pace {
         if missing > 0 {
             return Err(Nanos::new((missing as u64).div_ceil(UNITS_PER_NANO)));
         }
-        let taken = if least == most || credit >= self.price(most) {
+        let taken = if least == most || credit - self.reserve >= self.price(most) {
             most
         } else {
             // The price rounds down, so half a unit more finds the last token that the credit pays for.
-            (((credit as f64 + 0.5) / self.per_token) as u32).min(most).max(least)
+            ((((credit - self.reserve) as f64 + 0.5) / self.per_token) as u32).min(most).max(least)
         };
         Ok((taken, now.wrapping_sub((credit - self.price(taken)).max(0) as u64)))
     }

@@ -15,6 +15,12 @@ pub(super) fn usual_burst(rate: f64) -> u32 {
     (2.0 + rate * SECONDS).min(MOST) as u32
 }
 
+/// A figure that the user has stated is meant over a second or more, so it has a second's burst.
+#[inline]
+pub(super) fn stated_burst(rate: f64) -> u32 {
+    rate.ceil() as u32
+}
+
 /// The tokens that the bucket may save up beyond the usual burst, for the costliest request that it has
 /// refused.
 #[derive(Debug, Default)]

@@ -9,16 +9,18 @@ mod bucket;
 mod burst;
 mod growth;
 mod overrides;
+mod quota;
 mod word;
 
 use crossbeam_utils::CachePadded;
 
 use self::bounds::Bounds;
 use self::bucket::{Bucket, Pace};
-use self::burst::{Stretch, usual_burst};
+use self::burst::{Stretch, stated_burst, usual_burst};
 pub(super) use self::growth::GrowthWord;
 pub(crate) use self::growth::{Growth, Stamp};
 use self::overrides::Override;
+pub(super) use self::quota::Quota;
 use self::word::{RateWord, Step};
 use super::fairness::Standing;
 use super::settings::{Defaults, MAX_RATE, Settings};
@@ -26,7 +28,7 @@ use super::shard::BATCH_TIME;
 use crate::clock::Timeline;
 use crate::sync::{AtomicBool, Relaxed, RelaxedCell};
 use crate::time::{Nanos, Timestamp};
-use crate::{Priority, Reason, Rejected};
+use crate::{Reason, Rejected};
 
 /// The floor's bucket holds two tokens at least, so that a caller who is a little late for one does not
 /// lose the next.
@@ -41,9 +43,10 @@ struct Rate {
     word: RateWord,
     bounds: Bounds,
     overriding: Override,
-    /// From the law: tokens a second for one unit of increase, and whether the class asks past its rate.
+    /// From the law: tokens a second for one unit of increase.
     increase_unit: RelaxedCell<f64>,
-    backlogged: AtomicBool,
+    /// Whether the rate was cut for a standing line. Then it is paid only by those who join that line.
+    guards_line: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -53,6 +56,8 @@ struct Buckets {
     floor: Bucket,
     /// Holds cheap requests to the usual burst while the main bucket saves up for a costly one.
     cheap: Bucket,
+    /// Pays for joining a standing line.
+    line: Bucket,
     stretch: Stretch,
 }
 
@@ -70,13 +75,12 @@ pub(super) struct Allowance {
     burst: u32,
     /// The burst of the `cheap` bucket, if this request must pass it.
     cheap_burst: Option<u32>,
-    /// How late the caller's timer was. The tokens of that time are its own, also beyond the burst.
-    grace: Nanos,
     /// The tokens that the request must leave for lighter keys.
     reserve: u32,
     is_free: bool,
     is_overridden: bool,
     is_fixed: bool,
+    is_burst_set: bool,
 }
 
 impl Allowance {
@@ -102,19 +106,12 @@ impl Allowance {
         ((self.rate * BATCH_TIME.as_secs_f64()) as u32).min(self.burst / LEASE_DIVISOR)
     }
 
-    pub(super) fn with_grace(self, grace: Nanos) -> Self {
-        Self { grace, ..self }
-    }
-
     #[inline]
-    pub(super) fn for_key(self, standing: Standing, cost: u32) -> Self {
-        let burst = self.cheap_burst.unwrap_or(self.burst);
-        Self { reserve: standing.tokens_to_leave(burst, cost), ..self }
-    }
-
-    /// How much longer the heaviest key waits for a token than a light one.
-    pub(super) fn light_lead(self) -> Nanos {
-        self.time_for(self.for_key(Standing::HEAVIEST, 1).reserve)
+    pub(super) fn for_key(mut self, standing: Standing, cost: u32) -> Self {
+        if !self.is_burst_set && self.cheap_burst.is_none() {
+            self.burst = self.burst.max(standing.least_burst(cost));
+        }
+        Self { reserve: standing.tokens_to_leave(self.cheap_burst.unwrap_or(self.burst), cost), ..self }
     }
 
     pub(super) fn time_for(&self, tokens: u32) -> Nanos {
@@ -123,12 +120,19 @@ impl Allowance {
 
     #[inline]
     fn pace(&self, burst: u32) -> Pace {
-        Pace::new(self.rate, burst).with_grace(self.grace).leaving(self.reserve)
+        Pace::new(self.rate, burst).leaving(self.reserve)
     }
 }
 
+/// The burst of a class that has set none.
+#[inline]
+fn unset_burst(bounds: &Bounds, rate: f64) -> u32 {
+    let is_stated = rate == bounds.ceiling() && rate < MAX_RATE && !bounds.is_fixed();
+    usual_burst(rate).max(if is_stated { stated_burst(rate) } else { 0 })
+}
+
 impl RateLimiter {
-    /// `stamp` is the current one, as a verdict from before the class existed is not its to act on.
+    /// `stamp` is the current one, as an increase from before the class existed is not its to act on.
     pub(super) fn new(
         settings: &Settings,
         defaults: &Defaults,
@@ -140,11 +144,12 @@ impl RateLimiter {
         bounds.set(settings, defaults);
         let rate = bounds.clamp(rate);
         let full = |rate: f64, burst: u32| Bucket::full(now, Pace::new(rate, burst));
-        let burst = settings.burst.unwrap_or_else(|| usual_burst(rate));
+        let burst = settings.burst.unwrap_or_else(|| unset_burst(&bounds, rate));
         let buckets = Buckets {
             main: full(rate, burst),
             floor: full(settings.floor(), LEAST_FLOOR_BURST),
             cheap: full(rate, burst),
+            line: full(rate, burst),
             stretch: Stretch::default(),
         };
         let rate = Rate {
@@ -152,7 +157,7 @@ impl RateLimiter {
             bounds,
             overriding: Override::default(),
             increase_unit: RelaxedCell::new(1.0),
-            backlogged: AtomicBool::new(false),
+            guards_line: AtomicBool::new(false),
         };
         Self { rate: rate.into(), buckets: buckets.into() }
     }
@@ -168,7 +173,7 @@ impl RateLimiter {
             Some((0.0, Timestamp::NEVER)) => return Err(Rejected::indefinitely(Reason::Paused)),
             Some((0.0, until)) => return Err(Rejected::after(Reason::Paused, until.since(now))),
             Some((rate, _)) => rate,
-            None => self.learned(),
+            None => self.enforced(),
         };
         let is_free = rate >= MAX_RATE && set_burst.is_none() && overriding.is_none();
         let (burst, cheap_burst) = match set_burst {
@@ -182,17 +187,17 @@ impl RateLimiter {
             rate,
             burst,
             cheap_burst,
-            grace: Nanos::ZERO,
             reserve: 0,
             is_free,
             is_overridden,
             is_fixed,
+            is_burst_set: set_burst.is_some(),
         })
     }
 
     #[inline]
     fn bursts_for(&self, cost: u32, rate: f64, now: Timestamp) -> (u32, Option<u32>) {
-        let (usual, stretch) = (usual_burst(rate), self.buckets.stretch.tokens());
+        let (usual, stretch) = (unset_burst(&self.rate.bounds, rate), self.buckets.stretch.tokens());
         if cost > usual && cost >= stretch {
             self.buckets.stretch.extend(cost, now);
             return (usual.saturating_add(cost), None);
@@ -241,7 +246,11 @@ impl RateLimiter {
         if tokens > 0 && rate > 0.0 {
             self.buckets.main.give_back(now, self.pace(rate), tokens);
             if self.buckets.stretch.tokens() > 0 {
-                self.buckets.cheap.give_back(now, Pace::new(rate, usual_burst(rate)), tokens);
+                self.buckets.cheap.give_back(
+                    now,
+                    Pace::new(rate, unset_burst(&self.rate.bounds, rate)),
+                    tokens,
+                );
             }
         }
     }
@@ -272,7 +281,7 @@ impl RateLimiter {
         match self.overriding(now) {
             Some((0.0, until)) => until.wait_from(now),
             overriding => {
-                let pace = self.pace(overriding.map_or_else(|| self.learned(), |(rate, _)| rate));
+                let pace = self.pace(overriding.map_or_else(|| self.enforced(), |(rate, _)| rate));
                 pace.time_for(tokens as f64 - self.buckets.main.tokens(now, pace))
             }
         }
@@ -284,10 +293,24 @@ impl RateLimiter {
         self.rate.bounds.clamp(self.rate.word.load().0)
     }
 
+    /// The rate that every request pays, unless there is an override.
+    #[inline]
+    fn enforced(&self) -> f64 {
+        if self.guards_line() { self.rate.bounds.ceiling() } else { self.learned() }
+    }
+
+    /// Pays for one request's place in a standing line, or says when it could.
+    pub(super) fn take_for_line(&self, cost: u32, standing: Standing, now: Timestamp) -> Result<(), Nanos> {
+        let rate = self.learned();
+        let burst = usual_burst(rate).max(cost).max(standing.least_burst(cost));
+        let pace = Pace::new(rate, burst).leaving(standing.tokens_to_leave(burst, cost));
+        self.buckets.line.take(now, pace, cost, cost).map(drop)
+    }
+
     /// Whether nothing throttles the class, so that it takes no token.
     #[inline]
     pub(super) fn is_free(&self) -> bool {
-        self.learned() >= MAX_RATE
+        self.enforced() >= MAX_RATE
             && self.rate.bounds.burst().is_none()
             && self.rate.overriding.get().is_none()
     }
@@ -298,7 +321,12 @@ impl RateLimiter {
         self.rate.word.load().0 * BATCH_TIME.as_secs_f64() >= 2.0 || self.rate.overriding.get().is_some()
     }
 
-    pub(super) fn in_force(&self, now: Timestamp) -> f64 {
+    fn in_force(&self, now: Timestamp) -> f64 {
+        self.overriding(now).map_or_else(|| self.enforced(), |(rate, _)| rate)
+    }
+
+    /// The rate that a flood of requests would meet.
+    pub(super) fn current(&self, now: Timestamp) -> f64 {
         self.overriding(now).map_or_else(|| self.learned(), |(rate, _)| rate)
     }
 
@@ -308,8 +336,8 @@ impl RateLimiter {
     }
 
     #[inline]
-    pub(super) fn is_backlogged(&self) -> bool {
-        self.rate.backlogged.load(Relaxed)
+    pub(super) fn guards_line(&self) -> bool {
+        self.rate.guards_line.load(Relaxed)
     }
 
     /// The last tick in which the class was asked for a token.
@@ -318,10 +346,9 @@ impl RateLimiter {
     }
 
     pub(super) fn burst_at(&self, rate: f64) -> u32 {
-        self.rate
-            .bounds
-            .burst()
-            .unwrap_or_else(|| usual_burst(rate).saturating_add(self.buckets.stretch.tokens()))
+        self.rate.bounds.burst().unwrap_or_else(|| {
+            unset_burst(&self.rate.bounds, rate).saturating_add(self.buckets.stretch.tokens())
+        })
     }
 
     fn pace(&self, rate: f64) -> Pace {
@@ -330,25 +357,24 @@ impl RateLimiter {
 
     /// Applies this tick's increase if nobody has yet. Returns whether the tick was new to the class.
     #[inline]
-    pub(super) fn refill(&self, growth: &GrowthWord, priority: Priority, now: Timestamp) -> bool {
+    pub(super) fn refill(&self, growth: &GrowthWord, now: Timestamp) -> bool {
         // The stamp is read first, so the growth word is never older than the one that set it.
         let seen = self.last_asked();
-        let growth = growth.load();
-        let is_new = seen != growth.stamp();
-        if is_new {
-            self.grow(seen, growth, priority, now);
+        let (stamp, growth) = growth.load();
+        if seen != stamp {
+            self.grow(seen, stamp, growth, now);
         }
-        is_new
+        seen != stamp
     }
 
-    fn grow(&self, seen: Stamp, growth: Growth, priority: Priority, now: Timestamp) {
+    fn grow(&self, seen: Stamp, stamp: Stamp, growth: Growth, now: Timestamp) {
         let Rate { word, bounds, increase_unit, .. } = &*self.rate;
-        let increase = if growth.released(priority) && !self.is_backlogged() {
-            MAX_RATE
-        } else {
-            bounds.coefficients().increase * growth.scale(priority) * increase_unit.get()
+        let increase = match growth {
+            Growth::Hold => 0.0,
+            Growth::Release if !self.guards_line() => MAX_RATE,
+            Growth::Add | Growth::Release => bounds.coefficients().increase * increase_unit.get(),
         };
-        self.follow(word.grow(seen, growth.stamp(), |rate| bounds.clamp(rate + increase)), now);
+        self.follow(word.grow(seen, stamp, |rate| bounds.clamp(rate + increase)), now);
     }
 
     /// Ends a stretch of the burst whose costly request has not come back.
@@ -364,16 +390,21 @@ impl RateLimiter {
     }
 
     /// What the law leaves for the class's next increase.
-    pub(super) fn prepare_increase(&self, unit: f64, backlogged: bool) {
+    pub(super) fn prepare_increase(&self, unit: f64, guards_line: bool) {
         self.rate.increase_unit.update(unit);
-        if backlogged != self.is_backlogged() {
-            self.rate.backlogged.store(backlogged, Relaxed);
+        if self.guards_line() && !guards_line {
+            // The cut was for the line alone, and ends with it.
+            self.rate.word.change(|_| self.rate.bounds.ceiling());
+        }
+        if guards_line != self.guards_line() {
+            self.rate.guards_line.store(guards_line, Relaxed);
         }
     }
 
     fn follow(&self, step: Option<Step>, now: Timestamp) {
         if let Some((before, after)) = step
             && before != after
+            && !self.guards_line()
             && self.overriding(now).is_none()
         {
             self.buckets.main.convert(now, self.pace(before), self.pace(after));

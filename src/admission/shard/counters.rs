@@ -6,6 +6,38 @@ use std::ops::{Index, Range};
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 use crate::{Outcome, Reason};
 
+/// What has no room for a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Full {
+    /// The law's limit for all classes, or the queue in front of it.
+    Shared,
+    /// A sensor has shut the priority out.
+    Shut,
+    /// The engine's `max_in_flight`.
+    Stated,
+    /// The engine's `max_rate`.
+    Quota,
+    /// The law's limit for this class alone.
+    Alone,
+    /// The class's `max_in_flight`.
+    MaxInFlight,
+}
+
+impl Full {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Shared, Self::Shut, Self::Stated, Self::Quota, Self::Alone, Self::MaxInFlight];
+
+    /// Whether it holds one class only.
+    pub(crate) fn is_own(self) -> bool {
+        matches!(self, Self::Alone | Self::MaxInFlight)
+    }
+
+    /// Whether it is a user's figure, which not even a floor passes.
+    pub(crate) fn is_users(self) -> bool {
+        matches!(self, Self::Stated | Self::Quota | Self::MaxInFlight)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Count {
     Admitted,
@@ -14,23 +46,29 @@ pub(crate) enum Count {
     ExtraTokens,
     /// Admitted only because of shadow mode.
     WouldReject,
+    WouldWait,
     Rejected(Reason),
-    /// The rejections that came from each concurrency limit.
-    BySharedLimit,
-    ByAloneLimit,
-    ByMaxInFlight,
+    /// Arrivals that found no room, whether they then waited or not.
+    Held(Full),
     /// Outcomes that showed after their permits had ended. Only the law hears of them.
     LateOverloads,
     LateSuccesses,
-    RetractedSuccesses,
+    /// Permits that stood aside, and those of them that have ended.
+    Aside,
+    AsideEnded,
+    /// Waits that have ended, and the time that they took.
     Waited,
     WaitMicros,
-    WouldWait,
+    /// Those that ran out of time in the queue.
+    Expired,
+    /// Those of a layer whose caller hung up, and the time that they took.
+    Abandoned,
+    AbandonedMicros,
 }
 
 /// The counts that can move with every request come first. Each thread has its own of these.
 const FREQUENT: usize = 11;
-const RARE: usize = 15;
+const RARE: usize = 22;
 const ENDS: Range<usize> = 1..5;
 
 impl Count {
@@ -43,23 +81,20 @@ impl Count {
             Count::WouldReject => 6,
             Count::Rejected(Reason::Rate) => 7,
             Count::Rejected(Reason::InFlight) => 8,
-            Count::BySharedLimit => 9,
-            Count::Rejected(Reason::Fairness) => 10,
-            Count::Rejected(Reason::Paused) => 11,
-            Count::Rejected(Reason::Closed) => 12,
-            Count::Rejected(Reason::CostTooLarge) => 13,
-            Count::Rejected(Reason::QueueFull) => 14,
-            Count::Rejected(Reason::Timeout) => 15,
-            Count::ByAloneLimit => 16,
-            Count::LateOverloads => 17,
-            Count::LateSuccesses => 18,
-            Count::RetractedSuccesses => 19,
-            Count::ByMaxInFlight => 20,
-            Count::Rejected(Reason::Sensor) => 21,
-            Count::Rejected(Reason::Deadline) => 22,
-            Count::Waited => 23,
-            Count::WaitMicros => 24,
-            Count::WouldWait => 25,
+            Count::Rejected(Reason::Fairness) => 9,
+            Count::Held(full) => 10 + full as usize,
+            Count::Rejected(Reason::Deadline) => 16,
+            Count::Rejected(reason) => 17 + reason as usize - Reason::Sensor as usize,
+            Count::WouldWait => 23,
+            Count::LateOverloads => 24,
+            Count::LateSuccesses => 25,
+            Count::Aside => 26,
+            Count::AsideEnded => 27,
+            Count::Waited => 28,
+            Count::WaitMicros => 29,
+            Count::Expired => 30,
+            Count::Abandoned => 31,
+            Count::AbandonedMicros => 32,
         }
     }
 }
@@ -108,6 +143,12 @@ impl SharedCounters {
         word.fetch_add(amount, Release);
     }
 
+    /// For a rare count that is only written under the queue's lock, and so needs no locked instruction.
+    pub(crate) fn add_under_lock(&self, count: Count, amount: u64) {
+        let word = &self.rare[count.index() - FREQUENT];
+        word.store(word.load(Relaxed).wrapping_add(amount), Release);
+    }
+
     /// Adds these and the `threads`' counters up. Every end is read before any admission, so that no
     /// reading shows more ended than admitted.
     pub(crate) fn sum<'a, I: Iterator<Item = &'a ThreadCounters>>(
@@ -126,8 +167,14 @@ impl SharedCounters {
 }
 
 /// One reading of a class's counters.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Counts([u64; FREQUENT + RARE]);
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self([0; FREQUENT + RARE])
+    }
+}
 
 impl Counts {
     pub(crate) fn add(&mut self, other: &Self) {

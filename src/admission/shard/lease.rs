@@ -10,11 +10,6 @@ const SINGLE_TOKENS: u8 = if cfg!(tidegate_loom) { 0 } else { 16 };
 /// Then its leases double this many times, to 256 tokens. Past that, the shared CAS is lost in the noise.
 const DOUBLINGS: u8 = 8;
 
-#[inline]
-fn part(nanos: u32, share: f32) -> u64 {
-    (f64::from(nanos) * f64::from(share)) as u32 as u64
-}
-
 /// Only its thread uses it. The fields are atomics because the table that holds it is shared.
 #[derive(Debug, Default)]
 #[repr(C)]
@@ -29,8 +24,6 @@ pub(crate) struct Lease {
     timed: AtomicU8,
     /// How many more epochs the class counts as busy on this thread, after a request that was sampled.
     busy_for: AtomicU8,
-    /// In nanoseconds, how much sooner the refusal ends for a light key than for the heaviest.
-    light_lead: AtomicU32,
     refused_at: RelaxedCell<Reading>,
     refused_for: RelaxedCell<Nanos>,
 }
@@ -71,33 +64,12 @@ impl Lease {
     pub(crate) fn refuse(&self, now: Reading, length: Nanos) {
         self.refused_at.set(now);
         self.refused_for.set(length);
-        self.light_lead.store(0, Relaxed);
     }
 
-    /// Remembers that a key of this `weight` must wait for `length`, and the heaviest `lead` longer than a
-    /// light one.
-    pub(crate) fn refuse_key(&self, now: Reading, length: Nanos, weight: f32, lead: Nanos) {
-        if let Ok(lead) = u32::try_from(lead.get()) {
-            self.refuse(now, length + Nanos::new(part(lead, 1.0 - weight)));
-            self.light_lead.store(lead, Relaxed);
-        }
-    }
-
-    /// What is left of the last refusal, for a request with no key. A clock that stepped back ends it.
+    /// What is left of the last refusal. A clock that stepped back ends it.
     #[inline]
     pub(crate) fn refusal_left(&self, now: Reading) -> Option<Nanos> {
-        self.refusal_less(now, self.light_lead.load(Relaxed).into())
-    }
-
-    #[inline]
-    pub(crate) fn refusal_left_for_key(&self, now: Reading, weight: f32) -> Option<Nanos> {
-        self.refusal_less(now, part(self.light_lead.load(Relaxed), 1.0 - weight))
-    }
-
-    #[inline]
-    fn refusal_less(&self, now: Reading, lead: u64) -> Option<Nanos> {
-        let (passed, length) =
-            (now.since(self.refused_at.get())?.get().wrapping_add(lead), self.refused_for.get().get());
+        let (passed, length) = (now.since(self.refused_at.get())?.get(), self.refused_for.get().get());
         (passed < length).then(|| Nanos::new(length - passed))
     }
 

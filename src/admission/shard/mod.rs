@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 pub(super) use self::by_thread::ByThread;
 pub(super) use self::counters::SharedCounters;
 use self::counters::ThreadCounters;
-pub(crate) use self::counters::{Count, Counts};
+pub(crate) use self::counters::{Count, Counts, Full};
 use self::lease::Lease;
 pub(super) use self::places::LentPlaces;
 pub(super) use self::sampler::BATCH_TIME;

@@ -2,23 +2,21 @@
 
 use std::future::poll_fn;
 use std::hash::Hash;
-use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use tokio::time::{Sleep, sleep};
-
-use super::{Progress, Wait, permit};
+use super::timer::Timer;
+use super::wait::{Bound, Progress, Wait, permit, try_first};
 use crate::Rejected;
 use crate::admission::ask::{Answer, Ask};
 use crate::admission::class::Class;
-use crate::admission::keyed::acquire_keyed;
+use crate::admission::fairness::KeyHash;
 use crate::admission::permit::{OwnedPermit, Permit};
 use crate::admission::reservation::Reservation;
 
 impl Class {
-    /// Waits until one request is admitted. Waiters are served in the order of their first poll, and the
-    /// time spent waiting is no latency. Dropping the future gives up its place and loses no token.
+    /// Waits until one request is admitted. More important waiters go first, and those of this call keep the order
+    /// of their first poll. The time spent waiting is no latency. Dropping the future gives up its place and loses no token.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -33,8 +31,8 @@ impl Class {
     /// If the class is closed or its queue is full.
     ///
     /// # Panics
-    /// As tokio's `sleep` does, if it has to wait outside a runtime with the timer enabled. On a
-    /// [`ManualClock`](crate::ManualClock) it needs no runtime.
+    /// As tokio's `sleep` does, if it needs a timer in a runtime that has none enabled.
+    #[inline]
     pub async fn admit(&self) -> Result<Permit<'_>, Rejected> {
         self.admit_n(1, None).await
     }
@@ -43,9 +41,16 @@ impl Class {
     ///
     /// # Errors
     /// Also if the cost never fits, or the timeout passes. A timeout that the current rate cannot meet is
-    /// refused at once.
+    /// refused at once, and so is a flood. Once the oldest waiters have used half of their time, the newest go
+    /// first.
+    #[inline]
     pub async fn admit_n(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
-        self.wait_for(Ask::Permit(cost), timeout).await.map(|grant| permit(self, grant, cost))
+        if cost == 1
+            && let Some(permit) = self.admit_if_leased()
+        {
+            return Ok(permit);
+        }
+        self.acquire_or_wait(Ask::Permit(cost), timeout).await.map(|grant| permit(self, grant, cost, None))
     }
 
     /// Like [`admit`](Self::admit), with a permit that can move into a task.
@@ -53,41 +58,28 @@ impl Class {
     /// # Errors
     /// As [`admit`](Self::admit).
     pub async fn admit_owned(&self) -> Result<OwnedPermit, Rejected> {
-        self.admit_n_owned(1, None).await
+        self.admit().await.map(Permit::into_owned)
     }
 
-    /// Like [`admit_n`](Self::admit_n), with a permit that can move into a task.
+    /// Like [`admit_owned`](Self::admit_owned), on behalf of `key`, and for `timeout` at most. Of the keys that wait,
+    /// the one that holds the fewest places goes next. See [`try_admit_for`](Self::try_admit_for).
     ///
     /// # Errors
     /// As [`admit_n`](Self::admit_n).
-    pub async fn admit_n_owned(&self, cost: u32, timeout: Option<Duration>) -> Result<OwnedPermit, Rejected> {
-        self.admit_n(cost, timeout).await.map(Permit::into_owned)
-    }
-
-    /// Like [`admit_n_owned`](Self::admit_n_owned), for one request on behalf of `key`. See
-    /// [`try_admit_for`](Self::try_admit_for).
-    ///
-    /// # Errors
-    /// Also at once, if the key is over its fair share: it would otherwise fill the queue.
     pub async fn admit_owned_for<K: Hash + ?Sized>(
         &self,
         key: &K,
         timeout: Option<Duration>,
     ) -> Result<OwnedPermit, Rejected> {
-        let (core, ask) = (self.core(), Ask::Permit(1));
-        let fairness = core.fairness_or_new();
-        let claim = if fairness.is_limited() { Some(fairness.claim(fairness.hash(key))) } else { None };
-        let attempt =
-            || acquire_keyed(core, fairness, claim, 1, core.local_or_new(), core.shared().time().read());
-        let grant = match core.answer_unless_waiting(ask, attempt) {
-            Some(answer) => answer,
-            None => {
-                // Charged now, or a key's waiters would all count as light until the first is served.
-                claim.inspect(|&claim| fairness.charge(claim, 1));
-                self.wait_for(ask, timeout).await
-            }
-        };
-        grant.map(|grant| permit(self, grant, 1).into_owned())
+        let fairness = self.core().fairness_or_new();
+        if !fairness.is_limited()
+            && let Some(permit) = self.admit_if_leased()
+        {
+            return Ok(permit.into_owned());
+        }
+        let key = Some(fairness.hash(key));
+        let grant = self.acquire_or_wait_as(Ask::Permit(1), key, timeout).await?;
+        Ok(permit(self, grant, 1, key).into_owned())
     }
 
     /// Waits until there is room for one permit, then reserves up to `most`. See [`Reservation`].
@@ -95,22 +87,27 @@ impl Class {
     /// # Errors
     /// As [`admit_n`](Self::admit_n).
     pub async fn reserve(&self, most: u32, timeout: Option<Duration>) -> Result<Reservation, Rejected> {
-        self.wait_for(Ask::UpTo(most), timeout).await.map(|grant| Reservation::new(self, grant))
+        self.acquire_or_wait(Ask::UpTo(most), timeout).await.map(|grant| Reservation::new(self, grant))
     }
 
-    pub(super) async fn wait_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
-        if let Some(answer) = Wait::try_now(self.core(), ask) {
-            return answer;
-        }
-        let mut wait = Wait::new(self.core(), ask, timeout);
-        let mut timer = pin!(None::<Sleep>);
+    pub(super) fn acquire_or_wait(
+        &self,
+        ask: Ask,
+        timeout: Option<Duration>,
+    ) -> impl Future<Output = Answer> {
+        self.acquire_or_wait_as(ask, None, timeout)
+    }
+
+    async fn acquire_or_wait_as(&self, ask: Ask, key: Option<KeyHash>, timeout: Option<Duration>) -> Answer {
+        let mut wait = match try_first(self.core(), ask, key) {
+            Ok(answer) => return answer,
+            Err(held) => Wait::begin(self.core(), held, Bound::of(timeout), || self)?,
+        };
+        let mut timer = Timer::default();
         poll_fn(|context| match wait.poll(context.waker()) {
             Progress::Answered(answer) => Poll::Ready(answer),
             Progress::Pending(time) => {
-                timer.set(time.map(sleep));
-                if timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(context).is_ready()) {
-                    context.waker().wake_by_ref();
-                }
+                timer.set(time, context);
                 Poll::Pending
             }
         })

@@ -5,11 +5,11 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::{Progress, Wait, permit};
+use super::wait::{Bound, Progress, Wait, permit, try_first};
 use crate::Rejected;
 use crate::admission::ask::{Answer, Ask};
 use crate::admission::class::Class;
-use crate::admission::permit::{OwnedPermit, Permit};
+use crate::admission::permit::Permit;
 use crate::admission::reservation::Reservation;
 
 struct Unpark(Thread);
@@ -21,8 +21,8 @@ impl Wake for Unpark {
 }
 
 impl Class {
-    /// Blocks the thread until a request of `cost` tokens is admitted. Waiters are served in the order
-    /// they came, and the time spent waiting is no latency.
+    /// Blocks the thread until a request of `cost` tokens is admitted. It waits in the engine's queue,
+    /// and the time spent there is no latency.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -36,19 +36,8 @@ impl Class {
     /// If the class is closed, its queue is full, the cost never fits, or `timeout` passes. A timeout that
     /// the current rate cannot meet is refused at once.
     pub fn admit_blocking(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
-        self.block_for(Ask::Permit(cost), timeout).map(|grant| permit(self, grant, cost))
-    }
-
-    /// Like [`admit_blocking`](Self::admit_blocking), with a permit that can move to another thread.
-    ///
-    /// # Errors
-    /// As [`admit_blocking`](Self::admit_blocking).
-    pub fn admit_blocking_owned(
-        &self,
-        cost: u32,
-        timeout: Option<Duration>,
-    ) -> Result<OwnedPermit, Rejected> {
-        self.admit_blocking(cost, timeout).map(Permit::into_owned)
+        let leased = if cost == 1 { self.admit_if_leased() } else { None };
+        leased.map_or_else(|| Ok(permit(self, self.block_for(Ask::Permit(cost), timeout)?, cost, None)), Ok)
     }
 
     /// Blocks the thread until there is room for one permit, then reserves up to `most`. See [`Reservation`].
@@ -60,11 +49,11 @@ impl Class {
     }
 
     fn block_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
-        if let Some(answer) = Wait::try_now(self.core(), ask) {
-            return answer;
-        }
+        let mut wait = match try_first(self.core(), ask, None) {
+            Ok(answer) => return answer,
+            Err(held) => Wait::begin(self.core(), held, Bound::of(timeout), || self)?,
+        };
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        let mut wait = Wait::new(self.core(), ask, timeout);
         loop {
             match wait.poll(&waker) {
                 Progress::Answered(answer) => return answer,

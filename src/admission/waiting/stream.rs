@@ -11,6 +11,10 @@ use crate::admission::ask::Ask;
 use crate::admission::class::Class;
 use crate::admission::permit::OwnedPermit;
 use crate::admission::reservation::Reservation;
+use crate::sync::{Relaxed, unmodelled::AtomicU64};
+
+/// Gives each stream its number.
+static STREAMS: AtomicU64 = AtomicU64::new(0);
 
 type NextPermit = Pin<Box<dyn Future<Output = Option<Reservation>> + Send>>;
 
@@ -48,7 +52,7 @@ impl Class {
     pub fn pace<S: Stream>(&self, stream: S) -> Paced<S> {
         Paced {
             stream,
-            watch: CloseWatch { class: self.clone(), registered: None },
+            watch: CloseWatch { class: self.clone(), id: STREAMS.fetch_add(1, Relaxed), registered: None },
             waiting: None,
             paid: None,
         }
@@ -58,17 +62,17 @@ impl Class {
 /// Hears of a close also while the stream is in no queue, but waits for its source.
 struct CloseWatch {
     class: Class,
-    registered: Option<(u64, Waker)>,
+    id: u64,
+    registered: Option<Waker>,
 }
 
 impl CloseWatch {
     /// If the class is not closed, `waker` is woken when it is.
     fn is_closed(&mut self, waker: &Waker) -> bool {
         let core = self.class.core();
-        if !self.registered.as_ref().is_some_and(|(_, known)| known.will_wake(waker)) {
-            let ticket = self.registered.as_ref().map(|&(ticket, _)| ticket);
-            let (ticket, _old_waker) = core.queue().with(|line| line.watch(ticket, waker));
-            self.registered = Some((ticket, waker.clone()));
+        if !self.registered.as_ref().is_some_and(|known| known.will_wake(waker)) {
+            core.controls().watch(self.id, Some(waker.clone()));
+            self.registered = Some(waker.clone());
         }
         core.controls().check_open().is_err()
     }
@@ -76,9 +80,7 @@ impl CloseWatch {
 
 impl Drop for CloseWatch {
     fn drop(&mut self) {
-        if let Some((ticket, _)) = self.registered {
-            self.class.core().queue().with(|line| line.unwatch(ticket));
-        }
+        self.class.core().controls().watch(self.id, None);
     }
 }
 
@@ -87,7 +89,7 @@ impl Drop for CloseWatch {
 async fn next_permit(class: Class, paid: Option<Reservation>) -> Option<Reservation> {
     let ask = if paid.is_some() { Ask::Place } else { Ask::UpTo(1) };
     loop {
-        match class.wait_for(ask, None).await {
+        match class.acquire_or_wait(ask, None).await {
             Ok(grant) => return Some(Reservation::new(&class, grant).with_tokens_of(paid)),
             Err(rejected) if rejected.reason() == Reason::Closed => return None,
             Err(rejected) => tokio::time::sleep(rejected.retry_after()).await,

@@ -1,108 +1,66 @@
-//! Sums over a stretch of time, for one class or for all that share a bottleneck.
+//! What a class, or all that share a limit, did in some stretch of time.
+//!
+//! Times are in seconds. Work is a count of requests, each weighted by what its class costs beside the others, so
+//! that cheap and costly requests add up. A pace is seconds of latency for each unit of work.
 
-use super::units::{InFlight, PerSecond, Seconds, WorkRate, ratio};
+use crate::control::window::sums;
 
-macro_rules! tally {
-    ($($(#[$doc:meta])* $field:ident: $kind:ty,)*) => {
-        #[derive(Clone, Copy, Debug, Default)]
-        pub(super) struct Tally {
-            pub(super) length: Seconds,
-            $($(#[$doc])* pub(super) $field: $kind,)*
-        }
-
-        impl Tally {
-            /// Adds what happened at the same time.
-            pub(super) fn join(&mut self, other: &Self) { $(self.$field += other.$field;)* }
-
-            /// Keeps this share of everything, as a moving average does.
-            pub(super) fn fade(&mut self, kept: f64) {
-                *self = Self { length: self.length * kept, $($field: self.$field * kept,)* };
-            }
-        }
-    };
-}
-
-tally! {
-    admitted: f64,
-    ended: f64,
-    succeeded: f64,
-    /// Overloads that came about as fast as a success does, and those that came much later.
-    failed: f64,
-    timed_out: f64,
-    /// Refusals that the law could end, and those by a concurrency limit among them.
-    refused: f64,
-    limited: f64,
-    shadow_admitted: f64,
-    /// Work in flight, integrated over time.
-    in_flight: Seconds,
-    /// The baselines of the requests served.
-    work: Seconds,
-    /// The timed requests, and how many requests they stand for.
-    samples: f64,
-    weight: f64,
-    /// Their latencies and their baselines; then the squares and products of those, for the variance.
-    latency: Seconds,
-    expected: Seconds,
-    latency_squared: f64,
-    product: f64,
-    expected_squared: f64,
+sums! {
+    Tally {
+        length,
+        /// The requests that came, and their work.
+        asked,
+        demand,
+        refused,
+        /// Arrivals that the limit held, and those of them that shadow mode let in all the same.
+        held,
+        waived,
+        /// The work in flight, summed over time.
+        area,
+        /// The successes that were timed, their latencies, their work, and the squares of their paces by that work.
+        served,
+        took,
+        work,
+        squares,
+        /// Quick overloads, and the time in flight of all that ended with no lesson about latency.
+        failed,
+        idle_time,
+        /// Requests that timed out or were given up, and their latencies.
+        lost,
+        lost_time,
+    }
 }
 
 impl Tally {
-    pub(super) fn empty(length: Seconds) -> Self {
-        Self { length, ..Self::default() }
+    pub(super) fn ended(&self) -> f64 {
+        self.served + self.failed + self.lost
     }
 
-    /// Adds what happened next.
-    pub(super) fn extend(&mut self, later: &Self) {
-        self.join(later);
-        self.length += later.length;
+    pub(super) fn in_flight(&self) -> f64 {
+        ratio(self.area, self.length)
     }
 
-    /// What is left when a part, over the same time, is taken out.
-    pub(super) fn without(mut self, part: &Self) -> Self {
-        let mut negative = *part;
-        negative.fade(-1.0);
-        self.join(&negative);
-        self
+    /// Work a second.
+    pub(super) fn throughput(&self) -> f64 {
+        ratio(self.work, self.length)
     }
 
-    pub(super) fn mean_in_flight(&self) -> InFlight {
-        InFlight(self.in_flight / self.length)
+    pub(super) fn pace(&self) -> f64 {
+        ratio(self.took, self.work)
     }
 
-    pub(super) fn mean_latency(&self) -> Seconds {
-        Seconds(ratio(self.latency.0, self.weight))
+    /// The same by Little's law, which also sees what has not ended: a stall, or a queue behind a cache.
+    pub(super) fn pace_in_flight(&self, parked: f64) -> f64 {
+        ratio((self.area - self.idle_time - parked * self.length).max(self.took / 2.0), self.work)
     }
+}
 
-    pub(super) fn throughput(&self) -> PerSecond {
-        PerSecond(ratio(self.succeeded, self.length.0))
-    }
+/// A quotient that stays finite when nothing was measured.
+pub(super) fn ratio(part: f64, whole: f64) -> f64 {
+    part / whole.max(1e-12)
+}
 
-    pub(super) fn work_rate(&self) -> WorkRate {
-        WorkRate(self.work / self.length)
-    }
-
-    /// Whether more than this share ended in an overload, and more than a stray one or two.
-    pub(super) fn lost_over(&self, share: f64) -> bool {
-        self.failed + self.timed_out > 2.0 + share * self.ended
-    }
-
-    /// Whether noticeably more were lost than is usual.
-    pub(super) fn is_lossy(&self, usual_errors: f64) -> bool {
-        self.lost_over(usual_errors * 1.2 + 0.01)
-    }
-
-    /// Whether more timed out than the tail of a healthy service accounts for.
-    pub(super) fn is_timing_out(&self) -> bool {
-        self.timed_out > 1.0 + 0.04 * self.ended
-    }
-
-    /// The variance of one latency, over the squared mean. Differences between classes are not in it.
-    pub(super) fn variance(&self) -> f64 {
-        let slope = self.latency / self.expected;
-        let residual =
-            self.latency_squared - 2.0 * slope * self.product + slope.powi(2) * self.expected_squared;
-        ratio(residual * self.weight, self.latency.0.powi(2)).max(0.0)
-    }
+/// One step of a moving average that takes in `new` and remembers `memory` of the same.
+pub(super) fn follow(average: &mut f64, value: f64, new: f64, memory: f64) {
+    *average += ratio(new, new + memory) * (value - *average);
 }

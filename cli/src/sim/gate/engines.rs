@@ -103,13 +103,13 @@ impl Gate for Engines<'_> {
                 Entry::Waiting(waiting) => self.waiters.start(request, waiting),
             },
             (None | Some(0), Some(key)) => Ok(class.try_admit_n_for(&key, tokens).map(Permit::into_owned)),
-            (None | Some(0), None) => Ok(class.try_admit_n_owned(tokens)),
+            (None | Some(0), None) => Ok(class.try_admit_n(tokens).map(tidegate::Permit::into_owned)),
             (Some(wait), _) => {
                 let (class, timeout) = (class.clone(), Some(Duration::from_nanos(wait)));
                 self.waiters.start(request, async move {
                     match key {
                         Some(key) => class.admit_owned_for(&key, timeout).await,
-                        None => class.admit_n_owned(tokens, timeout).await,
+                        None => class.admit_n(tokens, timeout).await.map(tidegate::Permit::into_owned),
                     }
                 })
             }
