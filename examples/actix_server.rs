@@ -48,7 +48,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
             .route("/checkout", web::get().to(move || work(computes)))
             .route("/export", web::get().to(move || work(computes)))
     };
-    let server = HttpServer::new(app).workers(4).bind(&address);
+    let server = HttpServer::new(app).h1_allow_half_closed(false).workers(4).bind(&address);
     let server = server.map_err(|error| format!("cannot listen on {address}: {error}"))?;
     println!("listening on {}", server.addrs()[0]);
     Ok(server.run().await?)

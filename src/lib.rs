@@ -103,5 +103,5 @@ mod manual {
         )*};
     }
 
-    pages!(actix adopting client config fairness grpc http law metrics recipes waiting);
+    pages!(adopting client config fairness law metrics recipes servers waiting);
 }
