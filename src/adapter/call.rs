@@ -27,7 +27,7 @@ pub struct Call {
 }
 
 impl Call {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         permit: OwnedPermit,
         treatment: &Treatment,
@@ -44,13 +44,15 @@ impl Call {
     /// and shows whether handlers compute for long enough to queue in the runtime.
     #[inline]
     pub fn run<T>(&self, step: impl FnOnce() -> T) -> T {
-        let started = if self.is_metered { self.now() } else { None };
-        let _priority = PriorityScope::enter(self.priority);
-        let output = step();
-        if let Some(started) = started {
-            run_queue::record_poll(self.now().unwrap_or_default().saturating_sub(started));
-        }
-        output
+        let _step = self.step();
+        step()
+    }
+
+    /// As [`run`](Self::run), until the guard is dropped. A closure would copy the request or the response.
+    #[inline(always)]
+    pub(crate) fn step(&self) -> Step<'_> {
+        let metered = self.is_metered.then(|| (self, self.now()));
+        Step { metered, _priority: PriorityScope::enter(self.priority) }
     }
 
     /// Whether the request has a class.
@@ -65,25 +67,24 @@ impl Call {
         self.lazy_peer()
     }
 
-    /// As [`peer`](Self::peer), at no cost for a body that is read at once. It needs [`poll`](Self::poll).
+    /// As [`peer`](Self::peer), at no cost for a body that is read at once. It needs [`after_poll`](Self::after_poll).
     #[inline]
     pub(crate) fn lazy_peer(&mut self) -> Peer {
         let watch = self.is_guarded().then(|| Arc::clone(self.watch.get_or_insert_with(Watch::spare)));
         Peer { watch, is_waiting: false }
     }
 
-    /// As [`run`](Self::run), for a poll. If the request's body outlasts it, the body is watched from then on.
-    #[inline]
+    /// If the request's body has outlasted a poll of the handler, it is watched from then on.
+    #[inline(always)]
     #[cfg(feature = "tower")]
-    pub(crate) fn poll<T>(&mut self, step: impl FnOnce() -> T) -> T {
-        let polled = self.run(step);
-        if self.watch.is_some() && !matches!(self.account, Account::Settled) {
-            self.watch = self.watch.take().and_then(Watch::recycle);
-            if self.watch.is_some() {
-                self.watched(|_| ());
-            }
+    pub(crate) fn after_poll(&mut self) {
+        if !matches!(self.account, Account::Settled)
+            && let Some(watch) = self.watch.take()
+            && let Some(watch) = Watch::recycle(watch)
+        {
+            self.watch = Some(watch);
+            self.watched(|_| ());
         }
-        polled
     }
 
     /// What a response with this HTTP status says about load.
@@ -101,15 +102,10 @@ impl Call {
     /// [`reply`](Self::reply).
     #[inline]
     pub fn finish(&mut self, outcome: Outcome) {
-        self.with_account(|account| account.finish(outcome));
-    }
-
-    #[inline]
-    pub(super) fn with_account(&mut self, change: impl FnOnce(&mut Account)) {
         if self.watch.is_none() {
-            change(&mut self.account);
+            self.account.finish(outcome);
         } else {
-            self.watched(|watched| change(&mut watched.account));
+            self.watched(|watched| watched.account.finish(outcome));
         }
     }
 
@@ -152,12 +148,27 @@ impl Call {
     }
 }
 
+pub(crate) struct Step<'a> {
+    /// The call, and when the step began.
+    metered: Option<(&'a Call, Option<Duration>)>,
+    _priority: PriorityScope,
+}
+
+impl Drop for Step<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some((call, Some(started))) = self.metered {
+            run_queue::record_poll(call.now().unwrap_or_default().saturating_sub(started));
+        }
+    }
+}
+
 impl Drop for Call {
     /// A body or a task may still hold the watch, and must not keep the place.
     #[inline]
     fn drop(&mut self) {
         if let Some(watch) = &self.watch {
-            drop(watch.update(|watched| mem::take(&mut watched.account)));
+            watch.cancel();
         }
     }
 }

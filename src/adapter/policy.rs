@@ -146,9 +146,31 @@ impl<R> Policy<R> {
     /// Decides on one request. Closures read `request`, and the built-in rules read `head`, a view of it.
     #[inline]
     pub fn admit(&self, request: &R, head: &impl Head) -> Decision {
-        let mut decision = Decision::Start(Call::default());
-        self.select(request, head, |class, treatment| decision = self.decide(class, treatment, head));
-        decision
+        let (mut call, mut otherwise) = (Call::default(), None);
+        self.admit_into(request, head, &mut call, &mut otherwise);
+        otherwise.unwrap_or(Decision::Start(call))
+    }
+
+    /// Sets `call` for a request that starts now, and `otherwise` for one that does not. Each is written where it
+    /// will stay, as moving it about would cost more than the admission does.
+    #[inline(always)]
+    pub(crate) fn admit_into(
+        &self,
+        request: &R,
+        head: &impl Head,
+        call: &mut Call,
+        otherwise: &mut Option<Decision>,
+    ) {
+        self.select(request, head, |class, treatment| {
+            let entry = match treatment.enter(class, || deadline(head)) {
+                Entry::Admitted(permit) => match run_queue::next_start() {
+                    Start::AfterYield => Entry::Admitted(permit),
+                    start => return *call = self.call(permit, treatment, start == Start::Metered),
+                },
+                entry => entry,
+            };
+            *otherwise = Some(self.refuse_or_defer(entry, class, treatment, head));
+        });
     }
 
     /// Calls `chosen` unless the request is unguarded. A rule's key and wait go before the policy's. A switch is
@@ -172,39 +194,34 @@ impl<R> Policy<R> {
         });
     }
 
-    #[inline]
-    fn decide(&self, class: &Class, treatment: &Treatment, head: &impl Head) -> Decision {
-        match treatment.enter(class, || deadline(head)) {
-            Entry::Admitted(permit) => match run_queue::next_start() {
-                Start::AfterYield => self.defer(Entry::Admitted(permit), class, treatment, head),
-                start => Decision::Start(self.call(permit, treatment, start == Start::Metered)),
-            },
-            Entry::Refused(rejected) => Decision::Refuse(self.wording(treatment).refuse(class, rejected)),
-            waiting => self.defer(waiting, class, treatment, head),
+    #[inline(never)]
+    fn refuse_or_defer(
+        &self,
+        entry: Entry,
+        class: &Class,
+        treatment: &Treatment,
+        head: &impl Head,
+    ) -> Decision {
+        let wording =
+            Wording { explain: self.fixed.wording.explain || treatment.explain, ..self.fixed.wording };
+        if let Entry::Refused(rejected) = entry {
+            return Decision::Refuse(wording.refuse(class, rejected));
         }
-    }
-
-    #[cold]
-    fn defer(&self, entry: Entry, class: &Class, treatment: &Treatment, head: &impl Head) -> Decision {
         Decision::Defer(Box::new(Deferred {
             entry,
             class: class.clone(),
             treatment: *treatment,
             rules: self.fixed.rules.clone(),
-            wording: self.wording(treatment),
+            wording,
             expires: deadline(head).map(|left| class.now() + left),
             is_http1: head.is_http1(),
             holds_stream: !head.is_http1(),
         }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call(&self, permit: OwnedPermit, treatment: &Treatment, is_metered: bool) -> Call {
         Call::new(permit, treatment, self.fixed.rules.clone(), is_metered)
-    }
-
-    fn wording(&self, treatment: &Treatment) -> Wording {
-        Wording { explain: self.fixed.wording.explain || treatment.explain, ..self.fixed.wording }
     }
 }
 

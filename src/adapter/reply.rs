@@ -3,7 +3,7 @@
 use std::task::Poll;
 
 use super::call::Call;
-use super::watch::{Account, Watched};
+use super::watch::Watched;
 use crate::Outcome;
 
 /// In bytes. A body that knows its length and is no longer than this is ready with its head, and fits a socket's
@@ -28,7 +28,7 @@ pub struct Reply {
 impl Call {
     /// The response's head is ready, and says `outcome`. An error's status ends the call at once. Any other
     /// response holds its place until its body ends. `length` is the body's size in bytes, if it knows that itself.
-    #[inline]
+    #[inline(always)]
     pub fn reply(mut self, status: u16, outcome: Outcome, length: Option<u64>) -> Reply {
         // A caller may keep an error's response while it tries again.
         let has_ended = length == Some(0) || status >= 400 || outcome == Outcome::Overload;
@@ -37,8 +37,6 @@ impl Call {
             self.finish(outcome);
         } else if outcome != Outcome::Success {
             self.watched(Watched::stand_aside);
-        } else if is_small {
-            self.with_account(Account::take_latency);
         }
         let (outcome, unsent) = ((!has_ended).then_some(outcome), length.unwrap_or(u64::MAX));
         let mut reply = Reply { call: self, outcome, unsent, is_watched: false, was_polled: false };
@@ -52,7 +50,7 @@ impl Call {
 impl Reply {
     /// Runs one poll of the body. Say what it gave with [`chunk`](Self::chunk), [`end`](Self::end) or
     /// [`fail`](Self::fail).
-    #[inline]
+    #[inline(always)]
     pub fn poll<T>(&mut self, step: impl FnOnce() -> Poll<T>) -> Poll<T> {
         self.was_polled = true;
         if self.is_watched {
@@ -74,10 +72,7 @@ impl Reply {
             self.end();
         } else if self.outcome.is_some() {
             if !self.call.times_body && bytes > 0 {
-                self.call.watched(|watched| {
-                    watched.account.take_latency();
-                    watched.last_chunk = Some(watched.now);
-                });
+                self.call.watched(Watched::note_chunk);
             }
             self.await_reader();
         }

@@ -52,13 +52,6 @@ impl Account {
     }
 
     #[inline]
-    pub fn take_latency(&mut self) {
-        if let Self::Held(permit) = self {
-            permit.first_chunk();
-        }
-    }
-
-    #[inline]
     pub fn finish(&mut self, outcome: Outcome) {
         match mem::take(self) {
             Self::Settled => {}
@@ -85,9 +78,9 @@ pub(super) struct Watched {
     pub is_aside: bool,
     /// The response streams, and its latency ends with its first chunk.
     pub is_stream: bool,
-    pub last_chunk: Option<Duration>,
+    last_chunk: Option<Duration>,
     started: Duration,
-    pub now: Duration,
+    now: Duration,
     waited: Duration,
     has_watcher: bool,
 }
@@ -112,6 +105,7 @@ impl Watch {
     }
 
     /// Brings the state up to date, changes it, and sees that it is looked in on if it needs that.
+    #[inline(never)]
     pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Watched) -> T) -> T {
         self.is_used.store(true, Ordering::Relaxed);
         let mut watched = self.lock();
@@ -126,6 +120,11 @@ impl Watch {
             }
         }
         output
+    }
+
+    #[inline(never)]
+    pub fn cancel(&self) {
+        let _account = mem::take(&mut self.lock().account);
     }
 
     fn lock(&self) -> MutexGuard<'_, Watched> {
@@ -151,6 +150,15 @@ impl Watched {
 
     pub fn is_timed(&self) -> bool {
         matches!(self.account, Account::Held(_)) && !self.is_aside
+    }
+
+    /// The first chunk ends the latency.
+    pub fn note_chunk(&mut self) {
+        if let Account::Held(permit) = &mut self.account
+            && self.last_chunk.replace(self.now).is_none()
+        {
+            permit.first_chunk();
+        }
     }
 
     pub fn stand_aside(&mut self) {

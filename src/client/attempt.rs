@@ -106,7 +106,7 @@ impl Attempt {
 
     /// Hands the call to the response's body, and heeds a hint in its head or trailers.
     pub(super) fn follow<B: Body>(self, response: Response<B>) -> Response<ResponseBody<B>> {
-        let Self { settings, guard, call, .. } = self;
+        let Self { settings, guard, mut call, .. } = self;
         let codes = Some(settings.codes);
         let listener = guard.map(|(class, _)| -> Listener {
             Box::new(move |outcome, headers: &HeaderMap| {
@@ -117,7 +117,7 @@ impl Attempt {
                 }
             })
         });
-        let mut response = ResponseBody::follow(response, call, codes, listener);
+        let mut response = ResponseBody::follow(response, &mut call, codes, listener);
         response.body_mut().await_reader();
         response
     }

@@ -59,13 +59,29 @@ where
     S: Service<Started<B>> + Clone,
     B: Body<Data: Send> + Send + 'static,
 {
-    #[inline]
+    #[inline(always)]
+    pub(super) fn start(inner: &mut S, mut call: Call, head: Parts, body: B, codes: Option<Codes>) -> Self {
+        let body = RequestBody::direct(body, &mut call);
+        let step = call.step();
+        // No wake-up is lost: the future's first poll asks again, with a real waker.
+        let state = match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(())) => State::Running { future: inner.call(Request::from_parts(head, body)) },
+            Poll::Ready(Err(error)) => State::Failed { error: Some(error) },
+            Poll::Pending => {
+                // The instance that was polled holds the place in the queue, so that one goes along.
+                let fresh = inner.clone();
+                let request = Some(Box::new(Request::from_parts(head, body)));
+                State::Unready { inner: Box::new(mem::replace(inner, fresh)), request }
+            }
+        };
+        drop(step);
+        Self { state, call, codes }
+    }
+
+    #[inline(never)]
     pub(super) fn new(inner: &mut S, decision: Decision, head: Parts, body: B, codes: Option<Codes>) -> Self {
         let state = match decision {
-            Decision::Start(mut call) => {
-                let request = Request::from_parts(head, RequestBody::direct(body, &mut call));
-                return Self { state: call.run(|| start(inner, request)), call, codes };
-            }
+            Decision::Start(call) => return Self::start(inner, call, head, body, codes),
             Decision::Defer(deferred) => State::Waiting {
                 wait: Box::pin(wait(deferred, head, Held::new(body), codes)),
                 inner: Some(Box::new(inner.clone())),
@@ -75,20 +91,6 @@ where
             }
         };
         Self { state, call: Call::default(), codes }
-    }
-}
-
-#[inline]
-fn start<S: Service<Started<B>> + Clone, B: Body>(inner: &mut S, request: Started<B>) -> State<S, B> {
-    // No wake-up is lost: the future's first poll asks again, with a real waker.
-    match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(Ok(())) => State::Running { future: inner.call(request) },
-        Poll::Ready(Err(error)) => State::Failed { error: Some(error) },
-        Poll::Pending => {
-            // The instance that was polled holds the place in the queue, so that one goes along.
-            let fresh = inner.clone();
-            State::Unready { inner: Box::new(mem::replace(inner, fresh)), request: Some(Box::new(request)) }
-        }
     }
 }
 
@@ -130,41 +132,56 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let error = loop {
-            let next = match this.state.as_mut().project() {
-                Projection::Running { future } => match ready!(this.call.poll(|| future.poll(context))) {
-                    Ok(response) => {
-                        let (call, codes) = (mem::take(this.call), this.codes.map(|codes| codes.overload));
-                        return Poll::Ready(Ok(ResponseBody::follow(response, call, codes, None)));
-                    }
+            let Projection::Running { future } = this.state.as_mut().project() else {
+                match ready!(poll_start(this.state.as_mut(), this.call, context)) {
+                    Ok(None) => continue,
+                    Ok(Some(refusal)) => return Poll::Ready(Ok(refusal)),
                     Err(error) => break error,
-                },
-                Projection::Refused { refused } => return Poll::Ready(Ok(refused.answer(context))),
-                Projection::Failed { error } => break error.take().expect(COMPLETED),
-                Projection::Waiting { wait, inner } => match ready!(wait.as_mut().poll(context)) {
-                    Ok((call, request)) => {
-                        *this.call = call;
-                        State::Unready {
-                            inner: inner.take().expect(COMPLETED),
-                            request: Some(Box::new(request)),
-                        }
-                    }
-                    Err(refused) => State::Refused { refused },
-                },
-                Projection::Unready { inner, request } => {
-                    match ready!(this.call.run(|| inner.poll_ready(context))) {
-                        Ok(()) => {
-                            let request = *request.take().expect(COMPLETED);
-                            State::Running { future: this.call.run(|| inner.call(request)) }
-                        }
-                        Err(error) => break error,
-                    }
                 }
             };
-            this.state.set(next);
+            let step = this.call.step();
+            let polled = future.poll(context);
+            drop(step);
+            this.call.after_poll();
+            match ready!(polled) {
+                Ok(response) => {
+                    let codes = this.codes.map(|codes| codes.overload);
+                    return Poll::Ready(Ok(ResponseBody::follow(response, this.call, codes, None)));
+                }
+                Err(error) => break error,
+            }
         };
         this.call.finish(this.call.outcome_of_error());
         Poll::Ready(Err(error))
     }
+}
+
+/// Takes a request that is not running one step on. Gives the response if it is refused.
+#[inline(never)]
+fn poll_start<S: Service<Started<B>>, B: Body + Send + 'static, R: Default>(
+    mut state: Pin<&mut State<S, B>>,
+    call: &mut Call,
+    context: &mut Context<'_>,
+) -> Poll<Result<Option<Response<R>>, S::Error>> {
+    let next = match state.as_mut().project() {
+        Projection::Running { .. } => return Poll::Ready(Ok(None)),
+        Projection::Refused { refused } => return Poll::Ready(Ok(Some(refused.answer(context)))),
+        Projection::Failed { error } => return Poll::Ready(Err(error.take().expect(COMPLETED))),
+        Projection::Waiting { wait, inner } => match ready!(wait.as_mut().poll(context)) {
+            Ok((admitted, request)) => {
+                *call = admitted;
+                State::Unready { inner: inner.take().expect(COMPLETED), request: Some(Box::new(request)) }
+            }
+            Err(refused) => State::Refused { refused },
+        },
+        Projection::Unready { inner, request } => {
+            let _step = call.step();
+            ready!(inner.poll_ready(context))?;
+            State::Running { future: inner.call(*request.take().expect(COMPLETED)) }
+        }
+    };
+    state.set(next);
+    Poll::Ready(Ok(None))
 }
 
 impl<S: Service<Started<B>>, B: Body> fmt::Debug for ResponseFuture<S, B> {

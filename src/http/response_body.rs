@@ -1,8 +1,8 @@
 //! A response's body, which holds its request's place until it ends.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 
 use bytes::Buf;
 use http::{Extensions, HeaderMap, Response, StatusCode};
@@ -34,10 +34,10 @@ pin_project! {
 
 impl<B: Body> ResponseBody<B> {
     /// Hands `call` to the response's body. With `codes`, a gRPC status is the outcome.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn follow(
         response: Response<B>,
-        call: Call,
+        call: &mut Call,
         mut codes: Option<OverloadCodes>,
         mut listener: Option<Listener>,
     ) -> Response<Self> {
@@ -50,7 +50,7 @@ impl<B: Body> ResponseBody<B> {
         }
         let length = if body.is_end_stream() { Some(0) } else { body.size_hint().exact() };
         // Trailers follow the last byte.
-        let mut reply = call.reply(status.as_u16(), outcome, length.filter(|_| codes.is_none()));
+        let mut reply = mem::take(call).reply(status.as_u16(), outcome, length.filter(|_| codes.is_none()));
         if length.is_none()
             && codes.is_none()
             && let Some(length) = declared_length(headers)

@@ -11,7 +11,7 @@ use tower_service::Service;
 use super::grpc_status::{Codes, is_health_check};
 use super::{RequestBody, ResponseBody, ResponseFuture};
 use crate::adapter::options::inner_accessors;
-use crate::adapter::{Call, Decision, Policy};
+use crate::adapter::{Call, Policy};
 
 /// The service that a server's `AdmissionLayer` makes.
 ///
@@ -45,11 +45,13 @@ where
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let decision = if self.codes.is_some() && is_health_check(head.uri.path()) {
-            Decision::Start(Call::default())
-        } else {
-            self.policy.admit(&head, &head)
-        };
-        ResponseFuture::new(&mut self.inner, decision, head, body, self.codes)
+        let (mut call, mut otherwise) = (Call::default(), None);
+        if self.codes.is_none() || !is_health_check(head.uri.path()) {
+            self.policy.admit_into(&head, &head, &mut call, &mut otherwise);
+        }
+        match otherwise {
+            None => ResponseFuture::start(&mut self.inner, call, head, body, self.codes),
+            Some(decision) => ResponseFuture::new(&mut self.inner, decision, head, body, self.codes),
+        }
     }
 }
