@@ -29,7 +29,7 @@ macro_rules! class_options {
             self
         }
 
-        /// Bounds how long a request may wait for room. Zero refuses at once.
+        /// Lets a request wait this long for room at most. Zero refuses at once, and `Duration::MAX` sets no bound.
         ///
         /// By default a request waits for as long as the engine has learned to be worthwhile, and never so long
         /// that the deadline in its headers leaves no time for the work.

@@ -1,6 +1,6 @@
 //! An admitted request, from its response's head to the end of its body.
 
-use std::task::Poll;
+use std::mem;
 
 use super::call::Call;
 use super::watch::Watched;
@@ -21,7 +21,9 @@ pub struct Reply {
     outcome: Option<Outcome>,
     /// A server stops polling a body once it has its declared length.
     unsent: u64,
-    is_watched: bool,
+    awaits_reader: bool,
+    /// A stream has given its first chunk, so time no longer matters.
+    has_begun: bool,
     was_polled: bool,
 }
 
@@ -39,7 +41,8 @@ impl Call {
             self.watched(Watched::stand_aside);
         }
         let (outcome, unsent) = ((!has_ended).then_some(outcome), length.unwrap_or(u64::MAX));
-        let mut reply = Reply { call: self, outcome, unsent, is_watched: false, was_polled: false };
+        let mut reply =
+            Reply { call: self, outcome, unsent, awaits_reader: false, has_begun: false, was_polled: false };
         if !is_small {
             reply.await_reader();
         }
@@ -51,17 +54,12 @@ impl Reply {
     /// Runs one poll of the body. Say what it gave with [`chunk`](Self::chunk), [`end`](Self::end) or
     /// [`fail`](Self::fail).
     #[inline(always)]
-    pub fn poll<T>(&mut self, step: impl FnOnce() -> Poll<T>) -> Poll<T> {
+    pub fn poll<T>(&mut self, step: impl FnOnce() -> T) -> T {
         self.was_polled = true;
-        if self.is_watched {
+        if mem::take(&mut self.awaits_reader) {
             self.call.watched(|watched| watched.awaits_reader = false);
         }
-        let polled = self.call.run(step);
-        if polled.is_pending() && !self.is_watched && self.outcome.is_some() {
-            self.is_watched = true;
-            self.call.watched(|watched| watched.is_stream = true);
-        }
-        polled
+        self.call.run(step)
     }
 
     /// The body gave this many bytes. It is the reader's turn until the next poll.
@@ -70,11 +68,10 @@ impl Reply {
         self.unsent = self.unsent.saturating_sub(bytes as u64);
         if self.unsent == 0 {
             self.end();
-        } else if self.outcome.is_some() {
-            if !self.call.times_body && bytes > 0 {
-                self.call.watched(Watched::note_chunk);
-            }
+        } else if self.call.times_body || bytes == 0 {
             self.await_reader();
+        } else if !mem::replace(&mut self.has_begun, true) {
+            self.call.watched(Watched::first_chunk);
         }
     }
 
@@ -86,7 +83,7 @@ impl Reply {
         }
     }
 
-    /// The body gave an error. That says little about load once a peer sets the pace, or the stream is idle.
+    /// The body gave an error. That says little about load once a peer sets the pace, or a stream has begun.
     pub fn fail(&mut self) {
         let mut is_aside = false;
         self.call.watched(|watched| is_aside = watched.is_aside);
@@ -107,8 +104,8 @@ impl Reply {
 
     /// Starts the reader's turn.
     pub(crate) fn await_reader(&mut self) {
-        if self.outcome.is_some() {
-            self.is_watched = true;
+        if self.outcome.is_some() && !self.has_begun {
+            self.awaits_reader = true;
             let is_stream = !self.call.times_body;
             self.call.watched(|watched| (watched.awaits_reader, watched.is_stream) = (true, is_stream));
         }

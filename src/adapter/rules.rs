@@ -7,13 +7,10 @@ use crate::Outcome;
 /// A timeout inside the service, as `tower_http` reports it, or a body that came too slowly.
 pub(super) const REQUEST_TIMEOUT: u16 = 408;
 
-/// A server's own 429 is about one caller's quota, and says nothing about the load of the others.
-const OVERLOAD_STATUSES: [u16; 3] = [REQUEST_TIMEOUT, 503, 504];
-
 /// Which statuses and errors count as overload.
 #[derive(Clone, Debug)]
 pub(super) struct OutcomeRules {
-    /// `None` stands for [`OVERLOAD_STATUSES`], so that each request's copy touches no shared count.
+    /// `None` stands for a server's defaults, so that each request's copy touches no shared count.
     pub statuses: Option<Arc<Vec<u16>>>,
     pub on_error: Outcome,
 }
@@ -29,7 +26,8 @@ impl OutcomeRules {
     pub fn of_status(&self, status: u16) -> Outcome {
         let is_overload = match &self.statuses {
             Some(statuses) => statuses.contains(&status),
-            None => OVERLOAD_STATUSES.contains(&status),
+            // A server's own 429 is about one caller's quota, and says nothing about the load of the others.
+            None => matches!(status, REQUEST_TIMEOUT | 503 | 504),
         };
         if is_overload {
             Outcome::Overload

@@ -17,11 +17,8 @@ use crate::{Class, Outcome, OwnedPermit, UntimedWork};
 /// round trip across a continent.
 const SLOW_PEER: Duration = Duration::from_millis(100);
 
-/// A stream that has begun, and then gives nothing for this long, is waiting for events and not working.
-const IDLE_STREAM: Duration = Duration::from_secs(1);
-
-/// A stream that is still open after this long is taken to be endless.
-const ENDLESS_STREAM: Duration = Duration::from_secs(30);
+/// A stream that has given nothing for this long is waiting for events, and not for the service.
+const IDLE_STREAM: Duration = Duration::from_secs(30);
 
 /// The time between two looks grows by this step, so that long streams cost few of them.
 const LOOK_STEP: Duration = Duration::from_millis(25);
@@ -51,7 +48,7 @@ impl Account {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, outcome: Outcome) {
         match mem::take(self) {
             Self::Settled => {}
@@ -78,7 +75,6 @@ pub(super) struct Watched {
     pub is_aside: bool,
     /// The response streams, and its latency ends with its first chunk.
     pub is_stream: bool,
-    last_chunk: Option<Duration>,
     started: Duration,
     now: Duration,
     waited: Duration,
@@ -152,20 +148,20 @@ impl Watched {
         matches!(self.account, Account::Held(_)) && !self.is_aside
     }
 
-    /// The first chunk ends the latency.
-    pub fn note_chunk(&mut self) {
-        if let Account::Held(permit) = &mut self.account
-            && self.last_chunk.replace(self.now).is_none()
-        {
-            permit.first_chunk();
-        }
+    /// Takes the latency. The permit stands aside from then on.
+    pub fn first_chunk(&mut self) {
+        self.set_aside(OwnedPermit::first_chunk);
     }
 
     pub fn stand_aside(&mut self) {
+        self.set_aside(OwnedPermit::stand_aside);
+    }
+
+    fn set_aside(&mut self, how: fn(&mut OwnedPermit)) {
         if let Account::Held(permit) = &mut self.account
             && !mem::replace(&mut self.is_aside, true)
         {
-            permit.stand_aside();
+            how(permit);
         }
     }
 
@@ -184,8 +180,7 @@ impl Watched {
             permit.exclude(passed);
             self.waited += passed;
         }
-        let is_idle = self.last_chunk.is_some_and(|last| now.saturating_sub(last) > IDLE_STREAM);
-        if self.waited > SLOW_PEER.max(age / 2) || (self.is_stream && (is_idle || age > ENDLESS_STREAM)) {
+        if self.waited > SLOW_PEER.max(age / 2) || (self.is_stream && age > IDLE_STREAM) {
             self.stand_aside();
         }
     }

@@ -164,7 +164,10 @@ async fn a_second_poll_does_not_end_the_yield_and_a_request_that_expires_in_it_i
     rig.clock.advance(Duration::from_millis(50));
     let expired = rig.clock.now();
     assert_eq!((response.await.unwrap().status().as_u16(), rig.clock.now()), (503, expired));
-    assert_eq!(class.snapshot().rejected.get(tidegate::Reason::Deadline), 1);
+    assert_eq!(
+        (class.snapshot().rejected.get(tidegate::Reason::Deadline), class.snapshot().cancelled),
+        (1, 0)
+    );
 
     class.set_shadow(true);
     let mut response = app.oneshot(request());

@@ -220,7 +220,7 @@ async fn a_hundred_open_server_streams_fill_no_limit_and_keep_flowing() {
         let mut stream = soon("it opens", client.watch(about(""))).await.unwrap().into_inner();
         assert_eq!(stream.message().await.unwrap().unwrap().status, 1);
         open.push(stream);
-        rig.advance(Duration::from_millis(500));
+        rig.advance(Duration::from_millis(100));
     }
     assert_eq!(class.snapshot().rejected.total(), 0);
 

@@ -31,7 +31,7 @@ async fn hundreds_of_open_downloads_fill_no_limit() {
         let mut response = soon("it opens", client.get(&url).send()).await.unwrap();
         assert_eq!(response.chunk().await.unwrap().unwrap(), "first");
         open.push(response);
-        rig.advance(Duration::from_millis(500));
+        rig.advance(Duration::from_millis(100));
     }
     assert_eq!((class.snapshot().rejected.total(), class.snapshot().in_flight), (0, 200));
 }

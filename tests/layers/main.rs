@@ -14,6 +14,8 @@ mod http_serving;
 mod http_streams;
 mod in_flight;
 mod keys;
+mod model_server;
+mod order;
 mod priority;
 mod retry_after;
 mod slow_peers;

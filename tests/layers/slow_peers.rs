@@ -213,6 +213,30 @@ async fn a_unary_call_whose_end_comes_late_is_timed_and_an_idle_stream_is_not() 
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn callers_that_stop_sending_or_reading_leave_the_learned_limit_to_others() {
+    let mut rig = Rig::new();
+    let class = rig.class("all", Priority::Normal);
+    let rows = async |_: Bytes| Body::from_stream(stream::repeat(Ok::<_, String>("row")));
+    let app = Router::new().fallback(rows).layer(AdmissionLayer::new(class.clone()));
+    let mut stalled = Vec::new();
+    for number in 0..600 {
+        let (sender, unsent) = piped_body();
+        let body = if number % 3 == 0 { unsent } else { Body::empty() };
+        let response = tokio::spawn(app.clone().oneshot(Request::post("/").body(body).unwrap()));
+        sleep(millis(50)).await;
+        if number % 3 == 2 {
+            let mut body = response.now_or_never().expect("no wait").unwrap().unwrap().into_body();
+            rig.advance(millis(5));
+            body.frame().await.expect("no refusal").unwrap();
+        } else {
+            stalled.push((sender, response));
+        }
+        rig.advance(millis(50));
+    }
+    assert_eq!((class.snapshot().in_flight, class.snapshot().rejected.total()), (400, 0));
+}
+
 async fn stream_ending_in(layer: &tidegate::grpc::AdmissionLayer, code: Code, meanwhile: impl FnOnce()) {
     let (sender, body) = piped_body();
     let mut response = once(grpc_response(body));
