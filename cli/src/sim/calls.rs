@@ -21,16 +21,12 @@ pub enum Stage<Pass> {
 pub struct Calls<Pass> {
     /// From the oldest open call on, so the front is never `None`.
     window: VecDeque<Option<Call<Pass>>>,
-    oldest: CallId,
+    pub oldest: CallId,
 }
 
 impl<Pass> Calls<Pass> {
     pub fn new() -> Self {
         Self { window: VecDeque::new(), oldest: 0 }
-    }
-
-    pub fn oldest(&self) -> CallId {
-        self.oldest
     }
 
     /// The memory in use, in calls.

@@ -76,13 +76,7 @@ impl Series {
     }
 
     /// Closes every interval that has ended by `now`.
-    pub fn close_intervals(
-        &mut self,
-        now: Nanos,
-        setup: &Setup<'_>,
-        gate: &impl Gate,
-        backend: &Backend<'_>,
-    ) {
+    pub fn advance(&mut self, now: Nanos, setup: &Setup<'_>, gate: &impl Gate, backend: &Backend<'_>) {
         while let Some(end) = self.end.filter(|end| *end <= now) {
             self.close(end, setup, gate, backend);
             self.end = (end < setup.duration).then(|| (end + self.interval).min(setup.duration));

@@ -138,7 +138,7 @@ impl<'a, G: Gate> World<'a, G> {
         self.now = timer.min(answer).min(timeout).min(arrival);
         // Not an event: moving the gate's clock for it would wake waiters, and so change the results.
         if let Some(series) = &mut self.series {
-            series.close_intervals(self.now, self.setup, &self.gate, &self.backend);
+            series.advance(self.now, self.setup, &self.gate, &self.backend);
         }
         if self.now > self.setup.duration && self.open_requests == 0 {
             return false;
@@ -150,7 +150,7 @@ impl<'a, G: Gate> World<'a, G> {
             self.take_answer();
         } else if self.now == timeout {
             self.backend.abandon(self.now);
-            self.close(self.calls.oldest(), Outcome::TimedOut, 0);
+            self.close(self.calls.oldest, Outcome::TimedOut, 0);
         } else if let Some(request) = self.arrivals.pop() {
             self.open_requests += 1;
             if let Some(series) = &mut self.series {

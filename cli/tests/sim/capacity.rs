@@ -54,6 +54,20 @@ fn a_log_that_never_queued_gives_a_range() {
 }
 
 #[test]
+fn a_log_written_behind_the_queue_shows_its_ceiling() {
+    let (mut random, mut now, mut free) = (Xoshiro256PlusPlus::seed_from_u64(7), 0.0, 0.0_f64);
+    let line = |_| {
+        now += random.sample::<f64, _>(Exp1) / 50.0;
+        let (start, took) = (free.max(now), random.random_range(0.004..0.016));
+        free = start + took;
+        format!("{start:.3},/a,{:.0}\n", 1e3 * took)
+    };
+    let log = format!("time,path,duration_ms\n{}", String::from_iter((0..1500).map(line)));
+    let answer = forecast(&Folder::new().and("a.log", &log), "");
+    assert_eq!(answer["assumed"]["workers"], 1, "{}", answer["assumed"]);
+}
+
+#[test]
 fn one_worker_that_was_always_busy_is_replayed_as_it_was() {
     let answer = forecast(&log(1, [22.0, 22.0], 3, |_| 200), " --workers 1");
     assert_near(number(&answer["assumed"], "service_time_ms"), 40.0, 0.03);

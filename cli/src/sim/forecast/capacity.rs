@@ -22,7 +22,7 @@ const FEWEST_STRETCHES: usize = 12;
 /// By this share the work of a request may differ for other reasons than a queue, besides chance.
 const DRIFT: f64 = 0.06;
 /// Seconds by which a log's rounding may move the end of a request.
-const ROUNDING: f64 = 2e-3;
+const ROUNDING: f32 = 2e-3;
 /// Workers serve in order of arrival if less than one queued request in this many ends before its turn.
 const OVERTAKERS: usize = 20;
 
@@ -66,14 +66,16 @@ fn work(steps: &[Step], workers: usize) -> impl Iterator<Item = (f64, f64)> {
     pairs.map(move |(step, next)| (step.at, (next.at - step.at) * step.in_flight.min(workers) as f64))
 }
 
-/// For each request, how many are in flight once it has come.
+/// For each request, how many are in flight once it has come. Overlaps that rounding may have made do not count.
 pub fn in_flight(requests: &[Arrival]) -> Vec<usize> {
-    steps(requests).iter().filter(|step| step.ended.is_none()).map(|step| step.in_flight).collect()
+    let shortened =
+        |&request: &Arrival| Arrival { took: (request.took - ROUNDING).max(0.75 * request.took), ..request };
+    let steps = steps(&Vec::from_iter(requests.iter().map(shortened)));
+    steps.iter().filter(|step| step.ended.is_none()).map(|step| step.in_flight).collect()
 }
 
-pub fn percentile(mut counts: Vec<usize>, percent: usize) -> usize {
-    let place = counts.len() * percent / 100;
-    *counts.select_nth_unstable(place).1
+pub fn percentile(counts: &[usize], percent: usize) -> usize {
+    *counts.to_vec().select_nth_unstable(counts.len() * percent / 100).1
 }
 
 /// `None` if the log is too short to tell. Its times are right to within `blur` seconds.
@@ -85,7 +87,7 @@ pub fn fit(requests: &[Arrival], routes: usize, blur: f64) -> Option<Fit> {
 
     // Routes differ, and their mix may change with the load. Each weighs what it takes while few are in flight.
     let found = in_flight(requests);
-    let (few, mut weights) = (percentile(found.clone(), 50), vec![(mean, 1.0); routes]);
+    let (few, mut weights) = (percentile(&found, 50), vec![(mean, 1.0); routes]);
     for (request, _) in requests.iter().zip(&found).filter(|(_, found)| **found <= few) {
         let (sum, count) = &mut weights[request.route as usize];
         (*sum, *count) = (*sum + f64::from(request.took), *count + 1.0);
@@ -137,7 +139,7 @@ pub fn remove_queueing(requests: &mut [Arrival], routes: usize, workers: usize) 
     };
     let waits: Vec<f32> = requests.iter().map(wait).collect();
     let queued = || requests.iter().zip(&waits).filter(|(_, wait)| **wait > 0.0);
-    let overtakers = queued().filter(|(request, wait)| **wait > request.took + ROUNDING as f32).count();
+    let overtakers = queued().filter(|(request, wait)| **wait > request.took + ROUNDING).count();
     if overtakers * OVERTAKERS <= queued().count() {
         return requests.iter_mut().zip(waits).for_each(|(request, wait)| request.took -= wait);
     }

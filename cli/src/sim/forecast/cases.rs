@@ -6,7 +6,7 @@ use super::classes::Classified;
 use super::model::Model;
 use super::settings::Rule;
 use crate::sim::scenario::values::{Count, Length, Nanos, Time, nanos};
-use crate::sim::scenario::{Backend, BackendChange, Callers, Distribution, Scenario, Traffic};
+use crate::sim::scenario::{Backend, BackendChange, Callers, Distribution, QueueOrder, Scenario, Traffic};
 use crate::sim::setup::Setup;
 use crate::sim::traffic::replay::{Lap, Replay};
 
@@ -44,14 +44,14 @@ impl Case {
         self.load == 1.0 && !self.halves_workers
     }
 
-    /// The likeliest service, and then the ends of the range. No log tells whether a service drops the work of
-    /// callers who have given up, so the best one does. What happened as recorded needs no range.
+    /// The likeliest service, and then the ends of the range. No log tells what a service does in a flood, so the
+    /// best one serves the newest first, and drops what callers have given up. What happened as recorded needs no range.
     pub fn scenarios(self, log: &Classified, model: &Model) -> Vec<(Self, Scenario)> {
         let [least, most] = model.workers_range;
         let mut services = vec![(model.workers, false), (least, false), (most, true)];
         services.dedup();
         let services = services.into_iter().take(if self.is_as_recorded() { 1 } else { usize::MAX });
-        services.map(|(workers, cancels)| (self, self.scenario(log, model, workers, cancels))).collect()
+        services.map(|(workers, is_best)| (self, self.scenario(log, model, workers, is_best))).collect()
     }
 
     /// Seconds of the log that are replayed as recorded, and not counted, before the case begins.
@@ -60,7 +60,7 @@ impl Case {
         if self.is_as_recorded() { 0.0 } else { WARM_UP.max(length / 10.0).min(length) }
     }
 
-    fn scenario(self, log: &Classified, model: &Model, workers: usize, cancels: bool) -> Scenario {
+    fn scenario(self, log: &Classified, model: &Model, workers: usize, is_best: bool) -> Scenario {
         let at = Time(nanos(self.warm_up(model)));
         // Half of one worker is one at half the speed.
         let service_time = (self.halves_workers && workers == 1).then_some(Length(2 * model.service_time));
@@ -76,11 +76,13 @@ impl Case {
             longest_wait: wait.map(Into::into),
             ..Traffic::default()
         };
+        let queue_order = if is_best { QueueOrder::Lifo } else { QueueOrder::Fifo };
+        let backend = Backend { workers, service_time, distribution, changes, ..Backend::default() };
         let with_requests = log.rows.iter().cloned().zip(&model.rows).filter(|(_, rows)| rows.is_some());
         let classes = log.settings.classes.clone().into_iter();
         Scenario {
             measure_from: Some(nowhere(at)),
-            backend: Backend { workers, cancels, service_time, distribution, changes, ..Backend::default() },
+            backend: Backend { cancels: is_best, queue_order, ..backend },
             callers: Callers { deadline: Length(model.deadline), ..Callers::default() },
             engine: Some(log.settings.engine.clone()),
             classes: classes.map(|(name, class)| (nowhere(name), class)).collect(),

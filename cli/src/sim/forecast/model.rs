@@ -22,6 +22,8 @@ const SHORTEST_SERVICE: f32 = 2e-4;
 const BUSIEST: f64 = 10.0;
 /// The share of the workers that the busiest stretch is assumed to use.
 const ASSUMED_LOAD: f64 = 0.5;
+/// The load at which chance would often pass a ceiling. A load test keeps its own callers busier than that.
+const AT_A_CEILING: Range<f64> = 0.3..0.9;
 /// Where the log cannot tell, the range goes up to this many times the guess, which serves every case.
 const AMPLE: usize = 10;
 /// Few callers wait less than the first, or longer than the second.
@@ -133,8 +135,13 @@ impl Model {
         let length = ((last - first) * (1.0 + 1.0 / arrivals.len() as f64)).max(1.0);
         let window = BUSIEST.max(10.0 * seconds(service_time)).min(length);
         let needed = busiest(&timed, window, |request| request.took.into()).1 / window;
-        let in_bursts = capacity::percentile(capacity::in_flight(&timed), 99);
-        let guess = ((needed / ASSUMED_LOAD).ceil() as usize).max(in_bursts).max(2);
+        let in_flight = capacity::in_flight(&timed);
+        let [often, at_most] = [90, 99].map(|percent| capacity::percentile(&in_flight, percent));
+        // A log that is written behind the queue, as on a runtime whose handlers compute, shows only a ceiling.
+        let is_ceiling =
+            longest.is_some() && often == at_most && AT_A_CEILING.contains(&(needed / often as f64));
+        let guess =
+            if is_ceiling { often } else { ((needed / ASSUMED_LOAD).ceil() as usize).max(at_most).max(2) };
         let least = least.unwrap_or(needed.ceil() as usize).clamp(1, found.map_or(guess, |_| usize::MAX));
         let (likeliest, most) = found.unwrap_or((guess, AMPLE * guess));
         notes.extend(match found {

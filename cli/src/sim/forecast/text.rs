@@ -10,7 +10,7 @@ use crate::terminal::printable;
 const HEADER: &str = "\nclass,\npriority,\noffered,  no limiter\nsucceeded,\nrange,\np99 ms,\
                       \x20 tidegate\nsucceeded,\nrange,\nrefused,wait\np99 ms,work\np99 ms";
 const LEGEND: &str = "A request that neither succeeded nor was refused timed out. A range is from the fewest workers, who \
-                      finish\nwhat callers have given up, to the most, who drop it. The rest is for the likeliest number.";
+                      serve all in\norder, to the most, who serve the newest first. The rest is for the likeliest number, in order.";
 const CONFIG: &str = "A config to start from. --print writes it alone, and --config reads it back:";
 
 /// What was read, what was assumed, and whether that fits the log.
