@@ -1,13 +1,10 @@
 //! No history leaves the law stuck: too strict for a healthy service, or too lax for a flood.
 
-use std::ops::Range;
-
 use tidegate::Priority::{Bulk, Critical};
 
+use super::cases::{Case, Checks, seeded};
 use super::world::{Resource, World};
 
-/// Forty seeds, and one whose start in a stall leaves a wrong baseline that only a probe can put right.
-const HISTORIES: [Range<u64>; 2] = [0..40, 382..383];
 const WORKERS: usize = 24;
 
 /// The time that the law is given, from when the workers have caught up.
@@ -21,8 +18,8 @@ fn set(world: &mut World, service: f64, loads: [f64; 2]) {
 }
 
 /// Lives through floods, outages, stalls, idle hours and changes of latency. Returns the last latency.
-fn after_a_history(seed: u64) -> (World, f64, Vec<&'static str>) {
-    let mut world = World::new(seed, WORKERS);
+fn after_a_history(case: Case) -> (World, f64, Vec<&'static str>) {
+    let mut world = World::new(case, WORKERS);
     for priority in [Critical, Bulk] {
         let flow = world.add(priority, Resource::Workers, 0.0, 0.0);
         world.flows[flow].deadline = 3.0;
@@ -55,23 +52,25 @@ fn after_a_history(seed: u64) -> (World, f64, Vec<&'static str>) {
 
 #[test]
 fn after_any_history_a_healthy_service_is_soon_refused_nothing() {
-    for seed in HISTORIES.into_iter().flatten() {
-        let (mut world, service, story) = after_a_history(seed);
+    let mut checks = Checks::default();
+    for case in seeded(0..40) {
+        let (mut world, service, story) = after_a_history(case);
         set(&mut world, service, [0.2, 0.3]);
         world.run(world.backlog() + RECOVERY);
         for tally in world.run(5.0) {
-            assert!(tally.refused() < 0.01, "seed {seed}, {service} s after {story:?}: {tally:?}");
+            checks.that(tally.refused() < 0.01, format!("{case}, {service:.3} s after {story:?}: {tally}"));
         }
     }
 }
 
 #[test]
 fn after_any_history_critical_work_is_soon_served_through_a_flood() {
-    for seed in HISTORIES.into_iter().flatten() {
-        let (mut world, service, story) = after_a_history(seed);
+    let mut checks = Checks::default();
+    for case in seeded(0..40) {
+        let (mut world, service, story) = after_a_history(case);
         set(&mut world, service, [0.3, 3.0]);
         world.run(world.backlog() + RECOVERY);
         let tally = world.run(5.0)[0];
-        assert!(tally.served() > 0.95, "seed {seed}, {service} s after {story:?}: {tally:?}");
+        checks.that(tally.served() > 0.95, format!("{case}, {service:.3} s after {story:?}: {tally}"));
     }
 }

@@ -1,32 +1,39 @@
 //! Starts with no healthy time to learn from.
 
-use tidegate::Engine;
 use tidegate::Priority::{Bulk, Critical, Normal};
 
-use super::world::{Resource, SEEDS, World};
-use crate::support::{Rig, ms};
+use super::cases::{Checks, cases, seeded};
+use super::world::{Resource, World};
+use crate::support::ms;
 
 #[test]
 fn a_start_in_a_flood_protects_critical_work_and_uses_the_workers() {
-    for (seed, flooding) in SEEDS.flat_map(|seed| [(seed, Bulk), (seed, Normal)]) {
+    let mut checks = Checks::default();
+    for (case, flooding) in cases().flat_map(|case| [(case, Bulk), (case, Normal)]) {
         for (workers, service) in [(20, 0.025), (4, 0.01), (60, 0.05)] {
-            let (mut world, capacity) = (World::new(seed, workers), workers as f64 / service);
+            let (mut world, capacity) = (World::new(case, workers), workers as f64 / service);
             world.add(Critical, Resource::Workers, 0.2 * capacity, service);
             world.add(flooding, Resource::Workers, 3.5 * capacity, service);
             world.run(2.0);
             let tallies = world.run(15.0);
             let goodput = (tallies[0].succeeded + tallies[1].succeeded) / 15.0 / capacity;
-            let case = format!("seed {seed}, {flooding}, {workers} workers: {tallies:?}");
-            assert!(tallies[0].served() > 0.99 && goodput > 0.88, "{case}, goodput {goodput}");
+            checks.that(
+                tallies[0].served() > 0.99 && goodput > 0.88,
+                format!(
+                    "{case}, {flooding}, {workers} workers: critical {}, goodput {goodput:.2}",
+                    tallies[0]
+                ),
+            );
         }
     }
 }
 
 #[test]
 fn a_load_test_from_a_cold_start_is_not_taken_for_the_baseline() {
-    for (seed, flooding) in SEEDS.flat_map(|seed| [(seed, Bulk), (seed, Normal)]) {
+    let mut checks = Checks::default();
+    for (case, flooding) in cases().flat_map(|case| [(case, Bulk), (case, Normal)]) {
         for (workers, connections) in [(4, 200), (10, 100)] {
-            let mut world = World::new(seed, workers);
+            let mut world = World::new(case, workers);
             let critical = world.add(Critical, Resource::Workers, 20.0, 0.005);
             let load = world.add(flooding, Resource::Workers, 0.0, 0.04);
             world.flows[load].deadline = 10.0;
@@ -34,61 +41,68 @@ fn a_load_test_from_a_cold_start_is_not_taken_for_the_baseline() {
             world.connect(load, connections);
             world.run(6.0);
             let tally = world.run(10.0)[critical];
-            assert!(tally.served() > 0.95, "seed {seed}, {flooding}, {connections} connections: {tally:?}");
+            checks.that(
+                tally.served() > 0.95,
+                format!("{case}, {flooding}, {connections} connections: {tally}"),
+            );
         }
     }
 }
 
 #[test]
 fn a_start_in_which_no_call_succeeds_recovers() {
-    for seed in SEEDS {
-        let mut world = World::new(seed, 20);
+    let mut checks = Checks::default();
+    for case in cases() {
+        let mut world = World::new(case, 20);
         world.add(Critical, Resource::Workers, 200.0, 0.02);
         world.add(Bulk, Resource::Workers, 2000.0, 0.02);
         world.stall(3.0);
         world.run(9.0);
         let tally = world.run(5.0)[0];
-        assert!(tally.served() > 0.95, "seed {seed}: {tally:?}");
+        checks.that(tally.served() > 0.95, format!("{case}: {tally}"));
     }
 }
 
 #[test]
 fn a_flood_in_shadow_mode_leaves_the_baseline_as_it_was() {
-    for (seed, in_shadow) in SEEDS.zip([1.0, 2.0, 4.0]) {
-        let mut world = World::new(seed, 10);
-        world.rig = Rig::new(Engine::builder().shadow(true));
+    let mut checks = Checks::default();
+    for (case, in_shadow) in cases().zip([1.0, 2.0, 4.0].into_iter().cycle()) {
+        let mut world = World::new(case, 10);
+        world.engine.set_shadow(true);
         world.add(Critical, Resource::Workers, 50.0, 0.02);
         let bulk = world.add(Bulk, Resource::Workers, 200.0, 0.02);
-        world.flows.iter_mut().for_each(|flow| flow.deadline = 30.0);
+        world.set_deadlines(30.0);
         world.run(3.0);
         world.flows[bulk].rate = 1200.0;
         world.run(in_shadow);
-        world.rig.engine.set_shadow(false);
+        world.engine.set_shadow(false);
+        let mut highest = None;
         for _ in 0..20 {
             world.run(1.0);
-            assert!(
-                world.rig.engine.signal().baseline < Some(ms(30)),
-                "seed {seed}: {:?}",
-                world.rig.engine.signal()
-            );
+            highest = highest.max(world.engine.signal().baseline);
         }
-        assert!(world.backlog() < 0.05);
+        let backlog = world.backlog();
+        checks.that(
+            highest < Some(ms(30)) && backlog < 0.05,
+            format!("{case}: a baseline of up to {highest:.1?}, and {backlog:.3} s of backlog"),
+        );
     }
 }
 
 #[test]
 fn the_end_of_an_outage_at_the_start_is_not_taken_for_a_queue() {
-    for seed in 0..20 {
+    let mut checks = Checks::default();
+    for case in seeded(0..20) {
         // In shadow mode no cut can put a wrong baseline right, so it stays to be seen.
-        let mut world = World::new(seed, 24);
-        world.rig = Rig::new(Engine::builder().shadow(true));
+        let mut world = World::new(case, 24);
+        world.engine.set_shadow(true);
         let (service, outage) = (0.02 + 0.1 * world.random.f64(), 1.0 + 7.0 * world.random.f64());
         let flow = world.add(Critical, Resource::Flaky(1.0), 12.0 / service, service);
         world.run(outage);
         world.flows[flow].resource = Resource::Workers;
         world.run(10.0);
-        world.rig.engine.set_shadow(false);
+        world.engine.set_shadow(false);
         let tally = world.run(5.0)[flow];
-        assert!(tally.refused() < 0.01, "seed {seed}: {tally:?}");
+        checks.that(tally.refused() < 0.01, format!("{case}: {tally}"));
     }
 }
