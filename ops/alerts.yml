@@ -47,7 +47,7 @@ groups:
         labels:
           severity: ticket
         annotations:
-          summary: "{{ $labels.instance }} has been overloaded for 10 minutes"
+          summary: "{{ $labels.instance }} has not been healthy for 10 minutes"
 
       # Shedding bulk work for a while is the design; half an hour of it is a lack of capacity.
       - alert: TidegateSheddingForLong

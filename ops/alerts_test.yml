@@ -90,7 +90,7 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: { severity: ticket, instance: a }
-            exp_annotations: { summary: a has been overloaded for 10 minutes }
+            exp_annotations: { summary: a has not been healthy for 10 minutes }
 
   - name: shedding alerts only when it lasts, also when nothing is admitted
     interval: 1m

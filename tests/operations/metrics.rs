@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use tidegate::metrics::Publisher;
-use tidegate::{Class, Controller, Engine, ManualClock, Priority};
+use tidegate::{Class, Controller, Engine, Entry, ManualClock, Priority, Terms};
 
 use crate::support::admitted_of;
 
@@ -219,8 +220,12 @@ fn the_law_s_state_and_the_time_under_each_cause_are_published() {
     let series = rig.scrape();
     assert_eq!(series["cause_seconds_total{cause='sensor'}"], 3.0);
     assert_eq!(series["cause_seconds_total{cause='clear'}"], 0.0);
-    assert_eq!((series["mode{mode='learning'}"], series["mode{mode='healthy'}"]), (1.0, 0.0));
-    assert_eq!(series["concurrency_limit{priority='bulk'}"], 32.0);
+    let signal = rig.engine.signal();
+    let is_set = |(name, value): &(&String, &f64)| name.starts_with("mode{") && **value == 1.0;
+    let modes: Vec<&String> = series.iter().filter(is_set).map(|(name, _)| name).collect();
+    assert_eq!(modes, [&format!("mode{{mode='{}'}}", signal.mode.unwrap())]);
+    assert_eq!(series["concurrency_limit{priority='bulk'}"], signal.concurrency_limits[2].unwrap() as f64);
+    assert_eq!(series["patience_seconds"], signal.patience.unwrap().as_secs_f64());
     assert!(series["capacity"].is_nan());
 }
 
@@ -285,4 +290,27 @@ fn the_engine_s_limits_are_infinite_until_they_are_set() {
     rig.engine.set_max_in_flight(Some(20)).unwrap();
     rig.engine.set_max_rate(Some(2.5)).unwrap();
     assert_eq!(limits(rig.scrape()), [20.0, 2.5]);
+}
+
+#[test]
+fn waits_are_published_by_priority_and_outlive_their_class() {
+    let mut rig = Rig::new(0);
+    let class = rig.engine.class_builder("a", Priority::Normal).max_in_flight(1).build().unwrap();
+    let enter = || class.enter(None, || Terms::default().longest(Duration::from_secs(1)));
+    let held = class.try_admit().unwrap();
+    let Entry::Waiting(mut waiting) = enter() else { panic!("the class is full") };
+    assert!((&mut waiting).now_or_never().is_none());
+    assert_eq!(rig.scrape()["waiters{priority='normal'}"], 1.0);
+
+    rig.clock.advance(Duration::from_millis(5));
+    held.success();
+    let held = waiting.now_or_never().expect("it was handed the place").unwrap();
+    class.set_shadow(true);
+    assert!(matches!(enter(), Entry::Admitted(_)));
+    drop((held, class));
+
+    let series = rig.scrape();
+    let names = ["waiters", "waited_total", "waited_seconds", "would_wait_total"];
+    let of = |priority: &str| names.map(|name| series[&format!("{name}{{priority='{priority}'}}")]);
+    assert_eq!((of("normal"), of("bulk")), ([0.0, 1.0, 0.005, 1.0], [0.0; 4]));
 }

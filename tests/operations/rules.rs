@@ -91,7 +91,8 @@ const WITH_OPTIONS: &str = "
         { route = '/poll', class = 'all', untimed = true },
         { route = '/export', class = 'all', time_body = true },
         { route = '/patient', class = 'all', wait = '50ms' },
-        { route = '/inside', class = 'all', explain = true, key_header = 'X-Api-Key' },
+        { route = '/inside', class = 'all', explain = true, key_header = 'X-Api-Key', wait = '0s' },
+        { route = '/other', class = 'all', wait = '0s' },
         { class = 'all' },
     ]";
 
@@ -103,23 +104,25 @@ async fn a_rules_options_reach_the_layer_and_print_as_they_were_read() {
     let router = Router::new().fallback(async || "rows").layer(AdmissionLayer::with_classifier(live));
     let get = |path| router.clone().oneshot(Request::get(path).body(Body::empty()).unwrap());
 
-    let _poll = get("/poll").await.unwrap();
-    assert_eq!(class.snapshot().ignored, 1);
-    let export = get("/export").await.unwrap();
-    assert_eq!(get("/inside").await.unwrap().headers()["tidegate-class"], "all");
-    let plain = get("/other").await.unwrap();
+    let at_once = |path| get(path).now_or_never().expect("it does not wait").unwrap();
+    let (poll, export) = (at_once("/poll"), at_once("/export"));
+    assert!(poll.status() == 200 && export.status() == 200);
+    assert_eq!(at_once("/inside").headers()["tidegate-class"], "all");
+    let plain = at_once("/other");
     assert!(plain.status() == 503 && !plain.headers().contains_key("tidegate-class"));
 
-    let mut patient = get("/patient");
-    assert!((&mut patient).now_or_never().is_none());
-    drop(export);
-    assert_eq!(patient.await.unwrap().status(), 200);
+    let (mut patient, mut by_default) = (get("/patient"), get("/with-no-wait-key"));
+    assert!((&mut patient).now_or_never().is_none() && (&mut by_default).now_or_never().is_none());
+    assert_eq!(class.snapshot().waiters, 2);
+    drop((by_default, export));
+    assert_eq!(patient.now_or_never().expect("it was handed the place").unwrap().status(), 200);
 }
 
 #[tokio::test]
 async fn a_rule_can_name_the_header_that_holds_the_key() {
-    let text =
-        format!("{SMALLEST}max_rate = '100/s'\n[[rules]]\nclass = 'checkout'\nkey_header = 'X-Api-Key'");
+    let text = format!(
+        "{SMALLEST}max_rate = '100/s'\n[[rules]]\nclass = 'checkout'\nkey_header = 'X-Api-Key'\nwait = '0s'"
+    );
     let (live, mut controller, clock) = start(&text);
     let router = Router::new().fallback(async || ()).layer(AdmissionLayer::with_classifier(live));
     let mut next_tick = clock.now();
