@@ -40,7 +40,8 @@ fn after_a_history(case: Case) -> (World, f64, Vec<&'static str>) {
             "stall" => world.stall(time),
             "idle" => {
                 set(&mut world, service, [0.0, 0.0]);
-                time = 3600.0;
+                // An hour's ticks cost more than all the rest of a history.
+                time = if case.seed.is_multiple_of(10) { 3600.0 } else { 60.0 };
             }
             _ => {}
         }
