@@ -86,9 +86,8 @@ impl Refusal {
 pub(crate) fn retry_hint_ms(wait: Duration) -> u64 {
     // Each `RandomState` has new keys, so the hash of nothing is a cheap random number.
     let random = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
-    let wait = wait.min(LONGEST_HINT);
-    let stretched = wait + wait.mul_f64(JITTER_SHARE * random);
-    (stretched.as_nanos().div_ceil(1_000_000) as u64).max(1)
+    let milliseconds = wait.min(LONGEST_HINT).as_secs_f64() * 1e3 * (1.0 + JITTER_SHARE * random);
+    milliseconds as u64 + 1
 }
 
 #[cfg(test)]

@@ -25,7 +25,9 @@ impl Head for Parts {
     }
 
     fn header_values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
-        self.headers.get_all(name).into_iter().map(HeaderValue::as_bytes)
+        // Most that are asked for are absent. A look at each name tells that sooner than parsing and hashing does.
+        let key = self.headers.keys().find(|key| key.as_str() == name);
+        key.into_iter().flat_map(|key| self.headers.get_all(key)).map(HeaderValue::as_bytes)
     }
 }
 
