@@ -96,7 +96,7 @@ impl Deferred {
             answer = answer.and_then(|permit| permit.refuse(Reason::Deadline));
         }
         match answer {
-            Ok(permit) => Ok(Call::new(permit, &treatment, rules, start != Start::Plain)),
+            Ok(permit) => Ok(Call::new(permit, &treatment, &rules, start != Start::Plain)),
             Err(rejected) => Err(Refusal { is_past_deadline, ..wording.refuse(&class, rejected) }),
         }
     }

@@ -146,31 +146,21 @@ impl<R> Policy<R> {
     /// Decides on one request. Closures read `request`, and the built-in rules read `head`, a view of it.
     #[inline]
     pub fn admit(&self, request: &R, head: &impl Head) -> Decision {
-        let (mut call, mut otherwise) = (Call::default(), None);
-        self.admit_into(request, head, &mut call, &mut otherwise);
-        otherwise.unwrap_or(Decision::Start(call))
-    }
-
-    /// Sets `call` for a request that starts now, and `otherwise` for one that does not. Each is written where it
-    /// will stay, as moving it about would cost more than the admission does.
-    #[inline(always)]
-    pub(crate) fn admit_into(
-        &self,
-        request: &R,
-        head: &impl Head,
-        call: &mut Call,
-        otherwise: &mut Option<Decision>,
-    ) {
+        let mut decision = Decision::Start(Call::default());
         self.select(request, head, |class, treatment| {
             let entry = match treatment.enter(class, || deadline(head)) {
                 Entry::Admitted(permit) => match run_queue::next_start() {
                     Start::AfterYield => Entry::Admitted(permit),
-                    start => return *call = self.call(permit, treatment, start == Start::Metered),
+                    start => {
+                        return decision =
+                            Decision::Start(self.call(permit, treatment, start == Start::Metered));
+                    }
                 },
                 entry => entry,
             };
-            *otherwise = Some(self.refuse_or_defer(entry, class, treatment, head));
+            decision = self.refuse_or_defer(entry, class, treatment, head);
         });
+        decision
     }
 
     /// Calls `chosen` unless the request is unguarded. A rule's key and wait go before the policy's. A switch is
@@ -221,7 +211,7 @@ impl<R> Policy<R> {
 
     #[inline(always)]
     pub(crate) fn call(&self, permit: OwnedPermit, treatment: &Treatment, is_metered: bool) -> Call {
-        Call::new(permit, treatment, self.fixed.rules.clone(), is_metered)
+        Call::new(permit, treatment, &self.fixed.rules, is_metered)
     }
 }
 

@@ -34,11 +34,11 @@ impl Call {
     pub fn reply(mut self, status: u16, outcome: Outcome, length: Option<u64>) -> Reply {
         // A caller may keep an error's response while it tries again.
         let has_ended = length == Some(0) || status >= 400 || outcome == Outcome::Overload;
-        let is_small = length.is_some_and(|length| length <= SMALL_BODY) && !self.times_body;
+        let is_small = length.is_some_and(|length| length <= SMALL_BODY) && !self.times_body();
         if has_ended {
             self.finish(outcome);
         } else if outcome != Outcome::Success {
-            self.watched(Watched::stand_aside);
+            self.stand_aside();
         }
         let (outcome, unsent) = ((!has_ended).then_some(outcome), length.unwrap_or(u64::MAX));
         let mut reply =
@@ -68,7 +68,7 @@ impl Reply {
         self.unsent = self.unsent.saturating_sub(bytes as u64);
         if self.unsent == 0 {
             self.end();
-        } else if self.call.times_body || bytes == 0 {
+        } else if self.call.times_body() || bytes == 0 {
             self.await_reader();
         } else if !mem::replace(&mut self.has_begun, true) {
             self.call.watched(Watched::first_chunk);
@@ -106,7 +106,7 @@ impl Reply {
     pub(crate) fn await_reader(&mut self) {
         if self.outcome.is_some() && !self.has_begun {
             self.awaits_reader = true;
-            let is_stream = !self.call.times_body;
+            let is_stream = !self.call.times_body();
             self.call.watched(|watched| (watched.awaits_reader, watched.is_stream) = (true, is_stream));
         }
     }

@@ -3,7 +3,6 @@
 //! While a request waits for its caller, to send more or to read more, nothing polls it. So a task looks in on it,
 //! and has its permit stand aside once the caller sets the pace. A shorter wait is taken out of the latency.
 
-use std::cell::Cell;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,11 +22,6 @@ const IDLE_STREAM: Duration = Duration::from_secs(30);
 /// The time between two looks grows by this step, so that long streams cost few of them.
 const LOOK_STEP: Duration = Duration::from_millis(25);
 const LONGEST_LOOK_STEPS: u32 = 10;
-
-thread_local! {
-    /// Most bodies never keep their request waiting, so one allocation serves request after request.
-    static SPARE: Cell<Option<Arc<Watch>>> = const { Cell::new(None) };
-}
 
 /// What the engine is still owed about one request. Dropping it cancels the permit.
 #[derive(Debug, Default)]
@@ -82,22 +76,13 @@ pub(super) struct Watched {
 }
 
 impl Watch {
+    /// Whether no body holds the watch, and none has had to wait.
     #[inline]
-    pub fn spare() -> Arc<Self> {
-        SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
-    }
-
-    /// Keeps `watch` for the next request if it is as new, and else gives it back.
-    #[inline]
-    pub fn recycle(watch: Arc<Self>) -> Option<Arc<Self>> {
-        let is_alone = Arc::strong_count(&watch) == 1;
+    pub fn is_as_new(self: &Arc<Self>) -> bool {
+        let is_alone = Arc::strong_count(self) == 1;
         // Pairs with the release in the drop of the body's `Arc`, which may have been on another thread.
         fence(Ordering::Acquire);
-        if !is_alone || watch.is_used.load(Ordering::Relaxed) {
-            return Some(watch);
-        }
-        let _ = SPARE.try_with(|spare| spare.set(Some(watch)));
-        None
+        is_alone && !self.is_used.load(Ordering::Relaxed)
     }
 
     /// Brings the state up to date, changes it, and sees that it is looked in on if it needs that.

@@ -15,7 +15,7 @@ use super::grpc_status::Codes;
 use super::refused::Refused;
 use super::request_body::Held;
 use super::{RequestBody, ResponseBody};
-use crate::adapter::{Call, Decision, Deferred};
+use crate::adapter::{Call, Deferred, Refusal};
 
 type Started<B> = Request<RequestBody<B>>;
 type Wait<B> = Pin<Box<dyn Future<Output = Result<(Call, Started<B>), Refused<B>>> + Send>>;
@@ -60,17 +60,19 @@ where
     B: Body<Data: Send> + Send + 'static,
 {
     #[inline(always)]
-    pub(super) fn start(inner: &mut S, mut call: Call, head: Parts, body: B, codes: Option<Codes>) -> Self {
-        let body = RequestBody::direct(body, &mut call);
+    pub(super) fn start(inner: &mut S, call: Call, request: (Parts, B), codes: Option<Codes>) -> Self {
+        let body = RequestBody::direct(request.1, &call);
         let step = call.step();
         // No wake-up is lost: the future's first poll asks again, with a real waker.
         let state = match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(())) => State::Running { future: inner.call(Request::from_parts(head, body)) },
+            Poll::Ready(Ok(())) => {
+                State::Running { future: inner.call(Request::from_parts(request.0, body)) }
+            }
             Poll::Ready(Err(error)) => State::Failed { error: Some(error) },
             Poll::Pending => {
                 // The instance that was polled holds the place in the queue, so that one goes along.
                 let fresh = inner.clone();
-                let request = Some(Box::new(Request::from_parts(head, body)));
+                let request = Some(Box::new(Request::from_parts(request.0, body)));
                 State::Unready { inner: Box::new(mem::replace(inner, fresh)), request }
             }
         };
@@ -79,18 +81,24 @@ where
     }
 
     #[inline(never)]
-    pub(super) fn new(inner: &mut S, decision: Decision, head: Parts, body: B, codes: Option<Codes>) -> Self {
-        let state = match decision {
-            Decision::Start(call) => return Self::start(inner, call, head, body, codes),
-            Decision::Defer(deferred) => State::Waiting {
-                wait: Box::pin(wait(deferred, head, Held::new(body), codes)),
-                inner: Some(Box::new(inner.clone())),
-            },
-            Decision::Refuse(refusal) => {
-                State::Refused { refused: Refused::new(refusal, &head, Held::new(body).rest, codes) }
-            }
-        };
-        Self { state, call: Call::default(), codes }
+    pub(super) fn defer(
+        inner: &S,
+        deferred: Box<Deferred>,
+        (head, body): (Parts, B),
+        codes: Option<Codes>,
+    ) -> Self {
+        let wait = Box::pin(wait(deferred, head, Held::new(body), codes));
+        Self {
+            state: State::Waiting { wait, inner: Some(Box::new(inner.clone())) },
+            call: Call::default(),
+            codes,
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn refuse(refusal: Refusal, (head, body): (Parts, B), codes: Option<Codes>) -> Self {
+        let refused = Refused::new(refusal, &head, Held::new(body).rest, codes);
+        Self { state: State::Refused { refused }, call: Call::default(), codes }
     }
 }
 
@@ -108,8 +116,8 @@ async fn wait<B: Body + Send + 'static>(
         body.read_ahead(context)
     };
     match deferred.wait(read_ahead).await {
-        Ok(mut call) => {
-            let body = RequestBody::held(body, &mut call);
+        Ok(call) => {
+            let body = RequestBody::held(body, &call);
             Ok((call, Request::from_parts(head, body)))
         }
         Err(refusal) => {

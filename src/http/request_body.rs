@@ -64,12 +64,12 @@ pub(super) fn piece<B: Body>(polled: &Polled<B>) -> Piece {
 
 impl<B: Body> RequestBody<B> {
     #[inline]
-    pub(super) fn direct(body: B, call: &mut Call) -> Self {
+    pub(super) fn direct(body: B, call: &Call) -> Self {
         let sender = if body.is_end_stream() { Peer::default() } else { call.lazy_peer() };
         Self { source: Source::Direct { body }, sender }
     }
 
-    pub(super) fn held(held: Held<B>, call: &mut Call) -> Self {
+    pub(super) fn held(held: Held<B>, call: &Call) -> Self {
         let sender = if held.rest.is_none() { Peer::default() } else { call.lazy_peer() };
         Self { source: Source::Held { held: Box::new(held) }, sender }
     }

@@ -11,7 +11,7 @@ use tower_service::Service;
 use super::grpc_status::{Codes, is_health_check};
 use super::{RequestBody, ResponseBody, ResponseFuture};
 use crate::adapter::options::inner_accessors;
-use crate::adapter::{Call, Policy};
+use crate::adapter::{Call, Decision, Policy};
 
 /// The service that a server's `AdmissionLayer` makes.
 ///
@@ -44,14 +44,15 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let (head, body) = request.into_parts();
-        let (mut call, mut otherwise) = (Call::default(), None);
-        if self.codes.is_none() || !is_health_check(head.uri.path()) {
-            self.policy.admit_into(&head, &head, &mut call, &mut otherwise);
-        }
-        match otherwise {
-            None => ResponseFuture::start(&mut self.inner, call, head, body, self.codes),
-            Some(decision) => ResponseFuture::new(&mut self.inner, decision, head, body, self.codes),
+        let request = request.into_parts();
+        let decision = match self.codes {
+            Some(_) if is_health_check(request.0.uri.path()) => Decision::Start(Call::default()),
+            _ => self.policy.admit(&request.0, &request.0),
+        };
+        match decision {
+            Decision::Start(call) => ResponseFuture::start(&mut self.inner, call, request, self.codes),
+            Decision::Defer(deferred) => ResponseFuture::defer(&self.inner, deferred, request, self.codes),
+            Decision::Refuse(refusal) => ResponseFuture::refuse(refusal, request, self.codes),
         }
     }
 }
