@@ -68,6 +68,19 @@ fn a_log_written_behind_the_queue_shows_its_ceiling() {
 }
 
 #[test]
+fn a_lone_caller_of_a_service_whose_speed_varies_proves_one_worker_only() {
+    let mut now = 0.0;
+    let line = |index: u32| {
+        let took = if index % 600 < 300 { 0.01 } else { 0.03 };
+        now += took;
+        format!("{:.3},/a,{took:.3}\n", now - took)
+    };
+    let log = format!("time,path,duration_s\n{}", String::from_iter((0..1200).map(line)));
+    let answer = forecast(&Folder::new().and("a.log", &log), "");
+    assert_eq!(answer["assumed"]["workers_range"][0], 1, "{}", answer["assumed"]);
+}
+
+#[test]
 fn one_worker_that_was_always_busy_is_replayed_as_it_was() {
     let answer = forecast(&log(1, [22.0, 22.0], 3, |_| 200), " --workers 1");
     assert_near(number(&answer["assumed"], "service_time_ms"), 40.0, 0.03);

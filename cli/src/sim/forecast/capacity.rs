@@ -114,13 +114,14 @@ pub fn fit(requests: &[Arrival], routes: usize, blur: f64) -> Option<Fit> {
         ((busy.0 / quiet.0).ln(), DRIFT + 2.0 * busy.1.hypot(quiet.1))
     };
     let candidates: Vec<usize> = (1..=found.into_iter().max()?).collect();
-    let first_over = |doubts: f64| {
-        1 + candidates
-            .partition_point(|&workers| matches!(excess(workers), (excess, doubt) if excess < doubts * doubt))
-    };
+    // A service that is slower when it serves less, as under a load test, falls short with any number of workers.
+    let (with_no_limit, doubt) = excess(usize::MAX);
+    let is_under =
+        |(excess, doubt): (f64, f64), doubts: f64| excess < with_no_limit.min(0.0) + doubts * doubt;
+    let first_over =
+        |doubts: f64| 1 + candidates.partition_point(|&workers| is_under(excess(workers), doubts));
     let (least, agrees, too_many) = (first_over(-1.0), first_over(0.0), first_over(1.0));
     let likeliest = if agrees > 1 && -excess(agrees - 1).0 < excess(agrees).0 { agrees - 1 } else { agrees };
-    let (with_no_limit, doubt) = excess(usize::MAX);
     let found = (with_no_limit > doubt + DRIFT).then_some((likeliest, likeliest.max(too_many - 1)));
     Some(Fit { least: least.min(likeliest), found })
 }
