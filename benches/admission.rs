@@ -1,23 +1,23 @@
 //! Each row of the table under criterion, to follow one cost from change to change.
 
+#[allow(dead_code, reason = "criterion has its own view of noise")]
 mod workloads;
 
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 
-use workloads::{ROWS, THREADS};
+use workloads::ROWS;
 
 fn rows(criterion: &mut Criterion) {
     for row in ROWS {
         let mut group = criterion.benchmark_group(row.id);
-        for (side, set_up) in [("tidegate", row.ours), (row.peer_name, row.peer)] {
-            let workload = set_up();
-            for threads in THREADS {
+        for (side, workload) in row.sides() {
+            for threads in 1..=row.bounds.len() {
                 group.bench_function(BenchmarkId::new(side, threads), |bencher| {
                     bencher.iter_custom(|calls| {
                         let tally = workload.run(threads, calls).unwrap_or_else(|fault| panic!("{fault}"));
-                        Duration::from_nanos((tally.nanos_per_call() * calls as f64) as u64)
+                        Duration::from_nanos(((tally.nanos_per_call() * calls as f64) as u64).max(1))
                     });
                 });
             }

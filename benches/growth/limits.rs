@@ -72,7 +72,7 @@ fn waiter_limits() -> [bool; 3] {
             Poll::Pending => Ok(()),
         }
     };
-    let _line = line_up(&class, tidegate::Engine::MAX_WAITERS - 1);
+    let _line = line_up(&class, Engine::MAX_WAITERS - 1);
     let late =
         refuses("A timeout that cannot be met", "timeout", || first_answer(1, Some(Duration::from_secs(1))));
     let costly = refuses("A cost above the burst", "burst", || first_answer(u32::MAX, None));

@@ -1,9 +1,12 @@
 //! Time and memory at ten and a hundred times the usual size, and each stated limit, under a cap on memory.
 //!
-//! `cargo bench --all-features --bench growth` fails if a cost is worse than linear or a refusal is slow.
+//! `cargo bench --features config,tower --bench growth` fails if a cost is worse than linear, a refusal is slow, or
+//! waiters miss their rate.
 
+mod delivery;
 mod limits;
 mod meter;
+mod queue;
 mod sizes;
 
 use std::alloc::System;
@@ -28,7 +31,7 @@ const MOST_MEMORY_GROWTH: f64 = 2.5;
 const RUNS: usize = 3;
 
 fn main() -> ExitCode {
-    let faults = print_growth() + limits::print();
+    let faults = print_growth() + limits::print() + delivery::print();
     if faults > 0 {
         eprintln!("\nFaults: {faults}.");
     }
@@ -39,11 +42,11 @@ fn main() -> ExitCode {
 fn print_growth() -> usize {
     let mut faults = 0;
     println!(
-        "| {:26} | {:22} | {:24} | {:24} |",
+        "| {:40} | {:22} | {:24} | {:24} |",
         "Step", "Sizes", "CPU for each item, ns", "Heap for each, bytes"
     );
-    println!("|{:-<28}|{:-<24}|{:-<26}|{:-<26}|", "", "", "", "");
-    for (sizes, run) in sizes::CASES {
+    println!("|{:-<42}|{:-<24}|{:-<26}|{:-<26}|", "", "", "", "");
+    for (case, sizes, run) in sizes::CASES {
         let by_size = sizes.map(|size| cheapest(size, run));
         for step in 0..by_size[0].len() {
             let costs = by_size.each_ref().map(|costs| costs[step]);
@@ -53,8 +56,8 @@ fn print_growth() -> usize {
             });
             let list = |values: [f64; 3]| values.map(|value| format!("{value:.0}")).join(", ");
             println!(
-                "| {:26} | {:22} | {:24} | {:24} |{}",
-                costs[0].step,
+                "| {:40} | {:22} | {:24} | {:24} |{}",
+                format!("{case}: {}", costs[0].step),
                 list(sizes.map(|size| size as f64)),
                 list(costs.map(|cost| cost.nanos)),
                 list(costs.map(|cost| cost.bytes)),

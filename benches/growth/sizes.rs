@@ -10,18 +10,24 @@ use std::time::Duration;
 use tidegate::{Class, Controller, Engine, ManualClock, Permit, Priority, Rejected};
 
 use crate::meter::Meter;
+use crate::queue;
 
 pub type Run = fn(usize, &mut Meter);
 
 /// Each size is ten times the one before.
-pub const CASES: [([usize; 3], Run); 4] = [
-    ([1_000, 10_000, Engine::MAX_CLASSES], classes),
-    ([2, 20, 200], seated_threads),
-    ([10, 100, 1_000], further_threads),
-    ([1_000, 10_000, tidegate::Engine::MAX_WAITERS], waiters),
+pub const CASES: [(&str, [usize; 3], Run); 7] = [
+    ("classes", [1_000, 10_000, Engine::MAX_CLASSES], classes),
+    ("threads", [2, 20, 200], seated_threads),
+    ("threads past 256", [10, 100, 1_000], further_threads),
+    ("waiters for tokens", WAITERS, waiters),
+    ("waiters of one class", WAITERS, queue::of_one_class),
+    ("waiters of many classes", WAITERS, queue::of_many_classes),
+    ("waiters of many keys", WAITERS, queue::of_many_keys),
 ];
 
-const TICK: Duration = Duration::from_millis(25);
+const WAITERS: [usize; 3] = [1_000, 10_000, Engine::MAX_WAITERS];
+
+pub const TICK: Duration = Duration::from_millis(25);
 
 /// For each thread.
 const CALLS: u64 = 10_000;
@@ -42,15 +48,15 @@ pub fn add_classes(engine: &Engine, count: usize) -> Vec<Class> {
 
 fn classes(count: usize, meter: &mut Meter) {
     let (engine, mut controller, clock) = engine();
-    let classes = meter.step("classes: add", || add_classes(&engine, count));
-    meter.step("classes: call and tick", || {
+    let classes = meter.step("add", || add_classes(&engine, count));
+    meter.step("call and tick", || {
         classes.iter().for_each(|class| class.try_admit().expect("a full bucket").success());
         clock.advance(TICK);
         controller.tick();
     });
-    let snapshot = meter.step("classes: snapshot", || engine.snapshot());
+    let snapshot = meter.step("snapshot", || engine.snapshot());
     assert_eq!(snapshot.classes.iter().map(|class| class.succeeded).sum::<u64>(), count as u64);
-    meter.step("classes: drop and tick", || {
+    meter.step("drop and tick", || {
         drop(classes);
         controller.tick();
     });
@@ -60,8 +66,8 @@ fn classes(count: usize, meter: &mut Meter) {
 fn seated_threads(count: usize, meter: &mut Meter) {
     let (engine, mut controller, clock) = engine();
     let class = engine.class("shared", Priority::Critical).expect("a new name");
-    meter.step("threads: 10,000 calls", || call_on_threads(&class, &clock, count, || ()));
-    meter.step("threads: tick", || controller.tick());
+    meter.step("10,000 calls", || call_on_threads(&class, &clock, count, || ()));
+    meter.step("tick", || controller.tick());
     assert_eq!(class.snapshot().succeeded, count as u64 * CALLS);
 }
 
@@ -70,7 +76,7 @@ fn further_threads(count: usize, meter: &mut Meter) {
     let (engine, _controller, clock) = engine();
     let class = engine.class("shared", Priority::Critical).expect("a new name");
     call_on_threads(&class, &clock, SEATS, || {
-        meter.step("threads past 256: the same", || call_on_threads(&class, &clock, count, || ()));
+        meter.step("10,000 calls", || call_on_threads(&class, &clock, count, || ()));
     });
     assert_eq!(class.snapshot().succeeded, (SEATS + count) as u64 * CALLS);
 }
@@ -129,9 +135,9 @@ pub fn line_up(class: &Class, count: usize) -> Vec<Waiter<'_>> {
 fn waiters(count: usize, meter: &mut Meter) {
     let (engine, _controller, clock) = engine();
     let class = drained_class(&engine);
-    let line = meter.step("waiters: join", || line_up(&class, count));
-    let line: Vec<Waiter<'_>> = meter.step("waiters: cancel half", || line.into_iter().step_by(2).collect());
-    meter.step("waiters: serve the rest", || {
+    let line = meter.step("join", || line_up(&class, count));
+    let line: Vec<Waiter<'_>> = meter.step("cancel half", || line.into_iter().step_by(2).collect());
+    meter.step("serve the rest", || {
         for mut waiter in line {
             clock.advance(Duration::from_millis(1));
             assert!(matches!(poll(&mut waiter), Poll::Ready(Ok(_))));

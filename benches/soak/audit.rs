@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use tidegate::{Class, OwnedPermit, Permit, Rejected};
+use tidegate::{Class, OwnedPermit, Permit, Rejected, Waiting};
 
 /// Enough to see a pattern.
 const MOST_FAULTS: usize = 20;
@@ -33,6 +33,11 @@ pub enum Event {
     EndedInPanic,
     EndedAtThreadExit,
     Waited,
+    AdmittedFromQueue,
+    RefusedFromQueue,
+    HungUp,
+    StoodAside,
+    FilledStatedPlaces,
     ThreadEnded,
     ClassBalanced,
     Cut,
@@ -40,13 +45,18 @@ pub enum Event {
 }
 
 impl Event {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 15] = [
         Self::Admitted,
         Self::Rejected,
         Self::EndedOnAnotherThread,
         Self::EndedInPanic,
         Self::EndedAtThreadExit,
         Self::Waited,
+        Self::AdmittedFromQueue,
+        Self::RefusedFromQueue,
+        Self::HungUp,
+        Self::StoodAside,
+        Self::FilledStatedPlaces,
         Self::ThreadEnded,
         Self::ClassBalanced,
         Self::Cut,
@@ -70,16 +80,33 @@ pub enum End {
     Cancel,
 }
 
+/// The `max_in_flight` of the one engine that states it for good.
+pub const STATED_PLACES: u32 = 8;
+
+/// That engine's permits, each counted after its grant and no longer before its end.
+static STATED_IN_FLIGHT: AtomicU64 = AtomicU64::new(0);
+
 /// A class, and what callers saw it do. Whoever lets go of it last compares the two.
 pub struct Audited {
     pub class: Class,
+    /// Whether it is held to [`STATED_PLACES`].
+    pub is_capped: bool,
     ended: [AtomicU64; 4],
     rejected: AtomicU64,
+    /// Each of these callers may have been refused just before it left.
+    hung_up: AtomicU64,
 }
 
 impl Audited {
-    pub fn new(class: Class) -> Arc<Self> {
-        Arc::new(Self { class, ended: Default::default(), rejected: AtomicU64::new(0) })
+    pub fn new(class: Class, is_capped: bool) -> Arc<Self> {
+        let (ended, rejected, hung_up) = Default::default();
+        Arc::new(Self { class, is_capped, ended, rejected, hung_up })
+    }
+
+    pub fn hang_up(&self, waiting: Waiting) {
+        drop(waiting);
+        self.hung_up.fetch_add(1, Relaxed);
+        Event::HungUp.note(1);
     }
 
     /// Books a refusal.
@@ -96,6 +123,13 @@ impl Audited {
     }
 
     pub fn work(self: &Arc<Self>, permit: OwnedPermit) -> Work {
+        if self.is_capped {
+            let (in_flight, most) = (STATED_IN_FLIGHT.fetch_add(1, Relaxed) + 1, u64::from(STATED_PLACES));
+            require(in_flight <= most, || {
+                format!("{in_flight} permits are out, under a max_in_flight of {most}")
+            });
+            Event::FilledStatedPlaces.note((in_flight == most).into());
+        }
         Work { permit: Some(permit), books: Arc::clone(self) }
     }
 }
@@ -107,7 +141,7 @@ impl Drop for Audited {
         let counts = self.class.snapshot();
         let balanced = [counts.succeeded, counts.overloaded, counts.ignored, counts.cancelled] == ended
             && counts.admitted == ended.iter().sum::<u64>()
-            && counts.rejected.total() == rejected
+            && (rejected..=rejected + *self.hung_up.get_mut()).contains(&counts.rejected.total())
             && (counts.in_flight, counts.waiters) == (0, 0);
         require(balanced, || format!("callers saw {ended:?} end and {rejected} refused, not {counts:?}"));
         Event::Admitted.note(counts.admitted);
@@ -123,12 +157,23 @@ pub struct Work {
 }
 
 impl Work {
+    /// As a streamed response does, or one whose peer is slow.
+    pub fn stand_aside(&mut self, has_chunk: bool) {
+        self.permit.iter_mut().for_each(if has_chunk {
+            OwnedPermit::first_chunk
+        } else {
+            OwnedPermit::stand_aside
+        });
+        Event::StoodAside.note(1);
+    }
+
     pub fn end(mut self, end: End) {
         self.end_once(end);
     }
 
     fn end_once(&mut self, end: End) {
         let Some(permit) = self.permit.take() else { return };
+        STATED_IN_FLIGHT.fetch_sub(self.books.is_capped.into(), Relaxed);
         match end {
             End::Success => permit.success(),
             End::Overload => permit.overload(),

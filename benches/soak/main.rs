@@ -1,8 +1,9 @@
 //! Hard use on real threads and the real clock. It fails unless the counts balance exactly and memory is flat.
 //!
-//! `cargo bench --bench soak -- --seconds 600`
+//! `cargo bench --features config,tower --bench soak -- --seconds 600`
 
 mod audit;
+mod entering;
 mod memory;
 mod site;
 mod worker;
@@ -61,7 +62,7 @@ fn soak(seconds: u64) -> Vec<String> {
     println!("Soaking for {seconds} s on {THREADS} threads.");
     let mut readings = Readings::with_room_for(seconds as usize);
     let (starved, controller) = Site::with_own_ticks();
-    let floor = &Floor::new([Site::with_congestion_thread(), starved]);
+    let floor = &Floor::new([Site::with_congestion_thread(), starved, Site::with_stated_places()]);
     thread::scope(|scope| {
         scope.spawn(|| floor.sites[1].tick_and_starve(controller, &floor.over));
         let staff = |seed| scope.spawn(move || floor.keep_staffed(seed));

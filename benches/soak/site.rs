@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use tidegate::{Cause, Controller, Engine, Priority, Sensor};
 
-use crate::audit::{Audited, Event, require};
+use crate::audit::{Audited, Event, STATED_PLACES, require};
 
 const CLASSES: usize = 12;
 
@@ -23,24 +23,30 @@ const LONGEST_WIND_DOWN: Duration = Duration::from_secs(30);
 pub struct Site {
     pub engine: Engine,
     pub sensor: Sensor,
+    is_capped: bool,
     classes: Mutex<Vec<Arc<Audited>>>,
     classes_ever: AtomicU64,
 }
 
 impl Site {
     pub fn with_congestion_thread() -> Self {
-        Self::new(Engine::builder().build().expect("no setting"))
+        Self::new(Engine::builder().build().expect("no setting"), false)
+    }
+
+    pub fn with_stated_places() -> Self {
+        Self::new(Engine::builder().max_in_flight(STATED_PLACES).build().expect("not zero"), true)
     }
 
     /// The operating system cannot be told to starve one thread, so the soak runs this one's loop.
     pub fn with_own_ticks() -> (Self, Controller) {
         let (engine, controller) = Engine::builder().build_manual().expect("no setting");
-        (Self::new(engine), controller)
+        (Self::new(engine, false), controller)
     }
 
-    fn new(engine: Engine) -> Self {
+    fn new(engine: Engine, is_capped: bool) -> Self {
         let sensor = engine.sensor("queue", Duration::from_millis(100)).expect("a new name");
-        let site = Self { engine, sensor, classes: Mutex::default(), classes_ever: AtomicU64::new(0) };
+        let site =
+            Self { engine, sensor, is_capped, classes: Mutex::default(), classes_ever: AtomicU64::new(0) };
         *site.classes() = (0..CLASSES).map(|place| site.new_class(place)).collect();
         site
     }
@@ -59,7 +65,7 @@ impl Site {
             2 => class.max_rate(500.0),
             _ => class.min_rate(1e6).max_rate(1e6),
         };
-        Audited::new(class.build().expect("valid settings"))
+        Audited::new(class.build().expect("valid settings"), self.is_capped)
     }
 
     pub fn any_class(&self, random: &mut Rng) -> Arc<Audited> {
@@ -74,6 +80,16 @@ impl Site {
         if random.bool() {
             old.class.close();
         }
+    }
+
+    /// States a figure for the whole engine, or more often takes it back.
+    pub fn restate(&self, random: &mut Rng) {
+        let stated = if self.is_capped || random.bool() {
+            self.engine.set_max_rate((random.u8(..8) == 0).then(|| random.u32(500..50_000).into()))
+        } else {
+            self.engine.set_max_in_flight((random.u8(..4) == 0).then(|| random.u32(1..20)))
+        };
+        stated.expect("a valid figure");
     }
 
     pub fn tick_and_starve(&self, mut controller: Controller, over: &AtomicBool) {

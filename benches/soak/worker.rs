@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use crate::audit::{Audited, End, Event, Work, require};
+use crate::entering::enter;
 use crate::site::Site;
 
 /// Permits wait for another thread until this many are handed over.
@@ -26,7 +27,7 @@ struct Planned;
 
 /// What all workers share.
 pub struct Floor {
-    pub sites: [Site; 2],
+    pub sites: [Site; 3],
     handed_over: Mutex<VecDeque<(thread::ThreadId, Work)>>,
     pub stampede: AtomicBool,
     pub closing: AtomicBool,
@@ -34,7 +35,7 @@ pub struct Floor {
 }
 
 impl Floor {
-    pub fn new(sites: [Site; 2]) -> Self {
+    pub fn new(sites: [Site; 3]) -> Self {
         let [stampede, closing, over] = [false; 3].map(AtomicBool::new);
         Self { sites, handed_over: Mutex::default(), stampede, closing, over }
     }
@@ -54,6 +55,10 @@ impl Floor {
         self.handed_over.lock().expect("no panic under this lock").clear();
     }
 
+    fn any_site(&self, random: &mut Rng) -> &Site {
+        &self.sites[random.usize(..self.sites.len())]
+    }
+
     fn live(&self, mut random: Rng) {
         let random = &mut random;
         // Thread-locals end in the order of their first use, or its reverse: try both sides of the engine's.
@@ -67,7 +72,7 @@ impl Floor {
                 sleep(Duration::from_millis(random.u64(5..40)));
             }
         }
-        let Some(work) = admit(&self.sites[random.usize(..2)].any_class(random), 1) else { return };
+        let Some(work) = admit(&self.any_site(random).any_class(random), 1) else { return };
         if random.bool() {
             Event::EndedAtThreadExit.note(1);
             KEPT_UNTIL_EXIT.set(Some(work));
@@ -79,14 +84,15 @@ impl Floor {
     }
 
     fn act(&self, random: &mut Rng) {
-        let site = &self.sites[random.usize(..2)];
+        let site = self.any_site(random);
         let books = &site.any_class(random);
         match random.u32(..1000) {
             0..3 => site.replace_a_class(random),
             3..10 => meddle(books, random),
             10 => _ = site.engine.snapshot(),
             11 => site.sensor.level(random.f64(), 0.3).expect("a valid reading"),
-            12..100 => wait(books, random),
+            12..15 => site.restate(random),
+            15..100 => wait(books, random),
             100..200 => reserve(books, random),
             200..400 => {
                 // The permit that follows a run of calls is a leased one.
@@ -94,8 +100,11 @@ impl Floor {
                 admit(books, 1).into_iter().for_each(|work| self.hand_over(work, random));
             }
             400..500 => books.call_flat_out(random.u64(..3000)),
-            _ => {
-                let work = admit(books, random.u32(..4));
+            roll => {
+                let mut work = if roll < 700 { admit(books, random.u32(..4)) } else { enter(books, random) };
+                if let Some(work) = work.as_mut().filter(|_| random.u8(..8) == 0) {
+                    work.stand_aside(random.bool());
+                }
                 if !self.stampede.load(Relaxed) {
                     sleep(Duration::from_micros(random.u64(..3000)));
                 }
@@ -155,7 +164,8 @@ fn meddle(books: &Arc<Audited>, random: &mut Rng) {
             let (rate, expiry) = ([0.0, 100.0, 1e7][random.usize(..3)], random.u64(1..200));
             class.override_rate(rate, Some(Duration::from_millis(expiry))).expect("a valid override");
         }
-        1 => class.set_shadow(random.u8(..4) == 0),
+        // Shadow mode would pass the stated figure, as it should.
+        1 => class.set_shadow(random.u8(..4) == 0 && !books.is_capped),
         2 => class.change().burst(random.bool().then(|| random.u32(1..5000))).apply().expect("a valid burst"),
         _ => (0..200).filter_map(|_| admit(books, 1)).for_each(|work| work.end(End::Overload)),
     }

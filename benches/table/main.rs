@@ -1,10 +1,9 @@
 //! Prints every speed and memory figure beside its target, and fails if one is missed.
 //!
-//! `cargo bench --all-features --bench table -- [ROW]...` runs the rows named, or else all of them.
+//! `cargo bench --features config,tower --bench table -- [ROW]...` runs the rows named, or else all of them.
 
 mod footprint;
 mod ratios;
-mod waiters;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
@@ -29,12 +28,12 @@ type Figures = Result<Vec<Figure>, String>;
 
 type Measure = fn() -> Figures;
 
-const FIGURE_ROWS: [(&str, Measure); 3] =
-    [("memory", footprint::memory), ("thread", footprint::congestion_thread), ("waiters", waiters::delivery)];
+const FIGURE_ROWS: [(&str, Measure); 2] =
+    [("memory", footprint::memory), ("thread", footprint::congestion_thread)];
 
 fn main() -> ExitCode {
     if cfg!(debug_assertions) {
-        eprintln!("The table needs an optimised build: cargo bench --all-features --bench table");
+        eprintln!("The table needs an optimised build: cargo bench --features config,tower --bench table");
         return ExitCode::SUCCESS;
     }
     let named: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
@@ -48,26 +47,18 @@ fn main() -> ExitCode {
 
 /// Gives the number of targets missed.
 fn print_tables(named: &[String]) -> Result<usize, String> {
-    let known: Vec<&str> = workloads::ROWS
-        .iter()
-        .chain([&workloads::PACED])
-        .map(|row| row.id)
-        .chain(FIGURE_ROWS.map(|row| row.0))
-        .collect();
+    let known: Vec<&str> =
+        workloads::ROWS.iter().map(|row| row.id).chain(FIGURE_ROWS.map(|row| row.0)).collect();
     if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(format!("there is no row {unknown:?}; the rows are {}", known.join(", ")));
     }
     let is_wanted = |id: &str| named.is_empty() || named.iter().any(|name| name == id);
     let mut missed = 0;
 
-    print_heading("Threads");
+    println!("| Row        | Peer                 | Threads | Ours, ns | Peer, ns | Ratio | At most |");
+    println!("|------------|----------------------|--------:|---------:|---------:|------:|--------:|");
     for row in workloads::ROWS.iter().filter(|row| is_wanted(row.id)) {
-        missed += print_ratios(row, ratios::measure(row))?;
-    }
-    if is_wanted(workloads::PACED.id) {
-        println!();
-        print_heading("Calls/s");
-        missed += print_ratios(&workloads::PACED, ratios::measure_paced())?;
+        missed += print_ratios(row)?;
     }
 
     println!("\n| {:50} | {:>13} | {:>15} |", "Figure", "Measured", "Target");
@@ -81,21 +72,16 @@ fn print_tables(named: &[String]) -> Result<usize, String> {
     Ok(missed)
 }
 
-fn print_heading(load: &str) {
-    println!("| Row          | Peer                 | {load:>8} | Ours, ns | Peer, ns | Ratio | At most |");
-    println!("|--------------|----------------------|---------:|---------:|---------:|------:|--------:|");
-}
-
 /// Gives the number of targets missed.
-fn print_ratios(row: &workloads::Row, ratios: Result<Vec<ratios::Ratio>, String>) -> Result<usize, String> {
+fn print_ratios(row: &workloads::Row) -> Result<usize, String> {
     let (id, name, mut missed) = (row.id, row.peer_name, 0);
-    for ratio in ratios.map_err(|fault| format!("{id}: {fault}"))? {
-        let ratios::Ratio { load, ours, peer, median, target, disturbed } = ratio;
-        let met = target.is_none_or(|most| median <= most);
-        let target = target.map_or(String::new(), |most| most.to_string());
-        let mark = [mark(met), if disturbed { " (the machine was busy)" } else { "" }].concat();
+    for (threads, &most) in (1..).zip(row.bounds) {
+        let ratio = ratios::measure(row, threads).map_err(|fault| format!("{id}: {fault}"))?;
+        let ratios::Ratio { ours, peer, median, was_disturbed } = ratio;
+        let met = median <= most;
+        let mark = [mark(met), if was_disturbed { " (the machine was busy)" } else { "" }].concat();
         println!(
-            "| {id:12} | {name:20} | {load:>8} | {ours:8.1} | {peer:8.1} | {median:5.2} | {target:>7} |{mark}"
+            "| {id:10} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {most:7.1} |{mark}"
         );
         missed += usize::from(!met);
     }

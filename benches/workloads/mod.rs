@@ -1,46 +1,67 @@
-//! The work that the criterion benchmarks and the table both time: each row, done by tidegate and by a peer.
+//! The rows that the table and the criterion benchmarks both time: each a piece of work, done by tidegate and by a peer.
 
-mod calls;
-#[cfg(feature = "tower")]
-mod layers;
+mod ours;
+mod peers;
+mod post;
 mod timing;
+mod work;
 
-pub use timing::Workload;
+use tidegate::config::{Config, LiveConfig};
+use tidegate::{Engine, EngineBuilder};
 
-/// Every row is timed on each of these numbers of threads, which share one limiter.
-pub const THREADS: [usize; 2] = [1, 2];
+use self::ours::Start;
+pub use self::work::Workload;
 
 /// One piece of work, and the peer that it is held against.
 pub struct Row {
     /// For criterion's reports, and to pick the row on the command line.
     pub id: &'static str,
     pub peer_name: &'static str,
-    pub ours: fn() -> Workload,
-    pub peer: fn() -> Workload,
+    ours: fn(&mut dyn Start) -> Workload,
+    peer: fn() -> Workload,
+    /// The most that our time may be of the peer's: on one thread, and on two that share the limiter.
+    pub bounds: &'static [f64],
 }
 
-/// Each side's setup, in `calls` and `layers`, says what is timed.
-pub const ROWS: &[Row] = &[
-    Row { id: "admit", peer_name: "governor", ours: calls::admit, peer: calls::governor_admit },
-    Row { id: "reject", peer_name: "governor", ours: calls::reject, peer: calls::governor_reject },
-    Row { id: "limited", peer_name: "governor", ours: calls::limited, peer: calls::governor_limited },
-    Row { id: "owned", peer_name: "governor", ours: calls::owned, peer: calls::governor_admit },
-    Row { id: "classes", peer_name: "1,000 governors", ours: calls::classes, peer: calls::governor_classes },
-    Row { id: "keys", peer_name: "governor, keyed", ours: calls::keys, peer: calls::governor_keys },
-    Row {
-        id: "keys-limited",
-        peer_name: "governor, keyed",
-        ours: calls::limited_keys,
-        peer: calls::governor_limited_keys,
-    },
-    #[cfg(feature = "tower")]
-    Row { id: "layer", peer_name: "tower_governor", ours: layers::admission, peer: layers::governor },
-    #[cfg(feature = "tower")]
-    Row { id: "no-layer", peer_name: "tower_governor", ours: layers::bare, peer: layers::governor },
+impl Row {
+    const fn new(
+        id: &'static str,
+        ours: fn(&mut dyn Start) -> Workload,
+        (peer_name, peer): (&'static str, fn() -> Workload),
+        bounds: &'static [f64],
+    ) -> Self {
+        Self { id, peer_name, ours, peer, bounds }
+    }
+
+    /// Ours and the peer's, each with its name.
+    pub fn sides(&self) -> [(&'static str, Workload); 2] {
+        [("tidegate", (self.ours)(&mut Running)), (self.peer_name, (self.peer)())]
+    }
+}
+
+/// Each side's setup says what is timed.
+pub const ROWS: [Row; 10] = [
+    Row::new("post", ours::post, ("ConcurrencyLimit", peers::post), &[1.2, 0.8]),
+    Row::new("post-rules", ours::post_by_rules, ("ConcurrencyLimit", peers::post), &[1.2, 0.8]),
+    Row::new("flood", ours::flood, ("tower_governor", peers::flood), &[1.0, 1.0]),
+    Row::new("await", ours::await_with_room, ("Semaphore", peers::await_with_room), &[0.6, 0.3]),
+    Row::new("hand-off", ours::hand_off, ("Semaphore", peers::hand_off), &[1.5, 1.5]),
+    Row::new("try", ours::try_admit, ("governor", peers::check), &[0.5, 0.1]),
+    Row::new("refusal", ours::refusal, ("governor", peers::refusal), &[1.1, 1.1]),
+    Row::new("classes", ours::classes, ("1,000 governors", peers::classes), &[0.9, 0.6]),
+    Row::new("owned", ours::owned, ("governor", peers::check), &[0.8, 0.2]),
+    Row::new("paced", ours::paced, ("governor + histogram", peers::paced), &[1.0]),
 ];
 
-/// One class with no setting, asked at a steady rate. At ordinary rates every request is timed, so the peer
-/// times its own.
-#[allow(dead_code, reason = "criterion has no paced rows")]
-pub const PACED: Row =
-    Row { id: "paced", peer_name: "governor + histogram", ours: calls::admit, peer: calls::governor_timed };
+/// Engines as users start them: on the real clock, with the congestion thread.
+struct Running;
+
+impl Start for Running {
+    fn engine(&mut self, builder: EngineBuilder) -> Engine {
+        builder.build().expect("valid settings")
+    }
+
+    fn config(&mut self, config: Config) -> LiveConfig {
+        LiveConfig::start(config).expect("a thread can start")
+    }
+}
