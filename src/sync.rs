@@ -7,13 +7,15 @@ use std::marker::PhantomData;
 #[cfg(tidegate_loom)]
 pub(crate) use loom::sync::{
     Arc as Counted, Mutex, MutexGuard,
-    atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicU64 as AtomicWord, fence},
+    atomic::{
+        AtomicBool, AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicU64 as AtomicWord, fence,
+    },
 };
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 #[cfg(not(tidegate_loom))]
 pub(crate) use std::sync::{
     Arc as Counted, Mutex, MutexGuard,
-    atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, fence},
+    atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence},
 };
 
 /// Words that no model explores: a `static` cannot hold one of loom's, and time is a model's input.

@@ -105,3 +105,28 @@ fn a_keyed_class_takes_64_kib_at_most_and_no_more_for_more_keys() {
     }
     assert!(class.snapshot().rejected.total() > 100_000);
 }
+
+#[cfg(feature = "tokio")]
+#[test]
+fn once_warm_a_hand_off_allocates_nothing_and_a_long_queue_gives_its_memory_back() {
+    use std::task::{Context, Waker};
+
+    let (engine, _controller, _clock) = engine(Law::default());
+    let class = engine.class_builder("pool", Priority::Normal).max_in_flight(1).build().unwrap();
+    let mut context = Context::from_waker(Waker::noop());
+    let mut hand_off = || {
+        let (running, mut waiter) = (class.try_admit().unwrap(), std::pin::pin!(class.admit()));
+        assert!(waiter.as_mut().poll(&mut context).is_pending());
+        running.success();
+        assert!(waiter.poll(&mut context).is_ready());
+    };
+    hand_off();
+    assert_eq!(measure(|| (0..100).for_each(|_| hand_off())).count_total, 0);
+
+    let _running = class.try_admit().unwrap();
+    let queue = measure(|| {
+        let mut waiters: Vec<_> = (0..Engine::MAX_WAITERS).map(|_| Box::pin(class.admit())).collect();
+        assert!(waiters.iter_mut().all(|waiter| waiter.as_mut().poll(&mut context).is_pending()));
+    });
+    assert!(queue.bytes_max < 1000 * Engine::MAX_WAITERS as u64 && queue.bytes_current <= 0, "{queue:?}");
+}

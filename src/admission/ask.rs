@@ -1,24 +1,22 @@
 //! What a caller asks of a class, and the answers.
 
-use super::concurrency::Places;
+use super::fairness::Lane;
 use super::shard::Full;
 use crate::time::{Nanos, Reading};
 use crate::{Reason, Rejected};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ask {
     /// One request of this cost, in flight from the moment it is granted.
     Permit(u32),
     /// A reservation of one request or more, up to this many.
     UpTo(u32),
     /// A reservation of one request whose token is already paid for.
-    #[cfg_attr(not(feature = "tokio"), allow(dead_code, reason = "only paced streams ask for it"))]
     Place,
 }
 
 impl Ask {
     /// The tokens without which it cannot be granted.
-    #[inline]
     pub(super) fn cost(self) -> u32 {
         match self {
             Ask::Permit(cost) => cost,
@@ -28,22 +26,15 @@ impl Ask {
     }
 
     /// The most places in flight that it wants.
-    #[inline]
     pub(super) fn places(self) -> u32 {
         if let Ask::UpTo(most) = self { most } else { 1 }
     }
 
     /// The most tokens that it wants, if there are `room` places.
-    #[inline]
     pub(super) fn tokens(self, room: u32) -> u32 {
         if let Ask::UpTo(most) = self { most.min(room) } else { self.cost() }
     }
 
-    pub(super) fn is_paid_for(self) -> bool {
-        matches!(self, Ask::Place)
-    }
-
-    #[inline]
     pub(super) fn is_reservation(self) -> bool {
         !matches!(self, Ask::Permit(_))
     }
@@ -68,13 +59,17 @@ pub(super) enum Turn {
 #[derive(Debug, Default)]
 #[must_use]
 pub(super) struct Grant {
-    pub(super) places: Places,
+    pub(super) places: u32,
+    /// Whether they are held ahead of the work.
+    pub(super) is_reserved: bool,
+    /// Whose count of places it has raised.
+    pub(super) lane: Lane,
     /// Tokens taken from the bucket, and so owed back to it if they are not used.
     pub(super) paid: u32,
-    /// The places of a reservation that only shadow mode gave.
+    /// The places that only shadow mode gave. They are started last.
     pub(super) shadow_admitted: u32,
-    /// When it was handed on, if the caller waited for a place. The place is taken from then on, and so its clock runs.
-    pub(super) handed_at: Option<Reading>,
+    /// When its clock began to run, unless that is when its caller starts it.
+    pub(super) taken_at: Option<Reading>,
 }
 
 /// A refusal that is not counted yet, as its caller may wait or be in shadow mode.
@@ -107,15 +102,11 @@ impl Refusal {
     }
 
     pub(super) fn is_worth_waiting(&self) -> bool {
-        matches!(
-            self.rejected.reason(),
-            Reason::Rate | Reason::InFlight | Reason::Sensor | Reason::Paused | Reason::Fairness
-        )
+        matches!(self.rejected.reason(), Reason::Rate | Reason::InFlight | Reason::Sensor | Reason::Paused)
     }
 }
 
 impl From<Rejected> for Refusal {
-    #[inline]
     fn from(rejected: Rejected) -> Self {
         Self { rejected, full: None, passes_in: rejected.wait() }
     }

@@ -2,6 +2,7 @@
 
 use super::class::Class;
 use super::settings::{Coefficients, Settings};
+use super::shard::Full;
 use crate::{Error, Priority};
 
 /// New settings for a running class, from [`Class::change`]. What is not named stays as it is, and `None`
@@ -29,15 +30,8 @@ pub struct ClassChange<'a> {
 impl Class {
     /// Starts a change of the class's settings.
     pub fn change(&self) -> ClassChange<'_> {
-        ClassChange {
-            class: self,
-            priority: None,
-            min_rate: None,
-            max_rate: None,
-            burst: None,
-            max_in_flight: None,
-            coefficients: None,
-        }
+        let (priority, min_rate, max_rate, burst, max_in_flight, coefficients) = Default::default();
+        ClassChange { class: self, priority, min_rate, max_rate, burst, max_in_flight, coefficients }
     }
 }
 
@@ -79,18 +73,15 @@ impl ClassChange<'_> {
     /// If the settings that would result are not valid. Then nothing changes.
     pub fn apply(self) -> Result<(), Error> {
         let core = self.class.core();
-        let shared = core.shared();
-        core.controls().change(|settings| {
+        core.controls.change(|settings| {
             let changed = self.changed(*settings);
             changed.validate()?;
             *settings = changed;
-            core.rate().configure(settings, shared.defaults(), shared.time().now());
-            core.concurrency().set_max_in_flight(settings.max_in_flight);
+            core.rate.configure(settings, &core.shared.defaults, core.shared.time.now());
+            core.set_own_limit(Full::MaxInFlight, settings.max_in_flight);
             Ok(())
         })?;
-        core.revoke_leases();
-        core.concurrency().fold_if_limited();
-        core.serve_waiters();
+        core.announce_change();
         Ok(())
     }
 

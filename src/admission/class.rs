@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::core::ClassCore;
 use super::settings::{self, MIN_RATE, is_valid_rate};
-use super::shard::{ByThread, Count, Local, ThreadPage};
+use super::shard::thread_index::{self, MAX_THREADS};
+use super::shard::{Local, ThreadPage};
+use crate::sync::Release;
 use crate::time::Nanos;
 use crate::{Error, Priority};
 
@@ -21,12 +23,13 @@ pub struct Class {
     anchors: Option<Arc<Anchors>>,
 }
 
-type Anchors = OnceLock<Box<ByThread<Arc<Anchor>>>>;
+/// By thread.
+type Anchors = OnceLock<Box<[OnceLock<Arc<Anchor>>; MAX_THREADS]>>;
 
 /// One thread's reference to a class. Its owned permits count on this, and not on the class's shared count.
 #[derive(Debug)]
 pub(super) struct Anchor {
-    class: Class,
+    pub(super) class: Class,
     page: ThreadPage,
 }
 
@@ -50,8 +53,8 @@ impl Owner {
 
 impl Anchor {
     #[inline(always)]
-    pub(super) fn parts(&self) -> (&ClassCore, Local<'_>) {
-        (&self.class.core, self.page.local(self.class.core.shards().slot()))
+    pub(super) fn local(&self) -> Local<'_> {
+        self.page.local(self.class.core.shards.slot)
     }
 }
 
@@ -68,7 +71,7 @@ impl Class {
     /// The calling thread's anchor, if it has one.
     #[inline(always)]
     pub(super) fn anchor(&self) -> Option<&Arc<Anchor>> {
-        self.anchors.as_ref()?.get()?.mine()
+        self.anchors.as_ref()?.get()?.get(thread_index::current())?.get()
     }
 
     /// A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
@@ -76,8 +79,9 @@ impl Class {
         let class = || Self { core: self.core.clone(), anchors: None };
         let new_anchor = || {
             let anchors = self.anchors.as_ref().filter(|_| is_busy)?;
-            let page = self.core.shards().my_page()?.clone();
-            anchors.get_or_init(Box::default).mine_or(|| Arc::new(Anchor { class: class(), page }))
+            let page = self.core.shards.my_page()?.clone();
+            let anchors = anchors.get_or_init(|| Box::new([const { OnceLock::new() }; MAX_THREADS]));
+            Some(anchors[thread_index::current()].get_or_init(|| Arc::new(Anchor { class: class(), page })))
         };
         match self.anchor().or_else(new_anchor) {
             Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
@@ -87,22 +91,22 @@ impl Class {
 
     /// The name that the class was given.
     pub fn name(&self) -> &str {
-        &self.core.identity().name
+        &self.core.identity.name
     }
 
     /// The priority in force.
     #[inline]
     pub fn priority(&self) -> Priority {
-        self.core.controls().priority()
+        self.core.controls.priority()
     }
 
     /// The rate in force, in tokens a second. It is infinite while nothing limits the class's rate.
     pub fn rate(&self) -> f64 {
-        settings::as_reported(self.core.rate().current(self.core.shared().time().now()))
+        settings::as_reported(self.core.rate.current(self.core.shared.time.now()))
     }
 
     /// Sets the rate, whatever the law, the floor, the ceiling and a downstream's pause say. Zero pauses the
-    /// class. Of the concurrency limits, only the class's own `max_in_flight` still holds.
+    /// class. Of the concurrency limits, only the class's and the engine's `max_in_flight` still hold.
     ///
     /// The override ends after `expiry`, or on [`clear_override`](Self::clear_override). A class comes out
     /// of a pause with an empty bucket.
@@ -124,7 +128,7 @@ impl Class {
 
     fn set_override(&self, rate: Option<(f64, Nanos)>) {
         let core = &self.core;
-        core.controls().change(|_| core.rate().set_override(rate, core.shared().time().now()));
+        core.controls.change(|_| core.rate.set_override(rate, core.shared.time.now()));
         core.announce_change();
     }
 
@@ -132,7 +136,7 @@ impl Class {
     ///
     /// A class is in shadow mode when it or its engine is. Only [`close`](Self::close) refuses work then.
     pub fn set_shadow(&self, shadow: bool) {
-        self.core.controls().set_shadow(shadow);
+        self.core.controls.shadow.store(shadow, Release);
         self.core.announce_change();
     }
 
@@ -144,36 +148,20 @@ impl Class {
     /// Admits nothing for `pause`, as a downstream's `Retry-After` asks. An earlier and longer pause stands,
     /// and an override wins over both.
     pub fn pause_for(&self, pause: Duration) {
-        self.core.controls().pause_until(self.core.shared().time().now() + pause.into());
+        self.core.controls.pause_until(self.core.shared.time.now() + pause.into());
         self.core.revoke_leases();
-    }
-
-    /// Tells the law of an overload that showed after its permit had ended.
-    pub(crate) fn report_overload(&self) {
-        self.report_late(Count::LateOverloads);
-    }
-
-    /// Tells the law of a success that showed after its permit had been ignored, so that late overloads are
-    /// judged as a share of all late outcomes.
-    pub(super) fn report_success(&self) {
-        self.report_late(Count::LateSuccesses);
-    }
-
-    fn report_late(&self, count: Count) {
-        self.core.count(None, count, 1);
-        self.core.shared().activity().raise(self.core.identity().slot);
     }
 
     /// The same for all classes of an engine, and for no other while one of them lives.
     #[cfg(feature = "adapter")]
     pub(crate) fn engine_id(&self) -> usize {
-        std::ptr::from_ref(self.core.shared()).addr()
+        std::ptr::from_ref(&*self.core.shared).addr()
     }
 
     /// The engine's time, from no particular origin.
     #[cfg(feature = "adapter")]
     pub(crate) fn now(&self) -> Duration {
-        self.core.shared().time().now().since(crate::time::Timestamp::ORIGIN).into()
+        self.core.shared.time.now().since(crate::time::Timestamp::ORIGIN).into()
     }
 }
 

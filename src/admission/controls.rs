@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 
 use super::settings::Settings;
-use crate::sync::{Acquire, AtomicBool, AtomicU8, AtomicU64, Bits, Mutex, Relaxed, Release, lock};
+use crate::sync::{AtomicBool, AtomicU8, AtomicU64, Bits, Mutex, Relaxed, lock};
 use crate::time::{Nanos, Timestamp};
 use crate::{Priority, Reason, Rejected};
 
@@ -16,9 +16,10 @@ pub(super) struct Controls {
     watchers: Mutex<BTreeMap<u64, Waker>>,
     paused_until: AtomicU64,
     priority: AtomicU8,
-    leases: bool,
-    shadow: AtomicBool,
-    closed: AtomicBool,
+    pub(super) allows_leases: bool,
+    /// Stored with `Release`, so that whoever sees shadow mode end also sees the changes that came first.
+    pub(super) shadow: AtomicBool,
+    pub(super) closed: AtomicBool,
 }
 
 impl Controls {
@@ -28,7 +29,7 @@ impl Controls {
             watchers: Mutex::default(),
             paused_until: AtomicU64::new(0),
             priority: AtomicU8::new(settings.priority as u8),
-            leases: settings.leases,
+            allows_leases: settings.leases,
             shadow: AtomicBool::new(shadow),
             closed: AtomicBool::new(false),
         }
@@ -51,28 +52,8 @@ impl Controls {
         Priority::from_index(self.priority.load(Relaxed))
     }
 
-    #[inline]
-    pub(super) fn allows_leases(&self) -> bool {
-        self.leases
-    }
-
-    #[inline]
-    pub(super) fn in_shadow(&self) -> bool {
-        self.shadow.load(Acquire)
-    }
-
-    pub(super) fn set_shadow(&self, shadow: bool) {
-        // Whoever sees shadow mode end also sees the changes that came first.
-        self.shadow.store(shadow, Release);
-    }
-
-    #[inline]
     pub(super) fn check_open(&self) -> Result<(), Rejected> {
         if self.closed.load(Relaxed) { Err(Rejected::indefinitely(Reason::Closed)) } else { Ok(()) }
-    }
-
-    pub(super) fn close(&self) {
-        self.closed.store(true, Relaxed);
     }
 
     /// Sets or removes the waker of the watcher `id`, and gives the one before.
@@ -90,7 +71,6 @@ impl Controls {
     }
 
     /// What is left of the pause that a downstream asked for.
-    #[inline]
     pub(super) fn pause_left(&self, now: Timestamp) -> Option<Nanos> {
         let until = Timestamp::from_bits(self.paused_until.load(Relaxed));
         (now < until).then(|| until.since(now))

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::admit::{admit, admit_if_leased, admit_one};
+use super::admit::{admit, start_on_lease, start_on_loan};
+use super::ask::Grant;
 use super::class::{Class, Owner};
 use super::shard::Local;
 use super::work::Work;
@@ -27,8 +28,7 @@ impl Class {
     /// [`Rejected`] has the reason. While callers wait on the class, the next tokens are theirs.
     #[inline(always)]
     pub fn try_admit(&self) -> Result<Permit<'_>, Rejected> {
-        let local = self.core().local();
-        admit_one(self.core(), local, |work| Permit { class: self, work: Some(work), began_on: local })
+        self.try_admit_n(1)
     }
 
     /// Admits one request that costs `cost` tokens. A cost of zero takes none, but still counts as in flight.
@@ -36,12 +36,14 @@ impl Class {
     /// # Errors
     /// As [`try_admit`](Self::try_admit). A cost above a burst that was set never fits. If none was set,
     /// the request is admitted once the rate has paid for it.
-    #[inline]
+    #[inline(always)]
     pub fn try_admit_n(&self, cost: u32) -> Result<Permit<'_>, Rejected> {
-        if cost == 1 {
-            self.try_admit()
-        } else {
-            admit(self.core(), cost).map(|work| Permit::new(self, work))
+        let began_on = self.core().shards.mine();
+        // Each arm makes a permit of its own, which keeps the first one in registers.
+        let permit = |work| Permit { class: self, work: Some(work), began_on };
+        match began_on.filter(|_| cost == 1).and_then(|local| start_on_loan(self.core(), local)) {
+            Some(work) => Ok(permit(work)),
+            None => admit(self.core(), began_on, cost).map(permit),
         }
     }
 
@@ -58,12 +60,12 @@ impl Class {
     /// As [`try_admit`](Self::try_admit).
     #[inline(always)]
     pub fn try_admit_owned(&self) -> Result<OwnedPermit, Rejected> {
-        let Some(anchor) = self.anchor() else { return self.try_admit_unanchored() };
-        let (core, local) = anchor.parts();
-        admit_one(core, Some(local), |work| OwnedPermit {
-            owner: Owner::Anchored(Arc::clone(anchor)),
-            work: Some(work),
-        })
+        if let Some(anchor) = self.anchor()
+            && let Some(work) = start_on_loan(anchor.class.core(), anchor.local())
+        {
+            return Ok(OwnedPermit { owner: Owner::Anchored(Arc::clone(anchor)), work: Some(work) });
+        }
+        self.try_admit_unanchored()
     }
 
     #[inline(never)]
@@ -71,11 +73,19 @@ impl Class {
         self.try_admit().map(Permit::into_owned)
     }
 
-    /// The short way in for a caller who could wait. `None` is no refusal.
+    /// The short way in. `None` is no refusal. A lease would hide a key, so a limited class has none for keys.
     #[inline(always)]
-    pub(super) fn admit_if_leased(&self) -> Option<Permit<'_>> {
-        let local = self.core().local();
-        admit_if_leased(self.core(), local, |work| Permit { class: self, work: Some(work), began_on: local })
+    pub(super) fn admit_if_leased(&self, cost: u32, has_key: bool, can_wait: bool) -> Option<Permit<'_>> {
+        let core = self.core();
+        let local = core.shards.mine().filter(|_| !(has_key && core.fairness_or_new().is_limited()))?;
+        let permit = |work| Permit { class: self, work: Some(work), began_on: Some(local) };
+        let lent = if cost == 1 { start_on_loan(core, local) } else { None };
+        lent.map(permit).or_else(|| start_on_lease(core, local, cost, can_wait).map(permit))
+    }
+
+    /// Starts one request of a grant that has a place left.
+    pub(super) fn start(&self, grant: &mut Grant, cost: u32) -> Permit<'_> {
+        Permit { class: self, work: Some(self.core().start(grant, cost)), began_on: None }
     }
 }
 
@@ -91,12 +101,7 @@ pub struct Permit<'a> {
     began_on: Option<Local<'a>>,
 }
 
-impl<'a> Permit<'a> {
-    #[inline]
-    pub(super) fn new(class: &'a Class, work: Work) -> Self {
-        Self { class, work: Some(work), began_on: None }
-    }
-
+impl Permit<'_> {
     /// The work is done, and its latency counts.
     #[inline(always)]
     pub fn success(self) {
@@ -140,7 +145,7 @@ impl<'a> Permit<'a> {
         let work = self.work.take();
         let owner = match self.class.anchor() {
             Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
-            None => self.class.owner(work.as_ref().is_some_and(|work| work.timing().is_plain())),
+            None => self.class.owner(work.as_ref().is_some_and(|work| work.is_plain())),
         };
         OwnedPermit { owner, work }
     }
@@ -198,10 +203,7 @@ impl OwnedPermit {
     pub fn finish(mut self, outcome: Outcome) {
         let Some(work) = self.work.take() else { return };
         match &self.owner {
-            Owner::Anchored(anchor) => {
-                let (core, local) = anchor.parts();
-                core.complete(work, outcome, Some(local));
-            }
+            Owner::Anchored(anchor) => anchor.class.core().complete(work, outcome, Some(anchor.local())),
             Owner::Shared(class) => class.core().complete(work, outcome, None),
         }
     }
@@ -211,7 +213,7 @@ impl OwnedPermit {
     pub fn first_chunk(&mut self) {
         if let Some(work) = &mut self.work {
             let core = self.owner.class().core();
-            core.record(work.timing(), Outcome::Success, core.local_or_new());
+            core.record(work, Outcome::Success, core.local_or_new());
             core.set_aside(work);
         }
     }
@@ -224,8 +226,8 @@ impl OwnedPermit {
 
     /// Leaves `time` out of the work's latency, as it was spent waiting for a slow peer.
     pub fn exclude(&mut self, time: Duration) {
-        if let Some(work) = self.work.as_mut().filter(|work| work.timing().weight() > 0) {
-            work.exclude(time.into(), self.owner.class().core().shared().time().read());
+        if let Some(work) = self.work.as_mut().filter(|work| work.weight() > 0) {
+            work.exclude(time.into(), self.owner.class().core().shared.time.read());
         }
     }
 }
@@ -248,5 +250,5 @@ impl Drop for OwnedPermit {
 /// Apart, so that the drop of a permit that has ended stays small enough to vanish.
 #[inline(never)]
 fn cancel(class: &Class, work: Work) {
-    class.core().complete(work, Outcome::Cancelled, class.core().local());
+    class.core().complete(work, Outcome::Cancelled, class.core().shards.mine());
 }

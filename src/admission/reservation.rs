@@ -2,9 +2,9 @@
 
 use std::mem;
 
-use super::ask::{Ask, Grant, Turn};
+use super::ask::{Ask, Grant};
 use super::class::Class;
-use super::permit::{OwnedPermit, Permit};
+use super::permit::OwnedPermit;
 use crate::Rejected;
 
 /// Permits taken before the work is in hand, so that a consumer fetches only what it may start at once.
@@ -36,7 +36,7 @@ impl Reservation {
 
     /// How many permits are left to start.
     pub fn len(&self) -> u32 {
-        self.left.places.len()
+        self.left.places
     }
 
     /// Whether every permit has been started.
@@ -47,14 +47,14 @@ impl Reservation {
     /// Starts one permit: its clock runs, and it is in flight. The work may already be in hand, so this
     /// succeeds also if the class has since been paused or closed.
     pub fn start(&mut self) -> Option<OwnedPermit> {
-        let work = self.class.core().start(&mut self.left, 1)?;
-        Some(Permit::new(&self.class, work).into_owned())
+        (!self.is_empty()).then(|| self.class.start(&mut self.left, 1).into_owned())
     }
 
     /// Keeps the tokens alone.
     #[cfg(feature = "tokio")]
     pub(super) fn give_up_places(&mut self) {
-        self.class.core().release(Grant { places: mem::take(&mut self.left.places), ..Grant::default() });
+        let places = mem::take(&mut self.left.places);
+        self.class.core().release(Grant { places, is_reserved: true, ..Grant::default() });
     }
 
     #[cfg(feature = "tokio")]
@@ -81,7 +81,8 @@ impl Class {
     /// # Errors
     /// As [`try_admit`](Self::try_admit), if there is none.
     pub fn try_reserve(&self, most: u32) -> Result<Reservation, Rejected> {
-        let (core, ask) = (self.core(), Ask::UpTo(most));
-        core.answer(ask, || core.try_acquire(ask, Turn::Try)).map(|grant| Reservation::new(self, grant))
+        let core = self.core();
+        core.try_now(Ask::UpTo(most), None, core.shared.time.read())
+            .map(|grant| Reservation::new(self, grant))
     }
 }

@@ -66,15 +66,8 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn new(priority: Priority) -> Self {
-        Self {
-            priority,
-            min_rate: None,
-            max_rate: None,
-            burst: None,
-            max_in_flight: None,
-            coefficients: None,
-            leases: true,
-        }
+        let (min_rate, max_rate, burst, max_in_flight, coefficients) = Default::default();
+        Self { priority, min_rate, max_rate, burst, max_in_flight, coefficients, leases: true }
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::class::Class;
 use super::core::ClassCore;
 use super::settings::as_reported;
-use super::shard::Count;
+use super::shard::{Count, Full};
+use crate::sync::Relaxed;
 use crate::{Outcome, Priority, Reason};
 
 /// A class's settings and counts. Counts run from the class's creation.
@@ -105,19 +106,20 @@ impl Class {
 
 impl ClassSnapshot {
     pub(crate) fn of(core: &ClassCore) -> Self {
-        let (controls, now) = (core.controls(), core.shared().time().now());
-        let (settings, rate, counts) = (controls.settings(), core.rate().current(now), core.counts());
+        let (controls, now) = (&core.controls, core.shared.time.now());
+        let (settings, rate, counts) =
+            (controls.settings(), core.rate.current(now), core.counts().reported());
         Self {
-            id: core.identity().id,
-            name: core.identity().name.to_string(),
+            id: core.identity.id,
+            name: core.identity.name.to_string(),
             priority: settings.priority,
             rate: as_reported(rate),
             min_rate: settings.floor(),
             max_rate: settings.max_rate,
-            burst: core.rate().burst_at(rate),
+            burst: core.rate.burst_at(rate),
             max_in_flight: settings.max_in_flight,
-            limited_alone: core.concurrency().alone(),
-            overridden: core.rate().overriding(now).is_some(),
+            limited_alone: core.own_limit.get(Full::Alone),
+            overridden: core.rate.overriding(now).is_some(),
             paused_for: controls.pause_left(now).map(Duration::from),
             shadow: core.in_shadow(),
             closed: controls.check_open().is_err(),
@@ -127,8 +129,8 @@ impl ClassSnapshot {
             ignored: counts[Count::Ended(Outcome::Ignored)],
             cancelled: counts[Count::Ended(Outcome::Cancelled)],
             in_flight: counts.in_flight(),
-            reserved: core.concurrency().reserved(),
-            waiters: core.line().len().into(),
+            reserved: core.own_limit.reserved.load(Relaxed).max(0) as u64,
+            waiters: core.line.len().into(),
             waited: counts[Count::Waited],
             wait_time: Duration::from_micros(counts[Count::WaitMicros]),
             would_wait: counts[Count::WouldWait],

@@ -6,6 +6,7 @@ use super::core::ClassCore;
 use super::rate::Stamp;
 use super::shard::{Count, Counts, Full};
 use crate::Priority;
+use crate::sync::Relaxed;
 use crate::time::Timestamp;
 
 /// One reading of a class.
@@ -74,7 +75,7 @@ impl Steering {
     }
 
     pub(crate) fn read(&self) -> ClassReading {
-        let (core, rate) = (&self.core, self.core.rate());
+        let (core, rate) = (&self.core, &self.core.rate);
         let counts = core.counts();
         self.was_quiet.set(self.admitted.replace(counts[Count::Admitted]) == counts[Count::Admitted]);
         ClassReading {
@@ -84,50 +85,51 @@ impl Steering {
             rate: rate.learned(),
             can_grow: rate.can_grow(),
             waiters: self.waiters(),
-            backlog: core.line().backlog(),
-            held_by: core.line().held_by(),
+            backlog: core.line.backlog(),
+            held_by: core.line.held_by(),
         }
     }
 
     pub(crate) fn apply(&self, decision: ClassDecision, now: Timestamp) {
         let core = &self.core;
-        core.rate().prepare_increase(decision.increase_unit, decision.guards_line);
-        if decision.may_overdraw != core.may_overdraw() {
-            core.set_may_overdraw(decision.may_overdraw);
+        core.rate.prepare_increase(decision.increase_unit, decision.guards_line);
+        if decision.may_overdraw != core.may_overdraw.load(Relaxed) {
+            core.may_overdraw.store(decision.may_overdraw, Relaxed);
+            core.revoke_leases();
         }
         if let Some(cut) = decision.cut {
             self.cut(cut, now);
         }
-        if decision.alone != core.concurrency().alone() {
-            core.concurrency().set_alone(decision.alone);
-            core.revoke_leases();
-            core.concurrency().fold_if_limited();
+        if decision.alone != core.own_limit.get(Full::Alone) {
+            core.set_own_limit(Full::Alone, decision.alone);
         }
     }
 
     pub(crate) fn cut(&self, cut: Cut, now: Timestamp) {
-        self.core.rate().cut(cut.from, cut.at_least, now);
+        self.core.rate.cut(cut.from, cut.at_least, now);
         self.core.revoke_leases();
     }
 
     /// For each class that was read, once the tick's decision is published. `is_sampling` is the engine's.
     pub(crate) fn end_tick(&self, is_sampling: bool) {
-        // A lease may stand if it holds no tokens and has no increase to apply, which spares its thread some
+        // A lease may stand if the class has no increase to apply, which spares its thread some
         // cache misses. But a quiet class's next request must wake it, and a busy thread must time its first.
-        if !self.core.rate().is_free() || self.was_quiet.get() || is_sampling {
+        if !self.core.rate.is_free() || self.was_quiet.get() || is_sampling {
             self.core.revoke_leases();
         }
-        self.core.concurrency().fold_if_limited();
-        if let Some(fairness) = self.core.fairness() {
-            fairness.age(self.core.shared().time().now());
+        if self.core.own_limit.is_set() {
+            self.core.own_limit.fold(self.core.shards.unshared());
+        }
+        if let Some(fairness) = self.core.fairness.get() {
+            fairness.age(self.core.shared.time.now());
         }
     }
 
     pub(crate) fn priority(&self) -> Priority {
-        self.core.controls().priority()
+        self.core.controls.priority()
     }
 
     pub(crate) fn waiters(&self) -> u32 {
-        self.core.line().len()
+        self.core.line.len()
     }
 }

@@ -2,7 +2,9 @@
 
 use super::class::{Class, Owner};
 use super::permit::OwnedPermit;
+use super::shard::Count;
 use crate::Outcome;
+use crate::sync::Release;
 
 /// Work whose length a peer decides, such as an upload or a long poll, from [`OwnedPermit::into_untimed`].
 ///
@@ -29,7 +31,7 @@ impl OwnedPermit {
     pub fn into_untimed(self) -> UntimedWork {
         let owner = self.class().owner(false);
         // Counted before the place is given up, so that a drain always sees one of the two.
-        owner.class().core().shared().limit().add_untimed(1);
+        owner.class().core().shared.limit.work.untimed.fetch_add(1, Release);
         self.ignore();
         UntimedWork { owner }
     }
@@ -43,16 +45,19 @@ impl UntimedWork {
 
     /// Ends the work. The law hears of a success or an overload, with no latency.
     pub fn finish(self, outcome: Outcome) {
-        match outcome {
-            Outcome::Success => self.class().report_success(),
-            Outcome::Overload => self.class().report_overload(),
-            Outcome::Ignored | Outcome::Cancelled => {}
-        }
+        let count = match outcome {
+            Outcome::Success => Count::LateSuccesses,
+            Outcome::Overload => Count::LateOverloads,
+            Outcome::Ignored | Outcome::Cancelled => return,
+        };
+        let core = self.class().core();
+        core.count(None, count, 1);
+        core.shared.activity.raise(core.identity.slot);
     }
 }
 
 impl Drop for UntimedWork {
     fn drop(&mut self) {
-        self.class().core().shared().limit().add_untimed(-1);
+        self.class().core().shared.limit.work.untimed.fetch_sub(1, Release);
     }
 }

@@ -52,7 +52,7 @@ impl Ledger {
             Some(Full::Stated | Full::Quota) => traffic.rationed += 1.0,
             Some(Full::Shut) | None => {}
         }
-        let identity = self.class.core().identity();
+        let identity = &self.class.core().identity;
         ClassWindow {
             slot: identity.slot as usize,
             id: identity.id,

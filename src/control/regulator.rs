@@ -11,7 +11,7 @@ use super::window::{ClassWindow, Latencies, Outside, Sample, Traffic, Window};
 use super::{Law, Signal};
 use crate::Outcome;
 use crate::admission::settings::{Defaults, MAX_RATE};
-use crate::admission::{ClassCore, ClassDecision, Cut, Gate, Limits, Shared, Stamp, Stated};
+use crate::admission::{ClassDecision, Cut, Limits, Shared, Stamp, Stated};
 use crate::time::{NANOS_PER_SECOND, Nanos, Timestamp, duration};
 
 /// Each sleeping class is read in full once in this many ticks, in case a thread was paused between
@@ -84,7 +84,6 @@ impl Regulator {
     pub(crate) fn tick(
         &mut self,
         shared: &Shared,
-        gate: &Gate<ClassCore>,
         ledgers: &mut [Option<Ledger>],
         input: TickInput,
     ) -> Vec<usize> {
@@ -125,9 +124,8 @@ impl Regulator {
         let latency = self.signal.latency_p50.unwrap_or_default().as_secs_f64();
         let headroom = self.needs.step(&classes, length, latency, input.stated);
         shared.publish(&decision.limits, headroom, self.signal.ticks as Stamp, decision.growth);
-        gate.set(&decision.limits);
         self.report(shared, decision);
-        let is_sampling = shared.is_sampling();
+        let is_sampling = shared.shards.is_sampling();
         in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick(is_sampling));
         slots
     }
@@ -136,7 +134,7 @@ impl Regulator {
     fn slots_to_read(&self, shared: &Shared, ledgers: &[Option<Ledger>]) -> Vec<usize> {
         let sweep = self.signal.ticks as usize % SWEEP_TICKS;
         let mut slots = Vec::new();
-        for ((slot, ledger), woken) in ledgers.iter().enumerate().zip(shared.activity().take()) {
+        for ((slot, ledger), woken) in ledgers.iter().enumerate().zip(shared.activity.take()) {
             let is_due = |ledger: &Ledger| woken || slot % SWEEP_TICKS == sweep || !ledger.is_asleep();
             if ledger.as_ref().is_some_and(is_due) {
                 slots.push(slot);
@@ -149,7 +147,7 @@ impl Regulator {
         self.latencies.clear();
         self.samples.clear();
         let healthy = target.or(self.signal.baseline.map(|baseline| baseline.saturating_mul(2)));
-        shared.drain_samples(|sample, weight| {
+        shared.shards.drain_samples(|sample, weight| {
             let (class, seconds) = (sample.slot as usize, f64::from(sample.nanos) / NANOS_PER_SECOND);
             // A caller that gives up late has seen slow work. One that hangs up early has seen nothing.
             let is_late = || healthy.is_some_and(|healthy| seconds > healthy.as_secs_f64());
@@ -169,7 +167,7 @@ impl Regulator {
         signal.concurrency_limits = limits.map(|of| of.limit.is_finite().then_some(of.limit.ceil() as u64));
         signal.patience = limits.iter().map(|of| of.patience.into()).max();
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
-        signal.in_flight = shared.in_flight();
+        signal.in_flight = shared.limit.in_flight();
         signal.baseline = decision.baseline.map(duration);
         if let Some(p99) = self.latencies.percentile(99.0) {
             signal.latency_p50 = self.latencies.percentile(50.0).map(duration);

@@ -92,10 +92,10 @@ impl EngineBuilder {
         let (defaults, limits) = self.law.start();
         let shared = Arc::new(Shared::new(self.clock.unwrap_or_default(), defaults, &limits, self.shadow));
         let regulator = Regulator::new(&self.law, self.tick, self.latency_target);
-        let status = Status::new(regulator.signal().clone(), shared.time().now());
+        let status = Status::new(regulator.signal().clone(), shared.time.now());
         let core = Arc::new(Core {
             shared,
-            gate: Arc::new(Gate::new(&limits)),
+            gate: Arc::new(Gate::new()),
             law: self.law,
             registry: Mutex::default(),
             sensors: Mutex::default(),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Engine;
-use crate::admission::ClassCore;
 use crate::admission::settings::{Coefficients, Settings, validate_rate};
+use crate::admission::{ClassCore, ClassState};
 use crate::sync::lock;
 use crate::{Class, Error, Priority};
 
@@ -90,11 +90,10 @@ impl<'a> ClassBuilder<'a> {
         self
     }
 
-    /// With `false`, the class takes one token at a time and times every request, whatever its rate.
+    /// With `false`, the class times every request, and counts each against the engine's limit at once.
     ///
-    /// Otherwise a thread that asks over 50,000 times a second, in all classes, times a sample of its requests,
-    /// and a rate of over 50,000 is handed out in small batches. That is far cheaper, but each thread can
-    /// overshoot the burst by a batch.
+    /// Otherwise a thread that asks over 50,000 times a second, in all classes, times a sample of the requests of a
+    /// class that no rate limits, and borrows their places in small batches. That is far cheaper.
     pub fn leases(mut self, leases: bool) -> Self {
         self.settings.leases = leases;
         self
@@ -116,8 +115,14 @@ impl<'a> ClassBuilder<'a> {
         self.initial_rate.map_or(Ok(()), |rate| validate_rate("initial_rate", rate))?;
         let core = &self.engine.core;
         lock(&core.registry).add(&name, |identity| {
-            let (shared, gate) = (Arc::clone(&core.shared), Arc::clone(&core.gate));
-            ClassCore::new(identity, shared, gate, self.settings, self.initial_rate, self.shadow)
+            let state = ClassState::new(
+                identity,
+                Arc::clone(&core.shared),
+                self.settings,
+                self.initial_rate,
+                self.shadow,
+            );
+            ClassCore::new(state, Arc::clone(&core.gate))
         })
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::Core;
 use super::snapshot::Status;
-use crate::admission::ClassCore;
 use crate::control::regulator::{Regulator, TickInput};
 use crate::sync::lock;
 use crate::time::{Nanos, Reading};
@@ -37,7 +36,7 @@ pub struct Controller {
 
 impl Controller {
     pub(super) fn new(core: Arc<Core>, regulator: Regulator) -> Self {
-        let reading = core.shared.time().read();
+        let reading = core.shared.time.read();
         Self {
             core,
             regulator,
@@ -52,36 +51,27 @@ impl Controller {
     pub fn tick(&mut self) -> Duration {
         let elapsed = self.read_clock();
         let core = &*self.core;
-        let now = core.shared.time().at(self.reading);
+        let now = core.shared.time.at(self.reading);
         let Status { target, stated, .. } = *lock(&core.status);
         let outside = core.judge_sensors(now);
 
         let mut registry = lock(&core.registry);
         let read = self.regulator.tick(
             &core.shared,
-            &core.gate,
             &mut registry.ledgers,
-            TickInput {
-                now,
-                elapsed,
-                time_of_day: core.shared.time().time_of_day(),
-                target,
-                stated,
-                outside,
-            },
+            TickInput { now, elapsed, time_of_day: core.shared.time.time_of_day(), target, stated, outside },
         );
         read.iter().for_each(|&slot| _ = registry.retire_if_abandoned(slot));
         let awake = read.iter().filter_map(|&slot| registry.get(slot));
-        let waiting: Vec<&ClassCore> =
-            awake.filter(|class| class.waiters() > 0).map(|class| class.core()).collect();
-        let wakeups = ClassCore::sweep(&waiting);
+        let waiting = awake.filter(|class| class.waiters() > 0).map(|class| class.core().identity.slot);
+        let waiting: Vec<u32> = waiting.collect();
         #[cfg(feature = "tracing")]
         let troubled = self
             .regulator
             .troubled()
-            .and_then(|slot| Some(Arc::clone(&registry.get(slot)?.core().identity().name)));
+            .and_then(|slot| Some(Arc::clone(&registry.get(slot)?.core().identity.name)));
         drop(registry);
-        drop(wakeups);
+        core.gate.sweep(&core.shared, &waiting);
 
         let signal = self.regulator.signal();
         lock(&core.status).record(signal.clone(), now);
@@ -94,9 +84,9 @@ impl Controller {
     /// that time for good, and buckets are told so, or they would stand still until it caught up. One that
     /// jumps to and fro gets no such credit, as each jump forward would then mint tokens.
     fn read_clock(&mut self) -> Nanos {
-        let (before, reading) = (self.reading, self.core.shared.time().read());
+        let (before, reading) = (self.reading, self.core.shared.time.read());
         if before < reading && reading < self.highest {
-            self.core.shared.time().make_up_for(self.highest.since(before).unwrap_or_default());
+            self.core.shared.time.make_up_for(self.highest.since(before).unwrap_or_default());
             self.highest = reading;
         }
         (self.reading, self.highest) = (reading, self.highest.max(reading));

@@ -28,7 +28,7 @@ use self::registry::Registry;
 use self::sensor::Sensors;
 use self::snapshot::Status;
 use crate::admission::{ClassCore, Gate, MAX_WAITERS, SLOTS, Shared, Stated, Steering, Wakeups};
-use crate::sync::{Mutex, lock};
+use crate::sync::{Mutex, Release, lock};
 use crate::{Class, Error, Law, Priority};
 
 /// Admission control for one resource: a service, or a downstream that it calls. Clones share everything.
@@ -55,7 +55,7 @@ impl Core {
     /// Runs `change` on every class under the registry's lock, and wakes users' tasks once that is let go.
     fn change_every_class(&self, change: impl Fn(&Steering) -> Wakeups) {
         let mut wakeups = Wakeups::default();
-        lock(&self.registry).classes().for_each(|class| wakeups.append(change(class)));
+        lock(&self.registry).classes().for_each(|class| wakeups.extend(change(class).drain()));
     }
 
     fn state(&self, change: impl FnOnce(&mut Stated)) {
@@ -102,7 +102,7 @@ impl Engine {
 
     /// Switches shadow mode for every class. See [`Class::set_shadow`].
     pub fn set_shadow(&self, shadow: bool) {
-        self.core.shared.set_shadow(shadow);
+        self.core.shared.shadow.store(shadow, Release);
         self.core.change_every_class(|class| class.core().announce_change());
     }
 

@@ -81,8 +81,8 @@ impl Registry {
     pub(super) fn retire_if_abandoned(&mut self, slot: usize) -> bool {
         let Some(ledger) = self.ledgers[slot].take_if(|ledger| ledger.is_abandoned()) else { return false };
         let core = ledger.class.core();
-        self.retired[ledger.class.priority().index()].add(&core.counts());
-        self.slots.remove(&core.identity().name);
+        self.retired[ledger.class.priority().index()].add(&core.counts().reported());
+        self.slots.remove(&core.identity.name);
         self.free_slots.push(slot as u32);
         true
     }

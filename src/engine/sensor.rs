@@ -109,7 +109,7 @@ impl Core {
 
     /// Shuts priorities out, or lets them back in. Returns whether it let any in.
     fn apply_sensors(&self, sensors: &Sensors, now: Timestamp) -> bool {
-        self.law.has_guard() && self.shared.keep_open(sensors.open_priorities(now))
+        self.law.has_guard() && self.shared.limit.keep_open(sensors.open_priorities(now))
     }
 }
 
@@ -123,7 +123,7 @@ impl Engine {
         let name = name.as_ref();
         Error::unless_name(name)?;
         Error::unless_nonzero("expiry", expiry)?;
-        let now = self.core.shared.time().now();
+        let now = self.core.shared.time.now();
         let mut sensors = lock(&self.core.sensors);
         sensors.forget_dropped(now);
         let gauges = &mut sensors.0;
@@ -161,7 +161,7 @@ impl Sensor {
 
     fn report(&self, pressure: f64) {
         let Some(core) = self.core.upgrade() else { return };
-        let now = core.shared.time().now();
+        let now = core.shared.time.now();
         let mut sensors = lock(&core.sensors);
         if let Some(gauge) = sensors.0.get_mut(&self.name) {
             gauge.record(pressure, now, self.expiry);
@@ -169,7 +169,7 @@ impl Sensor {
         let opened = core.apply_sensors(&sensors, now);
         drop(sensors);
         if opened {
-            core.gate.serve(&core.shared);
+            core.gate.sweep(&core.shared, &[]);
         }
     }
 }

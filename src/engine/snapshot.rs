@@ -67,11 +67,11 @@ impl Engine {
     pub fn signal(&self) -> Signal {
         let shared = &self.core.shared;
         let status = lock(&self.core.status);
-        let last_tick_age = Duration::from(shared.time().now().since(status.ticked_at));
+        let last_tick_age = Duration::from(shared.time.now().since(status.ticked_at));
         Signal {
             last_tick_age,
             stalled: status.ended || last_tick_age > status.signal.tick * STALLED_TICKS + STALLED_TIME,
-            in_flight: if status.draining { shared.unfinished() } else { shared.in_flight() },
+            in_flight: if status.draining { shared.limit.unfinished() } else { shared.limit.in_flight() },
             latency_target: status.target,
             ..status.signal.clone()
         }
@@ -92,7 +92,7 @@ impl Engine {
             classes,
             max_in_flight,
             max_rate,
-            shadow: self.core.shared.in_shadow(),
+            shadow: self.core.shared.shadow.load(crate::sync::Acquire),
             retired,
         }
     }

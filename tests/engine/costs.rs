@@ -88,19 +88,6 @@ fn the_burst_is_back_to_its_size_a_minute_after_a_costly_request_gave_up() {
 }
 
 #[test]
-fn a_cost_that_never_fits_takes_no_token_from_a_lease() {
-    let class = Rig::adaptive().fixed(1e7, 10_000);
-    let mut admitted = 0;
-    while class.try_admit().map(|permit| permit.ignore()).is_ok() {
-        admitted += 1;
-        if admitted % 50 == 0 {
-            assert_eq!(reason(class.try_admit_n(10_001)), Some(Reason::CostTooLarge));
-        }
-    }
-    assert_eq!(admitted, 10_000);
-}
-
-#[test]
 fn a_refused_costly_request_leaves_cheaper_ones_their_usual_burst() {
     for (rate, usual, refused) in [(10.0, 2, 100_000), (1000.0, 52, u32::MAX), (1.0, 2, 5000)] {
         for rig in Rig::both_laws() {

@@ -91,7 +91,8 @@ fn a_lone_key_may_use_all_the_burst_and_every_place() {
     let pooled = rig.builder(Critical).max_in_flight(9).build().unwrap();
     for _ in 0..10 {
         let hold = |class: &Class| {
-            std::iter::from_fn(|| class.try_admit_owned_for("only").ok()).collect::<Vec<_>>().len()
+            let held: Vec<_> = std::iter::from_fn(|| class.try_admit_owned_for("only").ok()).collect();
+            held.into_iter().map(|permit| permit.ignore()).count()
         };
         assert_eq!((hold(&fixed), hold(&pooled)), (30, 9));
         assert_eq!(reason(fixed.try_admit_for("only")), Some(Reason::Rate));

@@ -3,9 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tidegate::Reason;
+use tidegate::{Priority, Reason};
 
-use crate::support::{HOUR, MAX_LEASE, Rig, YEAR, assert_near, drain, ms, race, reason, secs};
+use crate::support::backend::Backend;
+use crate::support::{HOUR, Rig, YEAR, assert_near, drain, ms, race, reason, secs};
 
 #[test]
 fn five_a_second_is_fifty_in_ten_seconds() {
@@ -20,7 +21,7 @@ fn assert_admits_its_rate(rig: Rig, threads: usize, rate: f64, tokens: f64) {
     const STEPS: usize = 4000;
     let step = Duration::from_secs_f64(tokens / rate / STEPS as f64);
     // Room for the steps of threads that have not yet taken their tokens.
-    let class = rig.drained(rate, (16.0 * tokens / STEPS as f64) as u32 + 4 * MAX_LEASE as u32);
+    let class = rig.drained(rate, (16.0 * tokens / STEPS as f64) as u32 + 16);
     let controller = Mutex::new(rig.controller);
     let take_step = |index: usize| {
         rig.clock.advance(step);
@@ -128,25 +129,26 @@ fn congestion_does_not_move_a_fixed_rate() {
 }
 
 #[test]
-fn a_thread_that_sits_on_a_lease_keeps_little_from_the_others() {
+fn a_busy_thread_keeps_no_token_from_the_others_and_never_passes_the_burst() {
     for burst in [16, 800, 100_000] {
         let rig = Rig::adaptive();
         let class = rig.fixed(1e7, burst);
         let burst = u64::from(burst);
         (0..burst / 2).for_each(|_| class.try_admit().unwrap().ignore());
-        let kept = burst / 2 - race(1, || drain(&class))[0];
-        assert!(kept <= MAX_LEASE.min(burst / 8), "{kept} of {burst}");
+        assert_eq!(race(1, || drain(&class))[0], burst / 2);
+        rig.clock.advance(secs(1));
+        assert_eq!(drain(&class), burst);
     }
 }
 
 #[test]
-fn a_lease_overshoots_the_burst_by_its_size_at_most_and_without_leases_nothing_does() {
-    for (leases, overshoot) in [(true, MAX_LEASE), (false, 0)] {
-        let rig = Rig::adaptive();
-        let builder = rig.builder(tidegate::Priority::Bulk).min_rate(1e7).max_rate(1e7);
-        let class = builder.burst(10_000).leases(leases).build().unwrap();
-        (0..1000).for_each(|_| class.try_admit().unwrap().ignore());
-        rig.clock.advance(secs(1));
-        assert!((10_000..=10_000 + overshoot).contains(&drain(&class)));
+fn a_ceiling_that_the_user_set_has_a_second_s_burst() {
+    for (ceiling, offered) in [(20.0, 10.0), (100.0, 70.0), (8.0, 2.0)] {
+        let mut backend = Backend::new(Rig::adaptive(), 100, ms(10));
+        let class = backend.rig.builder(Priority::Normal).max_rate(ceiling).build().unwrap();
+        let [tally] = backend.run([(&class, offered)], secs(200));
+        assert!(tally.admitted_share() > 0.995, "{ceiling}: {tally:?}");
+        backend.rig.pass(secs(5));
+        assert_eq!(drain(&class), ceiling as u64);
     }
 }

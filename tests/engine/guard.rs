@@ -3,7 +3,7 @@
 use tidegate::Priority::{Bulk, Critical};
 use tidegate::{Class, Priority, Reason};
 
-use crate::support::{Rig, drain, hold_all, ms, race, reason};
+use crate::support::{Rig, drain, fill, hold_all, ms, race, reason};
 
 /// A class that has taught the law its resource. Its rate refuses nothing.
 pub fn warm(priority: Priority) -> (Rig, Class) {
@@ -19,11 +19,18 @@ fn bulk_is_refused_first_and_critical_last() {
     let mut held = Vec::new();
     for priority in Priority::ALL.into_iter().rev() {
         let class = rig.builder(priority).burst(1_000_000).leases(false).build().unwrap();
-        let permits = hold_all(&class);
-        assert!((1..200).contains(&permits.len()), "{priority} has {}", permits.len());
-        assert_eq!(reason(class.try_admit()), Some(Reason::InFlight));
+        let permits = fill(&class);
+        // Normal work may have no limit apart from bulk work's.
+        assert!(
+            priority == Priority::Normal || (1..200).contains(&permits.len()),
+            "{priority} has {}",
+            permits.len()
+        );
         held.extend(permits);
     }
+    let class = rig.engine.find_class("critical").unwrap();
+    held.extend(hold_all(&class));
+    assert_eq!(reason(class.try_admit()), Some(Reason::InFlight));
     assert_eq!(rig.engine.signal().in_flight, held.len() as u64);
 }
 

@@ -6,12 +6,12 @@ use tidegate::{Class, OwnedPermit, Reason};
 
 use crate::guard::warm;
 use crate::support::task::{Task, line_up, settle};
-use crate::support::{Rig, hold_all, ms, reason, secs};
+use crate::support::{Rig, fill, ms, reason, secs};
 
 /// A class with room for ten under the shared limit, and one with room for ten under its own.
 fn with_room_for_ten() -> [(Class, Vec<OwnedPermit>); 2] {
     let (_, shared) = warm(Critical);
-    let mut held = hold_all(&shared);
+    let mut held = fill(&shared);
     held.truncate(held.len() - 10);
     let own = Rig::classic().builder(Bulk).max_in_flight(10).burst(1_000_000).build().unwrap();
     [(shared, held), (own, Vec::new())]
@@ -20,7 +20,7 @@ fn with_room_for_ten() -> [(Class, Vec<OwnedPermit>); 2] {
 #[test]
 fn each_ending_permit_wakes_one_waiter_and_nobody_polls() {
     for (class, _held) in with_room_for_ten() {
-        let mut running = hold_all(&class);
+        let mut running = fill(&class);
         let mut waiters = line_up(&class, 5);
         for served in 1..=5 {
             running.pop().unwrap().success();
@@ -36,7 +36,7 @@ fn room_goes_to_the_most_important_waiter_and_to_equals_by_turns() {
     let (rig, filler) = warm(Critical);
     let names = [("bulk", Bulk), ("normal", Normal), ("first", Critical), ("second", Critical)];
     let classes = names.map(|(name, priority)| rig.engine.class(name, priority).unwrap());
-    let mut held = hold_all(&filler);
+    let mut held = fill(&filler);
     let mut waiters: Vec<_> = classes.iter().flat_map(|class| line_up(class, 2)).collect();
     let mut order = Vec::new();
     while let Some(permit) = held.pop() {
@@ -81,7 +81,7 @@ fn idle_streams_keep_no_room_and_wait_for_it_when_their_item_comes() {
             .map(|_| tokio::sync::oneshot::channel())
             .map(|(sender, receiver)| (sender, Task::start(class.pace(stream::once(receiver)).into_future())))
             .unzip();
-        assert_eq!(hold_all(&class).len(), 10);
+        assert_eq!(fill(&class).len(), 10);
         senders.into_iter().for_each(|sender| sender.send(()).unwrap());
         assert_eq!(settle(&mut streams), 10);
     }
@@ -100,7 +100,7 @@ fn a_refusal_behind_waiters_has_their_wait_and_their_reason() {
         assert!(refused.retry_after().abs_diff(expected) < ms(1), "{refused}");
     }
     for (class, _held) in with_room_for_ten() {
-        let (_running, _waiter) = (hold_all(&class), line_up(&class, 1));
+        let (_running, _waiter) = (fill(&class), line_up(&class, 1));
         assert_eq!(reason(class.try_admit()), Some(Reason::InFlight));
     }
     let rig = Rig::adaptive();
@@ -111,15 +111,14 @@ fn a_refusal_behind_waiters_has_their_wait_and_their_reason() {
 }
 
 #[test]
-fn a_heavy_key_is_refused_at_once_while_a_light_one_waits() {
+fn a_heavy_key_waits_in_its_own_lane_and_light_ones_do_not_wait_behind_it() {
     let rig = Rig::adaptive();
-    let class = rig.fixed(10.0, 20);
-    for _ in 0..100 {
-        rig.clock.advance(ms(10));
-        while class.try_admit_for("noisy").is_ok() {}
+    let class = rig.drained(10.0, 1);
+    let keys = ["noisy"; 50].into_iter().chain(["a", "b"]);
+    let mut waiters: Vec<_> = keys.map(|key| Task::start(class.admit_owned_for(key, None))).collect();
+    for served in 1..=3 {
+        rig.clock.advance(ms(100));
+        assert_eq!(settle(&mut waiters), served);
     }
-    let mut waiters = ["a", "b", "noisy"].map(|key| Task::start(class.admit_owned_for(key, None)));
-    assert_eq!(waiters[2].refusal(), Some(Reason::Fairness));
-    rig.clock.advance(ms(200));
-    assert!(waiters[0].is_admitted() && waiters[1].is_admitted());
+    assert!([0, 50, 51].into_iter().all(|at| waiters[at].is_admitted()));
 }

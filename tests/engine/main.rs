@@ -20,11 +20,17 @@ mod law;
 mod max_in_flight;
 mod pauses;
 mod properties;
+#[cfg(feature = "tokio")]
+mod queue;
 mod reservations;
 mod sensors;
 mod shadow;
 #[cfg(feature = "tokio")]
+mod stated;
+#[cfg(feature = "tokio")]
 mod streams;
+#[cfg(feature = "tokio")]
+mod tenants;
 mod threads;
 #[cfg(feature = "tokio")]
 mod waiting;

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use proptest::{option, sample};
 use tidegate::{Class, ClassSnapshot, OwnedPermit, Priority};
 
-use crate::support::{MAX_LEASE, Rig, drain, ms};
+use crate::support::{Rig, drain, ms};
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -156,7 +156,6 @@ proptest! {
     ) {
         let mut rig = rig(classic);
         let mut subject = Subject::new(&rig, "subject", &settings, leases);
-        let lease = if leases { MAX_LEASE as f64 } else { 0.0 };
         let mut tokens = f64::from(subject.class.snapshot().burst);
         for step in &steps {
             let before = subject.class.snapshot();
@@ -168,7 +167,7 @@ proptest! {
             }
             let spent = subject.take(&mut rig, step);
             let after = subject.class.snapshot();
-            let most = 1.001 * f64::from(before.burst.max(after.burst)) + lease;
+            let most = 1.001 * f64::from(before.burst.max(after.burst));
             tokens = (tokens + accrued(step, &before, &after)).min(most) - 0.999 * spent;
             prop_assert!(tokens >= -1e-6, "{tokens} tokens after {step:?}");
         }

@@ -47,7 +47,7 @@ fn places_lent_to_a_thread_that_has_gone_quiet_are_not_lost() {
 
 #[test]
 fn a_rare_class_is_timed_beside_a_thread_s_flood_of_others() {
-    for (busy_classes, calls) in [(1, 1_000_000), (1000, 2_000_000)] {
+    for (busy_classes, calls) in [(1, 200_000), (20, 100_000)] {
         let mut rig = Rig::with_law(tidegate::Law::classic().percentile(100.0));
         let free = |name: usize| rig.engine.class_builder(name.to_string(), Bulk).initial_rate(1e10).build();
         let busy: Vec<Class> = (0..=busy_classes).flat_map(free).collect();

@@ -7,7 +7,7 @@ use tidegate::{Cause, Clock, Engine, Reason};
 
 use crate::guard::warm;
 use crate::support::task::{Task, finish_times, line_up, settle};
-use crate::support::{HOUR, Rig, drain, hold_all, ms, reason, secs};
+use crate::support::{HOUR, Rig, drain, fill, ms, reason, secs};
 
 fn every_100_ms(count: u64) -> Vec<Duration> {
     (1..=count).map(|turn| ms(100 * turn)).collect()
@@ -73,14 +73,16 @@ fn after_an_idle_hour_only_the_burst_goes_at_once() {
 }
 
 #[test]
-fn a_late_timer_costs_waiters_no_token_up_to_a_second() {
-    let rig = Rig::adaptive();
-    let class = rig.drained(1000.0, 1);
-    let mut waiters = line_up(&class, 3000);
-    rig.clock.advance(ms(200));
-    assert_eq!(settle(&mut waiters), 200);
-    rig.clock.advance(HOUR);
-    assert_eq!(settle(&mut waiters), 200 + 1001);
+fn a_late_timer_lets_no_more_than_the_burst_go_at_once() {
+    for (rate, burst) in [(1000.0, 1), (50.0, 7)] {
+        let rig = Rig::adaptive();
+        let class = rig.drained(rate, burst);
+        let mut waiters = line_up(&class, 3000);
+        for (round, late) in [(1, ms(200)), (2, secs(1)), (3, HOUR)] {
+            rig.clock.advance(late);
+            assert_eq!(settle(&mut waiters), round * burst as usize);
+        }
+    }
 }
 
 #[test]
@@ -226,7 +228,7 @@ fn shadow_mode_lets_the_whole_line_in() {
 #[test]
 fn a_waiter_that_is_never_polled_holds_nobody_up_past_a_tick() {
     let mut rig = Rig::classic();
-    let class = rig.drained(10.0, 1);
+    let class = rig.drained(10.0, 3);
     let mut waiters = line_up(&class, 3);
     rig.finish_tick();
     assert_eq!(settle(&mut waiters[1..]), 2);
@@ -270,7 +272,7 @@ fn waiters_count_as_demand() {
 #[test]
 fn a_line_held_by_the_guard_moves_when_work_ends() {
     let (rig, class) = warm(Bulk);
-    let mut held = hold_all(&class);
+    let mut held = fill(&class);
     let mut waiters = line_up(&class, 3);
     for _ in 0..1000 {
         rig.clock.advance(ms(1));

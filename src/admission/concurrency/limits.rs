@@ -1,6 +1,7 @@
 //! What the law sets for all classes, and which of its limits a request is under.
 
 use crate::Priority;
+use crate::admission::fairness::Standing;
 use crate::time::Nanos;
 
 /// What holds for one priority until the next tick.
@@ -66,11 +67,11 @@ pub(crate) struct Tier {
     pub(crate) access: Access,
     /// Whether the queue has picked it, so that it is behind nobody.
     pub(crate) is_next: bool,
+    pub(crate) standing: Standing,
 }
 
 impl Tier {
     /// For an arrival, in the byte that a lease has for it.
-    #[inline]
     pub(crate) fn pack(self) -> u8 {
         self.priority as u8 | (self.access as u8) << 2
     }
@@ -82,6 +83,6 @@ impl Tier {
             1 if !can_wait => Access::Overdraft,
             _ => Access::Plain,
         };
-        Self { priority: Priority::from_index(byte & 3), access, is_next: false }
+        Self { priority: Priority::from_index(byte & 3), access, is_next: false, standing: Standing::NEUTRAL }
     }
 }

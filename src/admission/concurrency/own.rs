@@ -3,23 +3,23 @@
 //! A class with neither counts its work in each thread's shard, and writes nothing here. Those counts are
 //! folded in when a limit is set, and again at each tick, for a thread that raced the setting.
 
-use super::count::{Ceiling, PlaceCount, Urgency};
-use super::shared::UNLIMITED;
+use super::count::{PlaceCount, UNLIMITED, Urgency};
+use crate::admission::shard::Full;
 use crate::sync::{AtomicI64, AtomicU64, Relaxed};
-
-/// Each limit has half a word, and is zero when there is none.
-const USERS_HALF: u32 = 0;
-const LAWS_HALF: u32 = 32;
 
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct OwnLimit {
-    /// Both limits, so that one reading says whether there is any.
+    /// The user's limit, and the law's in the upper half, so that one reading says whether there is any. Zero is none.
     limits: AtomicU64,
-    count: PlaceCount,
+    pub(crate) count: PlaceCount,
     /// What the shards' counts came to when they were last folded in.
     folded: AtomicI64,
-    reserved: AtomicI64,
+    pub(crate) reserved: AtomicI64,
+}
+
+fn shift(whose: Full) -> u32 {
+    if whose == Full::Alone { u32::BITS } else { 0 }
 }
 
 impl OwnLimit {
@@ -32,68 +32,38 @@ impl OwnLimit {
         self.limits.load(Relaxed) != 0
     }
 
-    fn half(&self, shift: u32) -> Option<u32> {
-        Some((self.limits.load(Relaxed) >> shift) as u32).filter(|&limit| limit > 0)
+    pub(crate) fn get(&self, whose: Full) -> Option<u32> {
+        Some((self.limits.load(Relaxed) >> shift(whose)) as u32).filter(|&limit| limit > 0)
     }
 
-    fn set_half(&self, shift: u32, limit: Option<u32>) {
-        let half = u64::from(limit.unwrap_or(0)) << shift;
-        let replace = |word: u64| Some(word & !(u64::from(u32::MAX) << shift) | half);
-        let _ = self.limits.fetch_update(Relaxed, Relaxed, replace);
-    }
-
-    pub(super) fn alone(&self) -> Option<u32> {
-        self.half(LAWS_HALF)
-    }
-
-    pub(super) fn set_max_in_flight(&self, limit: Option<u32>) {
-        self.set_half(USERS_HALF, limit);
-    }
-
-    pub(super) fn set_alone(&self, limit: Option<u32>) {
-        self.set_half(LAWS_HALF, limit);
-    }
-
-    pub(super) fn reserved(&self) -> u64 {
-        self.reserved.load(Relaxed).max(0) as u64
-    }
-
-    /// Brings the count up to date with `unshared`, the sum of the shards' counts.
-    pub(super) fn fold(&self, unshared: i64) {
-        self.count.add(unshared - self.folded.swap(unshared, Relaxed));
+    pub(crate) fn set(&self, whose: Full, limit: Option<u32>) {
+        let [mask, half] = [u32::MAX, limit.unwrap_or(0)].map(|bits| u64::from(bits) << shift(whose));
+        let _ = self.limits.fetch_update(Relaxed, Relaxed, |word| Some(word & !mask | half));
     }
 
     /// The lower of the limits, or the user's alone for work that the law may not refuse.
-    pub(super) fn limit(&self, is_exempt: bool) -> i64 {
-        let laws = self.alone().filter(|_| !is_exempt);
-        self.half(USERS_HALF).into_iter().chain(laws).min().map_or(UNLIMITED, i64::from)
+    pub(crate) fn limit(&self, is_exempt: bool) -> i64 {
+        let laws = self.get(Full::Alone).filter(|_| !is_exempt);
+        self.get(Full::MaxInFlight).into_iter().chain(laws).min().map_or(UNLIMITED, i64::from)
     }
 
-    pub(super) fn places(&self) -> i64 {
-        self.count.load().places()
+    /// Whose limit is the lower.
+    pub(crate) fn full(&self) -> Full {
+        if self.limit(false) < self.limit(true) { Full::Alone } else { Full::MaxInFlight }
+    }
+
+    /// Brings the count up to date with `unshared`, the sum of the shards' counts.
+    pub(crate) fn fold(&self, unshared: i64) {
+        self.count.add(unshared - self.folded.swap(unshared, Relaxed));
     }
 
     /// The count, less what the shards have added to it.
-    pub(super) fn unfolded(&self) -> i64 {
-        self.places() - self.folded.load(Relaxed)
-    }
-
-    /// Takes up to `most` places. `None` if there is no room.
-    pub(super) fn take(&self, most: i64, limit: i64) -> Option<i64> {
-        self.count.add_up_to(most, Ceiling::for_anyone(limit)).map(|(taken, _)| taken)
-    }
-
-    /// Returns whether somebody waits for room.
-    pub(super) fn add(&self, places: i64) -> bool {
-        self.count.add(places).is_awaited()
+    pub(crate) fn unfolded(&self) -> i64 {
+        self.count.load().places() - self.folded.load(Relaxed)
     }
 
     /// Returns whether that changed anything.
     pub(crate) fn set_awaited(&self, awaited: bool) -> bool {
         self.count.set_urgency(if awaited { Urgency::HIGHEST } else { Urgency::NOBODY })
-    }
-
-    pub(super) fn add_reserved(&self, places: i64) {
-        self.reserved.fetch_add(places, Relaxed);
     }
 }

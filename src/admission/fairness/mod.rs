@@ -1,23 +1,21 @@
 //! Fairness among the keys of one class.
 //!
-//! While a class has room for everyone, keys are not even hashed. From the first request that finds none, a
+//! While a class has room for everyone, keys are not weighed. From the first request that finds none, a
 //! [`Sketch`] counts the tokens that each key is admitted, and a table the places that it holds. The queue orders
 //! waiters by those places. An arrival has a [`Standing`], which says how much room it must leave to others.
 //!
 //! Tokens are counted for this period and the last. Each period places the keys anew, so a collision does not
 //! last, and a key that calms down is forgotten.
 
-pub(super) mod hasher;
 mod sketch;
 mod standing;
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, RandomState};
 
-use self::hasher::KeyHasher;
 use self::sketch::{Sketch, Usage};
 pub(super) use self::standing::Standing;
 use crate::scatter::mix;
-use crate::sync::{Acquire, AtomicBool, AtomicU32, Relaxed, RelaxedCell, Release};
+use crate::sync::{Acquire, AtomicBool, AtomicU16, AtomicU32, Relaxed, RelaxedCell, Release};
 use crate::time::{Nanos, Timestamp};
 
 /// Long enough to tell ten requests a second from twenty, and two of them are over within five seconds.
@@ -25,6 +23,9 @@ const PERIOD: Nanos = Nanos::from_millis(1500);
 
 /// A key is light up to this share of the heaviest key's count.
 const LIGHT_SHARE: f32 = 0.6;
+
+/// While no key has had this share of the admissions, the light keys are themselves the flood.
+const HOG_SHARE: f32 = 0.025;
 
 /// Under a low limit a period lasts until it has this many admissions to tell keys by, or this long.
 const PERIOD_ADMISSIONS: u32 = 16;
@@ -61,7 +62,6 @@ impl Period {
 }
 
 /// Written only the first time, so that a flood does not fight over it.
-#[inline]
 fn raise(flag: &AtomicBool) {
     if !flag.load(Relaxed) {
         flag.store(true, Relaxed);
@@ -73,9 +73,13 @@ fn raise(flag: &AtomicBool) {
 pub(super) struct KeyHash(u64);
 
 impl KeyHash {
-    #[inline]
     pub(super) fn lane(self) -> Lane {
-        Lane(1 + (mix(self.0) % (LANES as u64 - 1)) as u16)
+        Lane(1 + (self.0 % (LANES as u64 - 1)) as u16)
+    }
+
+    /// Where the key is in the sketch of one period.
+    pub(super) fn place(self, period: u32) -> u64 {
+        mix(self.0.wrapping_add(period.into()))
     }
 }
 
@@ -87,12 +91,16 @@ pub(super) struct Fairness {
     began: RelaxedCell<Timestamp>,
     /// The highest count of any key, over both periods.
     heaviest: Usage,
+    /// The most places that any key was seen to hold in this period.
+    most_places: Usage,
     /// Whether a light key has asked, and whether one has since `rival_checked`.
     has_rival: AtomicBool,
     saw_rival: AtomicBool,
     rival_checked: RelaxedCell<Timestamp>,
-    places: Box<[AtomicU32]>,
-    hasher: KeyHasher,
+    /// By lane. A count that wraps misjudges its key only until it is back.
+    places: Box<[AtomicU16]>,
+    /// Its secret comes from the operating system. `None` if runs must repeat.
+    hasher: Option<RandomState>,
 }
 
 impl Fairness {
@@ -102,11 +110,12 @@ impl Fairness {
             number: AtomicU32::new(0),
             began: RelaxedCell::new(now),
             heaviest: Usage::default(),
+            most_places: Usage::default(),
             has_rival: AtomicBool::new(false),
             saw_rival: AtomicBool::new(false),
             rival_checked: RelaxedCell::new(now),
-            places: (0..LANES).map(|_| AtomicU32::new(0)).collect(),
-            hasher: KeyHasher::new(is_repeatable),
+            places: (0..LANES).map(|_| AtomicU16::new(0)).collect(),
+            hasher: (!is_repeatable).then(RandomState::new),
         }
     }
 
@@ -116,25 +125,25 @@ impl Fairness {
         self.periods.iter().any(|period| period.lacked_room.load(Relaxed))
     }
 
-    #[inline]
     fn period(&self, number: u32) -> &Period {
         &self.periods[number as usize % 2]
     }
 
-    #[inline]
     pub(super) fn hash(&self, key: &(impl Hash + ?Sized)) -> KeyHash {
-        KeyHash(self.hasher.hash(key))
+        let repeatable = || BuildHasherDefault::<DefaultHasher>::new().hash_one(key);
+        KeyHash(self.hasher.as_ref().map_or_else(repeatable, |hasher| hasher.hash_one(key)))
     }
 
-    #[inline]
     pub(super) fn places(&self, lane: Lane) -> u32 {
-        self.places[usize::from(lane.0)].load(Relaxed)
+        self.places[usize::from(lane.0)].load(Relaxed).into()
     }
 
-    #[inline]
     pub(super) fn standing(&self, key: KeyHash) -> Standing {
+        if !self.is_limited() {
+            return Standing::NEUTRAL;
+        }
         let number = self.number.load(Acquire);
-        let used_in = |number: u32| self.period(number).admitted.estimate(self.hasher.place(key.0, number));
+        let used_in = |number: u32| self.period(number).admitted.estimate(key.place(number));
         let used = used_in(number) + used_in(number.wrapping_sub(1));
         self.heaviest.raise_to(used);
         let heaviest = self.heaviest.get();
@@ -149,20 +158,27 @@ impl Fairness {
             return Standing::NEUTRAL;
         }
         let weight = over / ((1.0 - LIGHT_SHARE) * heaviest).max(f32::MIN_POSITIVE);
-        Standing::new(weight.clamp(0.0, 1.0), self.places(key.lane()))
+        let admissions: f32 = self.periods.iter().map(|period| period.admissions.load(Relaxed) as f32).sum();
+        let places = self.places(key.lane());
+        self.most_places.raise_to(places as f32);
+        Standing::new(
+            weight.clamp(0.0, 1.0),
+            places,
+            self.most_places.get(),
+            heaviest > HOG_SHARE * admissions,
+        )
     }
 
-    /// Counts a grant. Its place is to be given back with [`vacate`](Self::vacate).
-    #[inline]
-    pub(super) fn charge(&self, key: KeyHash, cost: u32) {
-        let number = self.number.load(Acquire);
-        let period = self.period(number);
-        // A request that costs no token still takes a place.
-        period.admitted.add(self.hasher.place(key.0, number), cost.max(1) as f32);
-        if period.admissions.load(Relaxed) < PERIOD_ADMISSIONS {
-            period.admissions.fetch_add(1, Relaxed);
+    /// Counts a grant, and gives the lane that is to be [vacated](Self::vacate) at its end.
+    pub(super) fn charge(&self, key: KeyHash, cost: u32) -> Lane {
+        if self.is_limited() {
+            let number = self.number.load(Acquire);
+            // A request that costs no token still takes a place.
+            self.period(number).admitted.add(key.place(number), cost.max(1) as f32);
+            self.period(number).admissions.fetch_add(1, Relaxed);
         }
         self.places[usize::from(key.lane().0)].fetch_add(1, Relaxed);
+        key.lane()
     }
 
     pub(super) fn vacate(&self, lane: Lane) {
@@ -170,7 +186,6 @@ impl Fairness {
     }
 
     /// Starts the counting, or keeps it going.
-    #[inline]
     pub(super) fn note_lack_of_room(&self) {
         raise(&self.period(self.number.load(Acquire)).lacked_room);
     }
@@ -191,6 +206,7 @@ impl Fairness {
             if !ending.lacked_room.load(Relaxed) {
                 ending.clear();
             }
+            self.most_places.set(0.0);
             self.heaviest.set(ending.admitted.largest());
             // Whoever counts in the new period finds it cleared.
             self.number.store(number.wrapping_add(1), Release);
@@ -211,7 +227,7 @@ mod tests {
 
     #[test]
     fn a_key_that_collides_with_a_heavy_one_is_free_of_it_once_that_period_is_forgotten() {
-        let (fairness, cells) = (limited(), |hash| KeyHasher::new(true).place(hash, 0) & ((1 << 33) - 1));
+        let (fairness, cells) = (limited(), |hash| KeyHash(hash).place(0) & ((1 << 33) - 1));
         // Among 400,000 keys, some two share every cell.
         let mut seen = std::collections::HashMap::new();
         let (heavy, light) =

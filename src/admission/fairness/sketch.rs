@@ -13,13 +13,11 @@ const COLUMNS: usize = 1 << COLUMN_BITS;
 pub(super) struct Usage(AtomicU32);
 
 impl Usage {
-    #[inline]
     pub(super) fn get(&self) -> f32 {
         f32::from_bits(self.0.load(Relaxed))
     }
 
     /// Writes nothing unless that raises it.
-    #[inline]
     pub(super) fn raise_to(&self, tokens: f32) {
         if tokens > self.get() {
             self.0.fetch_max(tokens.to_bits(), Relaxed);
@@ -42,12 +40,10 @@ impl Default for Sketch {
 
 impl Sketch {
     /// Each row takes its column from other bits of the hash.
-    #[inline]
     fn cells(&self, hash: u64) -> [&Usage; ROWS] {
         std::array::from_fn(|row| &self.0[row][(hash >> (row * COLUMN_BITS)) as usize % COLUMNS])
     }
 
-    #[inline]
     pub(super) fn estimate(&self, hash: u64) -> f32 {
         f32::from_bits(
             self.cells(hash).into_iter().fold(u32::MAX, |least, cell| least.min(cell.0.load(Relaxed))),
@@ -56,7 +52,6 @@ impl Sketch {
 
     /// Raises only the cells that would then be too low (conservative update), which spares a key's
     /// neighbours. Racing calls for one key may count as one.
-    #[inline]
     pub(super) fn add(&self, hash: u64, tokens: f32) {
         let total = self.estimate(hash) + tokens;
         self.cells(hash).into_iter().for_each(|cell| cell.raise_to(total));

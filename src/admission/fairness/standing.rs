@@ -12,26 +12,37 @@ const SHARED_BURST: u32 = 6;
 /// The heaviest key leaves this share of a concurrency limit free.
 const FREE_PLACES_SHARE: f32 = 1.0 / 3.0;
 
+/// A key that waits and holds this many places leaves one free, or a quick key would wait for slow work to end.
+const MANY_PLACES: u32 = 4;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Standing {
     /// From 0 for a light key to 1 for the heaviest, by the tokens that it has had lately.
     weight: f32,
     /// The places that it holds. It must leave as many free, up to the share above.
     places: u32,
+    /// The most that any key has lately held.
+    most_places: f32,
     has_rival: bool,
+    /// Whether it is light, and the flood is some heavy key's. Then it may overdraw the law's limit.
+    pub(crate) is_bystander: bool,
 }
 
 impl Standing {
     /// For a request with no key, or whose key has no rival: the limits as they are.
-    pub(crate) const NEUTRAL: Self = Self { weight: 0.0, places: 0, has_rival: false };
+    pub(crate) const NEUTRAL: Self =
+        Self { weight: 0.0, places: 0, most_places: 0.0, has_rival: false, is_bystander: false };
 
-    #[inline]
-    pub(super) fn new(weight: f32, places: u32) -> Self {
-        Self { weight, places, has_rival: true }
+    pub(super) fn new(weight: f32, places: u32, most_places: f32, has_hog: bool) -> Self {
+        Self { weight, places, most_places, has_rival: true, is_bystander: has_hog && weight == 0.0 }
+    }
+
+    /// The standing of a request that can wait. It has its turn in the queue, and so need leave little free.
+    pub(crate) fn when_waiting(self) -> Self {
+        Self { places: (self.places >= MANY_PLACES).into(), ..Self::NEUTRAL }
     }
 
     /// Whether its refusals are for fairness.
-    #[inline]
     pub(crate) fn is_heavy(self) -> bool {
         self.weight >= 0.5
     }
@@ -42,13 +53,11 @@ impl Standing {
     }
 
     /// The least burst that keys can share, for requests of this cost.
-    #[inline]
     pub(crate) fn least_burst(self, cost: u32) -> u32 {
         if self.has_rival { cost.saturating_mul(SHARED_BURST) } else { 0 }
     }
 
     /// The tokens that a request of this cost must leave in the bucket.
-    #[inline]
     pub(crate) fn tokens_to_leave(self, burst: u32, cost: u32) -> u32 {
         let usable = (burst as f32 * HEAVY_BURST_SHARE).max(cost as f32);
         (self.weight * (burst as f32 - usable)) as u32
@@ -57,10 +66,12 @@ impl Standing {
     /// A concurrency limit, as it is for this key.
     #[inline(always)]
     pub(crate) fn under(self, limit: i64) -> i64 {
-        if !self.has_rival {
+        if !self.has_rival && self.places == 0 {
             return limit;
         }
         let most = (FREE_PLACES_SHARE * limit as f32).round();
-        limit - (self.weight * most).max(self.places as f32).min(most).round() as i64
+        // Beside a key that holds that much, another's tokens say nothing of who fills the places.
+        let weight = if self.places == 0 && self.most_places >= most { 0.0 } else { self.weight };
+        limit - (weight * most).max(self.places as f32).min(most).round() as i64
     }
 }

@@ -30,9 +30,7 @@ pub(super) struct Slab<T> {
 }
 
 impl<T> Slab<T> {
-    pub(super) fn new() -> Self {
-        Self { nodes: Vec::new(), free: Vec::new() }
-    }
+    pub(super) const EMPTY: Self = Self { nodes: Vec::new(), free: Vec::new() };
 
     fn node(&mut self, ticket: Ticket) -> &mut Node<T> {
         &mut self.nodes[ticket.0 as usize]
@@ -44,10 +42,20 @@ impl<T> Slab<T> {
             self.nodes.push(Node { value: None, older: None, newer: None });
             Ticket(self.nodes.len() as u32 - 1)
         });
-        *self.node(ticket) = Node { value: Some(value), older: list.newest, newer: None };
+        self.node(ticket).value = Some(value);
+        self.link(list, ticket);
+        ticket
+    }
+
+    /// Puts a value that is on no list at the new end of this one.
+    pub(super) fn link(&mut self, list: &mut List, ticket: Ticket) {
+        (self.node(ticket).older, self.node(ticket).newer) = (list.newest, None);
         *list.newest.map_or(&mut list.oldest, |newest| &mut self.node(newest).newer) = Some(ticket);
         list.newest = Some(ticket);
-        ticket
+    }
+
+    pub(super) fn iter(&self, list: List) -> impl Iterator<Item = Ticket> + Clone {
+        std::iter::successors(list.oldest, |ticket| self.nodes[ticket.0 as usize].newer)
     }
 
     /// Takes a value off `list`, and keeps it.
@@ -62,7 +70,7 @@ impl<T> Slab<T> {
         let value = self.node(ticket).value.take().expect("a ticket is removed once");
         self.free.push(ticket);
         if self.free.len() == self.nodes.len() && self.nodes.len() > KEPT {
-            *self = Self::new();
+            *self = Self::EMPTY;
         }
         value
     }

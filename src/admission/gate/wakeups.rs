@@ -10,28 +10,26 @@ pub(crate) struct Wakeups {
     /// Apart, so that one hand-off allocates nothing.
     first: Option<Waker>,
     more: Vec<Waker>,
+    /// One that is only to be dropped, which may run a task's code too.
+    pub(super) unused: Option<Waker>,
 }
 
 impl Wakeups {
-    #[inline]
-    pub(in crate::admission) fn push(&mut self, waker: Waker) {
-        match self.first {
-            None => self.first = Some(waker),
-            Some(_) => self.more.push(waker),
-        }
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Waker> {
+        self.first.take().into_iter().chain(self.more.drain(..))
     }
 
-    pub(crate) fn append(&mut self, mut other: Self) {
-        other.first.take().into_iter().chain(other.more.drain(..)).for_each(|waker| self.push(waker));
+    pub(crate) fn extend(&mut self, wakers: impl IntoIterator<Item = Waker>) {
+        let mut wakers = wakers.into_iter();
+        self.first = self.first.take().or_else(|| wakers.next());
+        self.more.extend(wakers);
     }
 }
 
 impl Drop for Wakeups {
-    #[inline]
     fn drop(&mut self) {
-        let Some(first) = self.first.take() else { return };
         // One task's broken waker must not leave the others asleep on their places, nor end the congestion thread.
-        for waker in std::iter::once(first).chain(self.more.drain(..)) {
+        for waker in self.drain() {
             let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
         }
     }

@@ -6,12 +6,12 @@ use crate::{Class, Outcome};
 
 fn record(class: &Class, slot: u32) {
     let (core, sample) = (class.core(), Sample { nanos: 1.0, slot, weight: 1, outcome: Outcome::Success });
-    core.shared().shards().record(core.local(), sample, false);
+    core.shared.shards.record(core.shards.mine(), sample);
 }
 
 fn drain_slots(class: &Class) -> Vec<u32> {
     let mut slots = Vec::new();
-    class.core().shared().drain_samples(|sample, _| slots.push(sample.slot));
+    class.core().shared.shards.drain_samples(|sample, _| slots.push(sample.slot));
     slots
 }
 

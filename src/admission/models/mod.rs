@@ -16,12 +16,14 @@ use std::sync::Arc;
 use loom::thread::{self, JoinHandle};
 
 pub(crate) use self::waiting::is_admitted_after;
-use super::admit::admit_one;
-use super::settings::{Coefficients, Defaults, Settings};
-use super::shard::thread_index::claims::INDEX;
+use super::admit::{admit, start_on_loan};
+use super::settings::{Coefficients, Defaults, MAX_RATE, Settings};
+use super::shard::thread_index::INDEX;
 use super::work::Work;
-use super::{ClassCore, Growth, Identity, Limits, Shared, Steering, Turns};
-use crate::time::{Nanos, Timestamp};
+use super::{
+    ClassCore, ClassState, Gate, Growth, Headroom, Identity, Limits, PriorityLimits, Shared, Steering,
+};
+use crate::time::Timestamp;
 use crate::{Class, ManualClock, Outcome, Priority};
 
 /// Explores `scenario`, switching away from a thread that could go on at most three times in a run.
@@ -36,13 +38,12 @@ pub(crate) fn explore(scenario: impl Fn() + Send + Sync + 'static) {
 /// Classes that share an engine's state and a manual clock.
 fn classes<const N: usize>(rate: f64, settings: [Settings; N]) -> [Arc<Class>; N] {
     let defaults = Defaults { coefficients: Coefficients::TABLE, initial_rate: rate };
-    let shared = Arc::new(Shared::new(ManualClock::new().into(), defaults, Limits::NONE, false));
-    let turns = Arc::<Turns<ClassCore>>::default();
+    let shared = Arc::new(Shared::new(ManualClock::new().into(), defaults, &Limits::NONE, false));
+    let gate = Arc::new(Gate::new());
     std::array::from_fn(|slot| {
         let identity = Identity { name: "model".into(), id: 0, slot: slot as u32 };
-        let core =
-            ClassCore::new(identity, Arc::clone(&shared), Arc::clone(&turns), settings[slot], None, false);
-        Arc::new(Class::new(core))
+        let state = ClassState::new(identity, Arc::clone(&shared), settings[slot], None, false);
+        Arc::new(Class::new(ClassCore::new(state, Arc::clone(&gate))))
     })
 }
 
@@ -56,7 +57,7 @@ fn class_with_burst(rate: f64, burst: u32) -> Arc<Class> {
 }
 
 fn unthrottled() -> Arc<Class> {
-    class(Class::MAX_RATE, |settings| settings)
+    class(MAX_RATE, |settings| settings)
 }
 
 fn steering(class: &Class) -> Steering {
@@ -64,21 +65,25 @@ fn steering(class: &Class) -> Steering {
 }
 
 fn now(class: &Class) -> Timestamp {
-    class.core().shared().time().now()
+    class.core().shared.time.now()
 }
 
 fn advance(class: &Class, millis: u64) {
-    class.core().shared().time().manual().unwrap().advance(std::time::Duration::from_millis(millis));
+    class.core().shared.time.manual().unwrap().advance(std::time::Duration::from_millis(millis));
 }
 
 fn limit_in_flight(class: &Class, limit: f64) {
-    let limits =
-        Limits { app_limited: [limit; 3], backlogged: [limit; 3], retry_after: Nanos::from_millis(1) };
-    class.core().shared().publish(limits, Growth::default());
+    let by_priority = Limits::NONE.by_priority.map(|none| PriorityLimits { limit, overdraft: limit, ..none });
+    class.core().shared.publish(
+        &Limits { by_priority, ..Limits::NONE },
+        Headroom::default(),
+        0,
+        Growth::Hold,
+    );
 }
 
 fn in_flight(class: &Class) -> u64 {
-    class.core().shared().in_flight()
+    class.core().shared.limit.in_flight()
 }
 
 fn spawn<T: 'static>(class: &Arc<Class>, work: impl FnOnce(&Class) -> T + 'static) -> JoinHandle<T> {
@@ -88,11 +93,12 @@ fn spawn<T: 'static>(class: &Arc<Class>, work: impl FnOnce(&Class) -> T + 'stati
 
 /// Work that stays in flight unless it is ended.
 fn start(class: &Class) -> Option<Work> {
-    admit_one(class.core(), class.core().local(), |work| work).ok()
+    let (core, local) = (class.core(), class.core().shards.mine());
+    local.and_then(|local| start_on_loan(core, local)).or_else(|| admit(core, local, 1).ok())
 }
 
 fn end(class: &Class, work: Work) {
-    class.core().complete(work, Outcome::Success, class.core().local());
+    class.core().complete(work, Outcome::Success, class.core().shards.mine());
 }
 
 fn admits(class: &Class) -> usize {

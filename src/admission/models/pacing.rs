@@ -6,12 +6,11 @@ use super::{
     advance, class, class_with_burst, drain, explore, make_busy, make_shards, now, spawn, start, steering,
 };
 use crate::Class;
-use crate::admission::ask::Ask;
-use crate::admission::waiting::Wait;
+use crate::admission::settings::MAX_RATE;
 use crate::admission::{Cut, Growth, Stamp};
 
 fn publish_clear_tick(class: &Class, stamp: Stamp) {
-    class.core().shared().growth().publish(Growth::new(stamp, [1.0; 3], false));
+    class.core().shared.growth.publish(stamp, Growth::Add);
 }
 
 fn refill(class: &Class) {
@@ -24,7 +23,7 @@ fn an_increase_racing_a_decrease_loses_neither_and_applies_each_once() {
         let class = class(100.0, |settings| settings);
         publish_clear_tick(&class, 1);
         let askers = [spawn(&class, refill), spawn(&class, refill)];
-        class.core().rate().cut(f64::INFINITY, 0.0, now(&class));
+        class.core().rate.cut(f64::INFINITY, 0.0, now(&class));
         askers.into_iter().for_each(|asker| asker.join().unwrap());
         assert!([(100.0 + 10.0) * 0.6, 100.0 * 0.6 + 10.0].contains(&class.rate()), "{}", class.rate());
     });
@@ -49,7 +48,7 @@ fn an_increase_uses_what_the_law_left_for_its_tick() {
     explore(|| {
         let class = class(100.0, |settings| settings);
         let tick = spawn(&class, |class| {
-            class.core().rate().prepare_increase(3.0, false);
+            class.core().rate.prepare_increase(3.0, false);
             publish_clear_tick(class, 1);
         });
         refill(&class);
@@ -96,7 +95,7 @@ fn the_expiry_of_an_old_override_spares_a_new_one() {
 
 #[test]
 fn a_cut_revokes_a_lease_also_one_that_is_being_renewed() {
-    for rate in [1e6, Class::MAX_RATE] {
+    for rate in [1e6, MAX_RATE] {
         explore(move || {
             let class = class(rate, |settings| settings);
             make_shards(&class, 1);
@@ -130,18 +129,20 @@ fn a_request_that_races_the_end_of_shadow_mode_meets_no_limit_that_was_lifted_fi
 
 #[test]
 fn a_request_that_can_wait_does_not_queue_for_that_limit_either() {
-    race_the_end_of_shadow_mode(|class| matches!(Wait::try_now(class.core(), Ask::Permit(1)), Some(Ok(_))));
+    race_the_end_of_shadow_mode(|class| {
+        matches!(class.enter(None, crate::Terms::default), crate::Entry::Admitted(_))
+    });
 }
 
 fn race_the_end_of_shadow_mode(is_admitted: fn(&Class) -> bool) {
     explore(move || {
-        let class = class(Class::MAX_RATE, |settings| settings);
+        let class = class(MAX_RATE, |settings| settings);
         class.set_shadow(true);
-        class.core().shared().keep_open(0);
+        class.core().shared.limit.keep_open(0);
         let operator = spawn(&class, |class| {
-            class.core().shared().keep_open(3);
+            class.core().shared.limit.keep_open(3);
             class.core().revoke_leases();
-            class.core().controls().set_shadow(false);
+            class.core().controls.shadow.store(false, crate::sync::Release);
         });
         assert!(is_admitted(&class));
         operator.join().unwrap();

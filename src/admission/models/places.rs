@@ -7,7 +7,8 @@ use super::{
     make_busy, make_shards, now, spawn, start, steering, unthrottled,
 };
 use crate::admission::ClassDecision;
-use crate::admission::settings::Settings;
+use crate::admission::settings::{MAX_RATE, Settings};
+use crate::admission::shard::Full;
 use crate::admission::shard::thread_index::MAX_THREADS;
 use crate::{Class, Priority};
 
@@ -17,13 +18,13 @@ fn with_loan(limit: f64) -> Arc<Class> {
     make_shards(&class, 1);
     limit_in_flight(&class, limit);
     make_busy(&class);
-    assert!(class.core().local().unwrap().places().spare() > 0);
+    assert!(class.core().shards.mine().unwrap().shard.places.spare() > 0);
     class
 }
 
 /// Gives the exact count.
 fn recall(class: &Class) -> u64 {
-    class.core().shared().unfinished()
+    class.core().shared.limit.unfinished()
 }
 
 #[test]
@@ -78,19 +79,19 @@ fn of_two_racers_one_finds_the_last_place_although_it_is_lent() {
 fn a_loan_that_races_a_lower_limit_is_recalled() {
     explore(|| {
         let class = with_loan(100.0);
-        let local = class.core().local().unwrap();
+        let local = class.core().shards.mine().unwrap();
         limit_in_flight(&class, 100.0);
         let tick = spawn(&class, |class| limit_in_flight(class, 0.0));
-        class.core().concurrency().lend(local);
+        class.core().shared.limit.lend(&local.shard.places, 2);
         tick.join().unwrap();
-        assert_eq!(local.places().spare(), 0);
+        assert_eq!(local.shard.places.spare(), 0);
     });
 }
 
 #[test]
 fn max_in_flight_holds_against_a_racing_reservation() {
     explore(|| {
-        let class = class(Class::MAX_RATE, |settings| Settings { max_in_flight: Some(2), ..settings });
+        let class = class(MAX_RATE, |settings| Settings { max_in_flight: Some(2), ..settings });
         let other = spawn(&class, |class| class.try_reserve(5).unwrap());
         let admitted = admits(&class) as u64;
         let reservation = other.join().unwrap();
@@ -118,24 +119,24 @@ fn a_limit_that_is_set_while_work_ends_is_exact_after_a_tick() {
         let operator = spawn(&class, |class| class.change().max_in_flight(Some(3)).apply().unwrap());
         end(&class, first);
         operator.join().unwrap();
-        steering(&class).end_tick(class.core().shared().is_sampling());
+        steering(&class).end_tick(class.core().shared.shards.is_sampling());
         assert_eq!(drain(&class), 2);
     });
 }
 
 #[test]
-fn a_class_that_is_set_apart_while_its_work_ends_leaves_the_shared_count_exactly() {
+fn a_class_that_is_limited_alone_while_its_work_ends_is_counted_exactly() {
     explore(|| {
-        let [hung, healthy] = classes(Class::MAX_RATE, [Settings::new(Priority::Normal); 2]);
+        let [hung, healthy] = classes(MAX_RATE, [Settings::new(Priority::Normal); 2]);
         make_shards(&hung, 1);
         limit_in_flight(&hung, 3.0);
         let [first, _second] = [(); 2].map(|()| start(&hung).unwrap());
-        let decision = ClassDecision { cut: None, increase_unit: 1.0, backlogged: false, alone: Some(2) };
+        let decision = ClassDecision { alone: Some(2), ..ClassDecision::default() };
         let other = spawn(&hung, |class| end(class, first));
         steering(&hung).apply(decision, now(&hung));
         other.join().unwrap();
-        steering(&hung).end_tick(hung.core().shared().is_sampling());
-        assert_eq!((drain(&healthy), drain(&hung)), (3, 1));
+        steering(&hung).end_tick(hung.core().shared.shards.is_sampling());
+        assert_eq!((drain(&hung), drain(&healthy)), (1, 1));
     });
 }
 
@@ -143,10 +144,10 @@ fn a_class_that_is_set_apart_while_its_work_ends_leaves_the_shared_count_exactly
 fn the_user_s_and_the_law_s_limit_do_not_overwrite_each_other() {
     explore(|| {
         let class = unthrottled();
-        let tick = spawn(&class, |class| class.core().concurrency().set_alone(Some(5)));
-        class.core().concurrency().set_max_in_flight(Some(1));
+        let tick = spawn(&class, |class| class.core().own_limit.set(Full::Alone, Some(5)));
+        class.core().own_limit.set(Full::MaxInFlight, Some(1));
         tick.join().unwrap();
-        assert_eq!((class.core().concurrency().alone(), drain(&class)), (Some(5), 1));
+        assert_eq!((class.core().own_limit.get(Full::Alone), drain(&class)), (Some(5), 1));
     });
 }
 
@@ -156,8 +157,8 @@ fn a_drain_sees_every_request_that_a_close_did_not_refuse() {
         explore(move || {
             let class = unthrottled();
             let closer = spawn(&class, |class| {
-                class.core().controls().close();
-                class.core().shared().unfinished()
+                class.core().controls.closed.store(true, crate::sync::Relaxed);
+                class.core().shared.limit.unfinished()
             });
             let reservation = reserves.then(|| class.try_reserve(1).ok()).flatten();
             let admitted = if reserves { usize::from(reservation.is_some()) } else { admits(&class) };
@@ -172,7 +173,7 @@ fn a_drain_sees_work_that_is_turning_untimed() {
     explore(|| {
         let class = unthrottled();
         let permit = class.try_admit_owned().unwrap();
-        let drain = spawn(&class, |class| class.core().shared().unfinished());
+        let drain = spawn(&class, |class| class.core().shared.limit.unfinished());
         let _work = permit.into_untimed();
         assert!(drain.join().unwrap() >= 1);
     });

@@ -1,20 +1,19 @@
 //! Wake-ups. A waiter is polled only after it was woken, and nothing ticks, so a lost one fails the model.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::{Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use loom::thread::JoinHandle;
 
 use super::{
     admits, advance, class, class_with_burst, classes, drain, end, explore, in_flight, limit_in_flight,
-    spawn, start, unthrottled,
+    make_busy, make_shards, spawn, start, unthrottled,
 };
-use crate::admission::ask::{Answer, Ask};
-use crate::admission::concurrency::Full;
-use crate::admission::settings::Settings;
-use crate::admission::waiting::{Progress, Wait};
-use crate::{Class, Priority, Reason};
+use crate::admission::settings::{MAX_RATE, Settings};
+use crate::{Class, Entry, OwnedPermit, Priority, Reason, Rejected, Terms, Waiting};
 
 /// Not loom's flag, which would lend the model an ordering that a real waker need not.
 struct Woken(AtomicBool);
@@ -25,24 +24,31 @@ impl Wake for Woken {
     }
 }
 
-struct Task<'a> {
-    wait: Wait<'a>,
+type Answer = Result<OwnedPermit, Rejected>;
+
+struct Task {
+    waiting: Option<Waiting>,
     woken: Arc<Woken>,
     answer: Option<Answer>,
 }
 
-impl<'a> Task<'a> {
-    fn start(class: &'a Class) -> Self {
-        let woken = Arc::new(Woken(AtomicBool::new(true)));
-        let mut task = Self { wait: Wait::new(class.core(), Ask::Permit(1), None), woken, answer: None };
+impl Task {
+    fn start(class: &Class) -> Self {
+        let (waiting, answer) = match class.enter(None, || Terms::default().longest(Duration::MAX)) {
+            Entry::Admitted(permit) => (None, Some(Ok(permit))),
+            Entry::Waiting(waiting) => (Some(waiting), None),
+            Entry::Refused(rejected) => (None, Some(Err(rejected))),
+        };
+        let mut task = Self { waiting, woken: Arc::new(Woken(AtomicBool::new(true))), answer };
         task.run();
         task
     }
 
     fn run(&mut self) -> Option<&Answer> {
-        if self.answer.is_none()
+        let waker = Waker::from(Arc::clone(&self.woken));
+        if let Some(waiting) = self.waiting.as_mut().filter(|_| self.answer.is_none())
             && self.woken.0.swap(false, SeqCst)
-            && let Progress::Answered(answer) = self.wait.poll(&Waker::from(Arc::clone(&self.woken)))
+            && let Poll::Ready(answer) = Pin::new(waiting).poll(&mut Context::from_waker(&waker))
         {
             self.answer = Some(answer);
         }
@@ -62,7 +68,7 @@ fn empty_class() -> Arc<Class> {
 }
 
 /// Has a waiter join while `change` runs, and gives it once both are done.
-fn join_during(class: &Arc<Class>, change: impl FnOnce(&Class) + 'static) -> Task<'_> {
+fn join_during(class: &Arc<Class>, change: impl FnOnce(&Class) + 'static) -> Task {
     let changer = spawn(class, change);
     let mut task = Task::start(class);
     changer.join().unwrap();
@@ -131,7 +137,7 @@ fn a_higher_rate_moves_the_timer_of_a_waiter_that_is_joining() {
 fn an_ending_permit_wakes_a_waiter_that_is_joining_under_either_limit() {
     for max_in_flight in [None, Some(1)] {
         explore(move || {
-            let class = class(Class::MAX_RATE, |settings| Settings { max_in_flight, ..settings });
+            let class = class(MAX_RATE, |settings| Settings { max_in_flight, ..settings });
             limit_in_flight(&class, if max_in_flight.is_some() { 10.0 } else { 1.0 });
             let work = start(&class).unwrap();
             assert!(join_during(&class, |class| end(class, work)).is_admitted());
@@ -142,8 +148,7 @@ fn an_ending_permit_wakes_a_waiter_that_is_joining_under_either_limit() {
 #[test]
 fn the_place_of_an_ending_permit_passes_a_waiter_that_leaves_to_the_next_priority() {
     explore(|| {
-        let [critical, bulk] =
-            classes(Class::MAX_RATE, [Priority::Critical, Priority::Bulk].map(Settings::new));
+        let [critical, bulk] = classes(MAX_RATE, [Priority::Critical, Priority::Bulk].map(Settings::new));
         limit_in_flight(&bulk, 1.0);
         let work = start(&bulk).unwrap();
         let (mut stays, leaves) = (Task::start(&bulk), Task::start(&critical));
@@ -155,14 +160,57 @@ fn the_place_of_an_ending_permit_passes_a_waiter_that_leaves_to_the_next_priorit
 }
 
 #[test]
-fn a_tick_hears_once_that_the_limit_held_the_queue() {
+fn a_freed_place_goes_to_the_waiter_and_never_to_an_arrival_that_races_it() {
+    for arriving in [Priority::Critical, Priority::Bulk] {
+        explore(move || {
+            let [waits, barges] = classes(MAX_RATE, [Priority::Critical, arriving].map(Settings::new));
+            limit_in_flight(&waits, 1.0);
+            let work = start(&waits).unwrap();
+            let mut task = Task::start(&waits);
+            let barger = spawn(&barges, move |class| match arriving {
+                Priority::Bulk => admits(class) == 1,
+                _ => matches!(class.enter(None, Terms::default), Entry::Admitted(_)),
+            });
+            end(&waits, work);
+            assert!(!barger.join().unwrap() && task.is_admitted());
+        });
+    }
+}
+
+#[test]
+fn a_place_that_is_on_loan_reaches_a_waiter_that_is_joining() {
     explore(|| {
         let class = unthrottled();
-        class.core().concurrency().set_alone(Some(0));
-        let heard = |class: &Class| class.core().queue().take_holds()(Full::Alone);
-        let tick = spawn(&class, heard);
-        let _task = Task::start(&class);
-        assert_ne!(tick.join().unwrap(), heard(&class));
+        make_shards(&class, 1);
+        limit_in_flight(&class, 8.0);
+        make_busy(&class);
+        let work = start(&class).unwrap();
+        assert!(class.core().shards.mine().unwrap().shard.places.spare() > 0);
+        let waiter = spawn(&class, |class| {
+            (0..7).for_each(|_| _ = start(class).unwrap());
+            Task::start(class)
+        });
+        end(&class, work);
+        let mut task = waiter.join().unwrap();
+        assert!(task.is_admitted());
+        assert_eq!(class.core().shared.limit.unfinished(), 8);
+    });
+}
+
+#[test]
+fn a_close_that_races_a_hand_off_answers_every_waiter_and_loses_no_place() {
+    explore(|| {
+        let class = unthrottled();
+        limit_in_flight(&class, 1.0);
+        let work = start(&class).unwrap();
+        let mut first = Task::start(&class);
+        let closer = spawn(&class, Class::close);
+        let mut second = Task::start(&class);
+        end(&class, work);
+        closer.join().unwrap();
+        assert!(first.run().is_some());
+        assert_eq!(second.run().unwrap().as_ref().unwrap_err().reason(), Reason::Closed);
+        assert_eq!(class.core().shared.limit.unfinished(), u64::from(first.is_admitted()));
     });
 }
 
@@ -190,11 +238,11 @@ fn a_cancellation_racing_its_grant_passes_the_token_on() {
         let class = empty_class();
         let (first, mut second) = (Task::start(&class), Task::start(&class));
         advance(&class, 1000);
-        let tick = spawn(&class, |class| drop(class.core().serve_waiters()));
+        let tick = spawn(&class, |class| drop(class.core().announce_change()));
         drop(first);
         tick.join().unwrap();
         assert!(second.is_admitted());
-        assert_eq!((drain(&class), in_flight(&class), class.core().queue().len()), (0, 1, 0));
+        assert_eq!((drain(&class), in_flight(&class), class.core().line.len()), (0, 1, 0));
     });
 }
 

@@ -34,26 +34,22 @@ impl Bounds {
         Coefficients { increase: self.increase.get(), decrease: self.decrease.get() }
     }
 
-    #[inline]
     pub(super) fn burst(&self) -> Option<u32> {
         Some(self.burst.load(Relaxed)).filter(|&burst| burst > 0)
     }
 
     /// The floor if the user set it, as only that one is kept against the law's concurrency limits.
-    #[inline]
     pub(super) fn users_floor(&self) -> Option<f64> {
         self.is_floor_set.load(Relaxed).then(|| self.floor.get())
     }
 
     /// Whether the floor has met the ceiling, which makes the class a plain rate limiter.
-    #[inline]
     pub(super) fn is_fixed(&self) -> bool {
         self.users_floor().is_some_and(|floor| floor >= self.ceiling.get())
     }
 
     /// Holds a rate within the floor and the ceiling. One that the rate word's rounding left a hair
     /// inside a bound becomes the bound, so that users read back what they set.
-    #[inline]
     pub(super) fn clamp(&self, rate: f64) -> f64 {
         const HAIR: f64 = 1e-10;
         let (floor, ceiling) = (self.floor.get(), self.ceiling.get());

@@ -8,7 +8,6 @@ const STRETCH_TIME: Nanos = Nanos::from_secs(60);
 
 /// It holds 50 ms of the rate, which rides out a late timer or a paused thread, and two tokens more for
 /// random arrivals at low rates.
-#[inline]
 pub(super) fn usual_burst(rate: f64) -> u32 {
     const SECONDS: f64 = 0.05;
     const MOST: f64 = 1e6;
@@ -16,7 +15,6 @@ pub(super) fn usual_burst(rate: f64) -> u32 {
 }
 
 /// A figure that the user has stated is meant over a second or more, so it has a second's burst.
-#[inline]
 pub(super) fn stated_burst(rate: f64) -> u32 {
     rate.ceil() as u32
 }
@@ -30,7 +28,6 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
-    #[inline]
     pub(super) fn tokens(&self) -> u32 {
         self.cost.load(Relaxed)
     }
@@ -41,7 +38,6 @@ impl Stretch {
         self.cost.store(cost, Relaxed);
     }
 
-    #[inline]
     pub(super) fn end_if_paid(&self, cost: u32) {
         if cost > 1 && self.tokens() == cost {
             self.cost.store(0, Relaxed);

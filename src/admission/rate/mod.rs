@@ -24,7 +24,6 @@ pub(super) use self::quota::Quota;
 use self::word::{RateWord, Step};
 use super::fairness::Standing;
 use super::settings::{Defaults, MAX_RATE, Settings};
-use super::shard::BATCH_TIME;
 use crate::clock::Timeline;
 use crate::sync::{AtomicBool, Relaxed, RelaxedCell};
 use crate::time::{Nanos, Timestamp};
@@ -33,9 +32,6 @@ use crate::{Reason, Rejected};
 /// The floor's bucket holds two tokens at least, so that a caller who is a little late for one does not
 /// lose the next.
 const LEAST_FLOOR_BURST: u32 = 2;
-
-/// A lease holds at most this fraction of the burst, so that one thread cannot leave the others without.
-const LEASE_DIVISOR: u32 = 8;
 
 /// What changes once a tick at most. It shares no cache line with another class, or with the buckets.
 #[derive(Debug)]
@@ -77,55 +73,24 @@ pub(super) struct Allowance {
     cheap_burst: Option<u32>,
     /// The tokens that the request must leave for lighter keys.
     reserve: u32,
-    is_free: bool,
-    is_overridden: bool,
-    is_fixed: bool,
+    /// Whether nothing throttles the class, so that it takes no token.
+    pub(super) is_free: bool,
+    pub(super) is_overridden: bool,
+    /// Whether the user has set this very rate, which the law's concurrency limit may then not lower.
+    pub(super) is_users: bool,
     is_burst_set: bool,
 }
 
 impl Allowance {
-    /// Whether nothing throttles the class, so that it takes no token.
-    #[inline]
-    pub(super) fn is_free(&self) -> bool {
-        self.is_free
-    }
-
-    #[inline]
-    pub(super) fn is_overridden(&self) -> bool {
-        self.is_overridden
-    }
-
-    /// Whether the user has set this very rate, which the law's concurrency limit may then not lower.
-    #[inline]
-    pub(super) fn is_users(&self) -> bool {
-        self.is_overridden || self.is_fixed
-    }
-
-    #[inline]
-    pub(super) fn largest_lease(&self) -> u32 {
-        ((self.rate * BATCH_TIME.as_secs_f64()) as u32).min(self.burst / LEASE_DIVISOR)
-    }
-
-    #[inline]
     pub(super) fn for_key(mut self, standing: Standing, cost: u32) -> Self {
         if !self.is_burst_set && self.cheap_burst.is_none() {
             self.burst = self.burst.max(standing.least_burst(cost));
         }
         Self { reserve: standing.tokens_to_leave(self.cheap_burst.unwrap_or(self.burst), cost), ..self }
     }
-
-    pub(super) fn time_for(&self, tokens: u32) -> Nanos {
-        self.pace(self.burst).time_for(tokens.into())
-    }
-
-    #[inline]
-    fn pace(&self, burst: u32) -> Pace {
-        Pace::new(self.rate, burst).leaving(self.reserve)
-    }
 }
 
 /// The burst of a class that has set none.
-#[inline]
 fn unset_burst(bounds: &Bounds, rate: f64) -> u32 {
     let is_stated = rate == bounds.ceiling() && rate < MAX_RATE && !bounds.is_fixed();
     usual_burst(rate).max(if is_stated { stated_burst(rate) } else { 0 })
@@ -165,10 +130,10 @@ impl RateLimiter {
     /// What holds now for a request of this cost, or why nothing of that cost can pass.
     #[inline]
     pub(super) fn allowance(&self, now: Timestamp, cost: u32) -> Result<Allowance, Rejected> {
-        if self.never_fits(cost) {
+        let (overriding, set_burst) = (self.overriding(now), self.rate.bounds.burst());
+        if set_burst.is_some_and(|burst| cost > burst) {
             return Err(Rejected::indefinitely(Reason::CostTooLarge));
         }
-        let (overriding, set_burst) = (self.overriding(now), self.rate.bounds.burst());
         let rate = match overriding {
             Some((0.0, Timestamp::NEVER)) => return Err(Rejected::indefinitely(Reason::Paused)),
             Some((0.0, until)) => return Err(Rejected::after(Reason::Paused, until.since(now))),
@@ -181,7 +146,8 @@ impl RateLimiter {
             None if is_free => (u32::MAX, None),
             None => self.bursts_for(cost, rate, now),
         };
-        let (is_overridden, is_fixed) = (overriding.is_some(), self.rate.bounds.is_fixed());
+        let (is_overridden, is_burst_set) = (overriding.is_some(), set_burst.is_some());
+        let is_users = is_overridden || self.rate.bounds.is_fixed();
         Ok(Allowance {
             now,
             rate,
@@ -190,12 +156,11 @@ impl RateLimiter {
             reserve: 0,
             is_free,
             is_overridden,
-            is_fixed,
-            is_burst_set: set_burst.is_some(),
+            is_users,
+            is_burst_set,
         })
     }
 
-    #[inline]
     fn bursts_for(&self, cost: u32, rate: f64, now: Timestamp) -> (u32, Option<u32>) {
         let (usual, stretch) = (unset_burst(&self.rate.bounds, rate), self.buckets.stretch.tokens());
         if cost > usual && cost >= stretch {
@@ -203,11 +168,6 @@ impl RateLimiter {
             return (usual.saturating_add(cost), None);
         }
         (usual.saturating_add(stretch), (cost < stretch).then(|| usual.max(cost)))
-    }
-
-    #[inline]
-    fn never_fits(&self, cost: u32) -> bool {
-        self.rate.bounds.burst().is_some_and(|burst| cost > burst)
     }
 
     /// Takes as many tokens as there are from `least` to `most`, or says how long `least` will take.
@@ -223,7 +183,7 @@ impl RateLimiter {
             return Ok(most);
         }
         let take = |bucket: &Bucket, burst: u32, most: u32| {
-            let (now, pace) = (allowance.now, allowance.pace(burst));
+            let (now, pace) = (allowance.now, Pace::new(allowance.rate, burst).leaving(allowance.reserve));
             match bucket.take(now, pace, least, most) {
                 // The thread was paused after it read the clock, and others have spent past its time.
                 Err(_) if bucket.is_ahead_of(now) => bucket.take(time.now(), pace, least, most),
@@ -236,34 +196,19 @@ impl RateLimiter {
         };
         let allowed = take(cheap, cheap_burst, most)?;
         let taken = take(main, allowance.burst, allowed);
-        cheap.give_back(allowance.now, allowance.pace(cheap_burst), allowed - taken.unwrap_or(0));
+        cheap.give_back(allowance.now, Pace::new(allowance.rate, cheap_burst), allowed - taken.unwrap_or(0));
         taken
     }
 
     /// Returns tokens that were taken and not used, as far as the burst has room.
     pub(super) fn give_back(&self, tokens: u32, now: Timestamp) {
-        let rate = self.in_force(now);
-        if tokens > 0 && rate > 0.0 {
-            self.buckets.main.give_back(now, self.pace(rate), tokens);
-            if self.buckets.stretch.tokens() > 0 {
-                self.buckets.cheap.give_back(
-                    now,
-                    Pace::new(rate, unset_burst(&self.rate.bounds, rate)),
-                    tokens,
-                );
-            }
+        let Some(rate) = (tokens > 0).then(|| self.in_force(now)).filter(|&rate| rate > 0.0) else { return };
+        self.buckets.main.give_back(now, self.pace(rate), tokens);
+        if self.buckets.stretch.tokens() > 0 {
+            self.buckets.cheap.give_back(now, Pace::new(rate, unset_burst(&self.rate.bounds, rate)), tokens);
         }
     }
 
-    /// A lease from before a cut is worth no more than one at today's rate.
-    pub(super) fn give_back_lease(&self, tokens: u32, now: Timestamp) {
-        self.give_back(
-            tokens.min(self.allowance(now, 1).map_or(0, |allowance| allowance.largest_lease())),
-            now,
-        );
-    }
-
-    #[inline]
     pub(super) fn has_floor(&self) -> bool {
         self.rate.bounds.users_floor().is_some()
     }
@@ -288,13 +233,11 @@ impl RateLimiter {
     }
 
     /// The law's rate, whatever an override says.
-    #[inline]
     pub(super) fn learned(&self) -> f64 {
         self.rate.bounds.clamp(self.rate.word.load().0)
     }
 
     /// The rate that every request pays, unless there is an override.
-    #[inline]
     fn enforced(&self) -> f64 {
         if self.guards_line() { self.rate.bounds.ceiling() } else { self.learned() }
     }
@@ -308,17 +251,10 @@ impl RateLimiter {
     }
 
     /// Whether nothing throttles the class, so that it takes no token.
-    #[inline]
     pub(super) fn is_free(&self) -> bool {
         self.enforced() >= MAX_RATE
             && self.rate.bounds.burst().is_none()
             && self.rate.overriding.get().is_none()
-    }
-
-    /// Whether the rate could be high enough for leases. It is cheaper to ask than an allowance.
-    #[inline]
-    pub(super) fn is_fast(&self) -> bool {
-        self.rate.word.load().0 * BATCH_TIME.as_secs_f64() >= 2.0 || self.rate.overriding.get().is_some()
     }
 
     fn in_force(&self, now: Timestamp) -> f64 {
@@ -335,7 +271,6 @@ impl RateLimiter {
         self.rate.overriding.get().is_none() && self.learned() < self.rate.bounds.ceiling()
     }
 
-    #[inline]
     pub(super) fn guards_line(&self) -> bool {
         self.rate.guards_line.load(Relaxed)
     }
@@ -412,7 +347,6 @@ impl RateLimiter {
     }
 
     /// The overriding rate and its expiry. The first caller to find it expired ends the override.
-    #[inline]
     pub(super) fn overriding(&self, now: Timestamp) -> Option<(f64, Timestamp)> {
         let (rate, until) = self.rate.overriding.get()?;
         if now < until || until == Timestamp::NEVER {

@@ -23,7 +23,6 @@ impl Override {
     }
 
     /// The rate and its expiry, which may have passed.
-    #[inline]
     pub(super) fn get(&self) -> Option<(f64, Timestamp)> {
         let until = self.until.load(Acquire);
         (until != NONE).then(|| (self.rate.get(), Timestamp::from_bits(until)))

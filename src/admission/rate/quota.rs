@@ -23,7 +23,6 @@ impl Quota {
         Self { rate: RelaxedCell::default(), headroom: Default::default(), bucket }
     }
 
-    #[inline]
     pub(crate) fn is_set(&self) -> bool {
         self.rate.get() > 0.0
     }
@@ -66,6 +65,11 @@ impl Quota {
         let burst = self.burst(rate, least.max(standing.least_burst(least)));
         let left = headroom.saturating_add(standing.tokens_to_leave(burst.saturating_sub(headroom), least));
         self.bucket.take(now, Pace::new(rate, burst).leaving(left), least, most)
+    }
+
+    /// How long it takes to earn `tokens`. No time if there is no quota.
+    pub(crate) fn time_for(&self, tokens: u32) -> Nanos {
+        if self.is_set() { Pace::new(self.rate.get(), 1).time_for(tokens.into()) } else { Nanos::ZERO }
     }
 
     pub(crate) fn give_back(&self, tokens: u32, now: Timestamp) {

@@ -47,19 +47,14 @@ impl RateWord {
     }
 
     fn update(&self, next: impl Fn(f64, Stamp) -> Option<(f64, Stamp)>) -> Option<Step> {
-        let mut word = self.0.load(Relaxed);
-        loop {
-            let (before, stamp) = unpack(word);
-            let next = next(before, stamp).map(|(rate, stamp)| pack(rate, stamp))?;
-            if next == word {
-                return None;
-            }
-            // Whoever sees this stamp then sees the growth word that it came from, or a later one.
-            match self.0.compare_exchange_weak(word, next, Release, Relaxed) {
-                Ok(_) => return Some((before, unpack(next).0)),
-                Err(current) => word = current,
-            }
-        }
+        let changed = |word: u64| {
+            let (rate, stamp) = unpack(word);
+            next(rate, stamp).map(|(rate, stamp)| pack(rate, stamp)).filter(|&changed| changed != word)
+        };
+        // Whoever sees this stamp then sees the growth word that it came from, or a later one.
+        let mut after = None;
+        let before = self.0.fetch_update(Release, Relaxed, |word| *after.insert(changed(word))).ok()?;
+        Some((unpack(before).0, unpack(after??).0))
     }
 }
 

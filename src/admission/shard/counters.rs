@@ -64,11 +64,13 @@ pub(crate) enum Count {
     /// Those of a layer whose caller hung up, and the time that they took.
     Abandoned,
     AbandonedMicros,
+    /// Permits that were ignored because they turned out to be too late to start. Users see only their refusal.
+    Withdrawn,
 }
 
 /// The counts that can move with every request come first. Each thread has its own of these.
 const FREQUENT: usize = 11;
-const RARE: usize = 22;
+const ALL: usize = 34;
 const ENDS: Range<usize> = 1..5;
 
 impl Count {
@@ -95,18 +97,31 @@ impl Count {
             Count::Expired => 30,
             Count::Abandoned => 31,
             Count::AbandonedMicros => 32,
+            Count::Withdrawn => 33,
         }
     }
 }
 
-/// The frequent counts of one thread.
-#[derive(Debug, Default)]
-pub(crate) struct ThreadCounters([AtomicU64; FREQUENT]);
+#[derive(Debug)]
+pub(crate) struct Counters<const N: usize>([AtomicU64; N]);
 
-impl ThreadCounters {
-    /// Needs no locked instruction, as only the calling thread writes. Is `false` for a rare count.
+/// The frequent counts of one thread.
+pub(crate) type ThreadCounters = Counters<FREQUENT>;
+
+/// The counts that any thread may write: the rare ones, and all those of threads with no shard.
+pub(crate) type SharedCounters = Counters<ALL>;
+
+impl<const N: usize> Default for Counters<N> {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::new(0)))
+    }
+}
+
+impl<const N: usize> Counters<N> {
+    /// For a count with one writer, which needs no locked instruction: a thread's own, or one that moves only under
+    /// the gate's lock. Is `false` if the count is not kept here.
     #[inline]
-    pub(crate) fn add(&self, count: Count, amount: u64) -> bool {
+    pub(crate) fn add_alone(&self, count: Count, amount: u64) -> bool {
         let Some(word) = self.0.get(count.index()) else { return false };
         word.store(word.load(Relaxed).wrapping_add(amount), Release);
         true
@@ -117,36 +132,9 @@ impl ThreadCounters {
     }
 }
 
-/// The counts that any thread may write: the rare ones, and all those of threads with no shard.
-#[derive(Debug, Default)]
-pub(crate) struct SharedCounters {
-    rare: [AtomicU64; RARE],
-    frequent: OnceBox<ThreadCounters>,
-}
-
-/// Loom cannot see a `OnceLock` publish its value, so there it starts full.
-#[derive(Debug)]
-struct OnceBox<T>(std::sync::OnceLock<Box<T>>);
-
-impl<T: Default> Default for OnceBox<T> {
-    fn default() -> Self {
-        Self(if cfg!(tidegate_loom) { Box::<T>::default().into() } else { std::sync::OnceLock::new() })
-    }
-}
-
 impl SharedCounters {
     pub(crate) fn add(&self, count: Count, amount: u64) {
-        let word = match count.index().checked_sub(FREQUENT) {
-            Some(index) => &self.rare[index],
-            None => &self.frequent.0.get_or_init(Box::default).0[count.index()],
-        };
-        word.fetch_add(amount, Release);
-    }
-
-    /// For a rare count that is only written under the queue's lock, and so needs no locked instruction.
-    pub(crate) fn add_under_lock(&self, count: Count, amount: u64) {
-        let word = &self.rare[count.index() - FREQUENT];
-        word.store(word.load(Relaxed).wrapping_add(amount), Release);
+        self.0[count.index()].fetch_add(amount, Release);
     }
 
     /// Adds these and the `threads`' counters up. Every end is read before any admission, so that no
@@ -155,30 +143,38 @@ impl SharedCounters {
         &'a self,
         threads: impl Fn() -> I,
     ) -> Counts {
-        let mut sums = [0_u64; FREQUENT + RARE];
-        for part in [ENDS.start..FREQUENT, 0..ENDS.start] {
-            for set in threads().chain(self.frequent.0.get().map(|set| &**set)) {
-                part.clone().for_each(|at| sums[at] = sums[at].wrapping_add(set.0[at].load(Acquire)));
+        let mut sums = [0_u64; ALL];
+        for part in [ENDS.start..ALL, 0..ENDS.start] {
+            for set in threads().map(|set| &set.0[..]).chain([&self.0[..]]) {
+                let words = sums[part.clone()].iter_mut().zip(&set[part.start..]);
+                words.for_each(|(sum, word)| *sum = sum.wrapping_add(word.load(Acquire)));
             }
         }
-        sums[FREQUENT..].iter_mut().zip(&self.rare).for_each(|(sum, word)| *sum = word.load(Acquire));
         Counts(sums)
     }
 }
 
 /// One reading of a class's counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Counts([u64; FREQUENT + RARE]);
+pub(crate) struct Counts([u64; ALL]);
 
 impl Default for Counts {
     fn default() -> Self {
-        Self([0; FREQUENT + RARE])
+        Self([0; ALL])
     }
 }
 
 impl Counts {
     pub(crate) fn add(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count = count.wrapping_add(more));
+    }
+
+    /// As users see them: a withdrawn permit was never admitted.
+    pub(crate) fn reported(mut self) -> Self {
+        let ignored = Count::Ended(Outcome::Ignored);
+        let withdrawn = self[Count::Withdrawn].min(self[ignored]);
+        [Count::Admitted, ignored].into_iter().for_each(|count| self.0[count.index()] -= withdrawn);
+        self
     }
 
     pub(crate) fn ended(&self) -> u64 {

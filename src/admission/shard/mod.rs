@@ -2,26 +2,24 @@
 //!
 //! A thread is the only writer of its [`Shard`]. The congestion thread reads them all.
 
-mod by_thread;
 mod counters;
 mod lease;
 mod places;
 mod sampler;
 mod samples;
+#[cfg_attr(tidegate_loom, path = "../models/thread_index.rs")]
 pub(super) mod thread_index;
 
 use std::sync::{Arc, OnceLock};
 
-pub(super) use self::by_thread::ByThread;
 pub(super) use self::counters::SharedCounters;
 use self::counters::ThreadCounters;
 pub(crate) use self::counters::{Count, Counts, Full};
-use self::lease::Lease;
+pub(super) use self::lease::Lease;
 pub(super) use self::places::LentPlaces;
-pub(super) use self::sampler::BATCH_TIME;
 use self::sampler::Sampler;
 use self::samples::Ring;
-pub(crate) use self::samples::{RING, Sample};
+pub(crate) use self::samples::Sample;
 use self::thread_index::MAX_THREADS;
 use crate::sync::{AtomicI64, Relaxed};
 
@@ -37,20 +35,11 @@ const PAGE: usize = if cfg!(tidegate_loom) { 2 } else { 256 };
 pub(super) struct ClassShard {
     /// The thread's admissions less its ends, of those that the class's own count has not heard of.
     unshared: AtomicI64,
-    lease: Lease,
-    counters: ThreadCounters,
+    pub(super) lease: Lease,
+    pub(super) counters: ThreadCounters,
 }
 
 impl ClassShard {
-    #[inline]
-    pub(super) fn counters(&self) -> &ThreadCounters {
-        &self.counters
-    }
-
-    pub(super) fn unshared(&self) -> i64 {
-        self.unshared.load(Relaxed)
-    }
-
     #[inline]
     pub(super) fn add_unshared(&self, requests: i64) {
         self.unshared.store(self.unshared.load(Relaxed) + requests, Relaxed);
@@ -62,45 +51,23 @@ impl ClassShard {
 #[repr(C, align(128))]
 pub(super) struct Shard {
     thread: usize,
-    places: LentPlaces,
-    sampler: Sampler,
-    samples: Ring<RING>,
-    /// The samples of rare classes, where those of busy ones cannot push them out.
-    rare_samples: Ring<{ RING / 2 }>,
+    pub(super) places: LentPlaces,
+    pub(super) sampler: Sampler,
+    samples: Ring,
 }
 
 /// The calling thread's parts of an engine and of one class.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Local<'a> {
-    shard: &'a Shard,
-    class: &'a ClassShard,
+    pub(super) shard: &'a Shard,
+    pub(super) class: &'a ClassShard,
 }
 
-impl<'a> Local<'a> {
+impl Local<'_> {
     /// For one that was kept, and may have moved to another thread since.
     #[inline(always)]
     pub(super) fn if_mine(self) -> Option<Self> {
         (self.shard.thread == thread_index::current()).then_some(self)
-    }
-
-    #[inline]
-    pub(super) fn class(self) -> &'a ClassShard {
-        self.class
-    }
-
-    #[inline]
-    pub(super) fn lease(self) -> &'a Lease {
-        &self.class.lease
-    }
-
-    #[inline]
-    pub(super) fn places(self) -> &'a LentPlaces {
-        &self.shard.places
-    }
-
-    #[inline]
-    pub(super) fn sampler(self) -> &'a Sampler {
-        &self.shard.sampler
     }
 }
 
@@ -125,15 +92,10 @@ type Pages = [OnceLock<ThreadPage>; MAX_THREADS];
 #[derive(Debug)]
 pub(super) struct ClassShards {
     pages: Arc<Pages>,
-    slot: u32,
+    pub(super) slot: u32,
 }
 
 impl ClassShards {
-    #[inline(always)]
-    pub(super) fn slot(&self) -> u32 {
-        self.slot
-    }
-
     /// `None` until the thread has used a class of this page.
     #[inline(always)]
     pub(super) fn my_page(&self) -> Option<&ThreadPage> {
@@ -157,6 +119,10 @@ impl ClassShards {
         Some(self.pages[thread].get_or_init(|| page).local(self.slot))
     }
 
+    pub(super) fn unshared(&self) -> i64 {
+        self.iter().map(|shard| shard.unshared.load(Relaxed)).sum()
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &ClassShard> {
         self.pages[..thread_index::ever_taken()]
             .iter()
@@ -170,7 +136,7 @@ pub(crate) struct Shards {
     by_thread: [OnceLock<Arc<Shard>>; MAX_THREADS],
     by_page: Box<[OnceLock<Arc<Pages>>]>,
     /// For threads with no shard.
-    shared_samples: Ring<RING>,
+    shared_samples: Ring,
 }
 
 impl Shards {
@@ -189,7 +155,7 @@ impl Shards {
         let shards = ClassShards { pages: Arc::clone(pages), slot };
         for class in shards.iter() {
             class.unshared.store(0, Relaxed);
-            class.lease.clear();
+            class.lease.renew(0);
             class.counters.clear();
         }
         shards
@@ -202,7 +168,7 @@ impl Shards {
     }
 
     /// Whether any thread passes over requests without timing them.
-    pub(super) fn is_sampling(&self) -> bool {
+    pub(crate) fn is_sampling(&self) -> bool {
         self.iter().any(|shard| shard.sampler.gap() > 1)
     }
 
@@ -211,20 +177,16 @@ impl Shards {
     }
 
     #[inline(always)]
-    pub(super) fn record(&self, local: Option<Local<'_>>, sample: Sample, is_rare: bool) {
+    pub(super) fn record(&self, local: Option<Local<'_>>, sample: Sample) {
         match local {
-            Some(local) if is_rare => local.shard.rare_samples.push(sample),
             Some(local) => local.shard.samples.push(sample),
             None => self.shared_samples.push_shared(sample),
         }
     }
 
     /// Visits each new sample, with the number of requests it stands for. One caller at a time.
-    pub(super) fn drain_samples(&self, mut visit: impl FnMut(Sample, f64)) {
-        for shard in self.iter() {
-            shard.rare_samples.drain(&mut visit);
-            shard.samples.drain(&mut visit);
-        }
-        self.shared_samples.drain(&mut visit);
+    pub(crate) fn drain_samples(&self, mut visit: impl FnMut(Sample, f64)) {
+        let rings = self.iter().map(|shard| &shard.samples).chain([&self.shared_samples]);
+        rings.for_each(|ring| ring.drain(&mut visit));
     }
 }

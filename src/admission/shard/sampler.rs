@@ -4,9 +4,9 @@ use crate::scatter::scatter;
 use crate::sync::{AtomicU32, Relaxed, RelaxedCell};
 use crate::time::{Nanos, Reading};
 
-/// A thread times a request about this often at most, and no lease holds more of a rate than this. So
+/// A thread times a request about this often at most. So
 /// below 50,000 requests a second on a thread, nothing is sampled or batched.
-pub(crate) const BATCH_TIME: Nanos = Nanos::from_micros(40);
+const BATCH_TIME: Nanos = Nanos::from_micros(40);
 
 /// The longest mean gap between timed requests, and the largest batch. Past this, the cost of the one in
 /// the batch that does the work is already lost in the noise.
@@ -99,7 +99,6 @@ impl Sampler {
         self.since.set(now);
     }
 
-    #[inline]
     fn restart(&self, skipping: u32) {
         self.countdown.store(skipping, Relaxed);
         self.skipping.store(skipping, Relaxed);

@@ -8,7 +8,7 @@ use crate::scatter::scatter;
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
 
 /// Samples in a ring: enough to place a 99th percentile, in 8 KiB.
-pub(crate) const RING: usize = if cfg!(tidegate_loom) { 2 } else { 1024 };
+const RING: usize = if cfg!(tidegate_loom) { 2 } else { 1024 };
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sample {
@@ -41,20 +41,20 @@ impl Sample {
 }
 
 #[derive(Debug)]
-pub(crate) struct Ring<const SIZE: usize> {
+pub(crate) struct Ring {
     written: AtomicU64,
     drained: AtomicU64,
-    words: Box<[AtomicU64; SIZE]>,
+    words: Box<[AtomicU64; RING]>,
 }
 
-impl<const SIZE: usize> Default for Ring<SIZE> {
+impl Default for Ring {
     fn default() -> Self {
         let words = Box::new(std::array::from_fn(|_| AtomicU64::new(0)));
         Self { written: AtomicU64::new(0), drained: AtomicU64::new(0), words }
     }
 }
 
-impl<const SIZE: usize> Ring<SIZE> {
+impl Ring {
     /// For a ring that only the calling thread writes.
     #[inline(always)]
     pub(crate) fn push(&self, sample: Sample) {
@@ -71,7 +71,7 @@ impl<const SIZE: usize> Ring<SIZE> {
 
     #[inline]
     fn put(&self, position: u64, sample: Sample) {
-        let (earlier, size) = (position.saturating_sub(self.drained.load(Relaxed)), SIZE as u64);
+        let (earlier, size) = (position.saturating_sub(self.drained.load(Relaxed)), RING as u64);
         let index = if earlier < size { position % size } else { scatter(position, earlier + 1) };
         if let Some(place) = self.words.get(index as usize) {
             place.store(sample.pack(), Relaxed);
@@ -84,10 +84,10 @@ impl<const SIZE: usize> Ring<SIZE> {
         if from == to {
             return;
         }
-        let kept = (to - from).min(SIZE as u64);
+        let kept = (to - from).min(RING as u64);
         let thinning = (to - from) as f64 / kept as f64;
         for position in from..from + kept {
-            let sample = Sample::unpack(self.words[(position % SIZE as u64) as usize].load(Relaxed));
+            let sample = Sample::unpack(self.words[(position % RING as u64) as usize].load(Relaxed));
             if sample.weight > 0 {
                 visit(sample, f64::from(sample.weight) * thinning);
             }
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_sample_keeps_the_largest_slot_and_weight() {
-        let (ring, slot) = (Ring::<RING>::default(), crate::Engine::MAX_CLASSES as u32 - 1);
+        let (ring, slot) = (Ring::default(), crate::Engine::MAX_CLASSES as u32 - 1);
         Outcome::ALL
             .into_iter()
             .for_each(|outcome| ring.push(Sample { nanos: 9e18, slot, weight: 511, outcome }));
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_ring_that_overflows_stays_a_fair_sample_of_the_whole_tick() {
-        let (ring, mut by_tenth) = (Ring::<RING>::default(), [0.0; 10]);
+        let (ring, mut by_tenth) = (Ring::default(), [0.0; 10]);
         for _ in 0..40 {
             for index in 0..10_000 {
                 ring.push(Sample { nanos: 1.0, slot: index / 1000, weight: 1, outcome: Outcome::Success });

@@ -5,90 +5,64 @@
 //! exiting) takes the shared path, which is slower and just as correct. The `thread_local` crate has no
 //! such way out: it locks on a thread's first use, and aborts if that happens in a destructor.
 
-pub(crate) use claims::{claim, current, ever_taken};
+use std::cell::Cell;
+
+use crate::sync::unmodelled::{AtomicU64, AtomicUsize};
+use crate::sync::{Acquire, Relaxed, Release};
 
 /// Threads that can have an index at once: one for each core of a large server.
 pub(crate) const MAX_THREADS: usize = 256;
 
-#[cfg(not(tidegate_loom))]
-mod claims {
-    use std::cell::Cell;
+const NOT_ASKED: usize = usize::MAX;
+const NO_INDEX: usize = MAX_THREADS;
 
-    use super::MAX_THREADS;
-    use crate::sync::unmodelled::{AtomicU64, AtomicUsize};
-    use crate::sync::{Acquire, Relaxed, Release};
+static TAKEN: [AtomicU64; MAX_THREADS / 64] = [const { AtomicU64::new(0) }; MAX_THREADS / 64];
+static EVER_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
-    const NOT_ASKED: usize = usize::MAX;
-    const NO_INDEX: usize = MAX_THREADS;
+thread_local! {
+    // Has no destructor, so reading it is one load and works at any point of a thread's life.
+    static INDEX: Cell<usize> = const { Cell::new(NOT_ASKED) };
+    static VACATE_ON_EXIT: Vacate = const { Vacate };
+}
 
-    static TAKEN: [AtomicU64; MAX_THREADS / 64] = [const { AtomicU64::new(0) }; MAX_THREADS / 64];
-    static EVER_TAKEN: AtomicUsize = AtomicUsize::new(0);
+struct Vacate;
 
-    thread_local! {
-        // Has no destructor, so reading it is one load and works at any point of a thread's life.
-        static INDEX: Cell<usize> = const { Cell::new(NOT_ASKED) };
-        static VACATE_ON_EXIT: Vacate = const { Vacate };
-    }
-
-    struct Vacate;
-
-    impl Drop for Vacate {
-        fn drop(&mut self) {
-            let index = INDEX.replace(NO_INDEX);
-            if let Some(taken) = TAKEN.get(index / 64) {
-                // Hands this thread's writes to the index's next holder.
-                taken.fetch_and(!(1 << (index % 64)), Release);
-            }
+impl Drop for Vacate {
+    fn drop(&mut self) {
+        let index = INDEX.replace(NO_INDEX);
+        if let Some(taken) = TAKEN.get(index / 64) {
+            // Hands this thread's writes to the index's next holder.
+            taken.fetch_and(!(1 << (index % 64)), Release);
         }
-    }
-
-    /// The calling thread's index, or a number past every table's end.
-    #[inline]
-    pub(crate) fn current() -> usize {
-        INDEX.get()
-    }
-
-    /// Like [`current`], but takes a free index if the thread has none.
-    pub(crate) fn claim() -> usize {
-        if current() == NOT_ASKED
-            && VACATE_ON_EXIT.try_with(|_| ()).is_ok()
-            && let Some(index) = take_lowest_free()
-        {
-            EVER_TAKEN.fetch_max(index + 1, Relaxed);
-            INDEX.set(index);
-        }
-        current()
-    }
-
-    fn take_lowest_free() -> Option<usize> {
-        TAKEN.iter().enumerate().find_map(|(word, taken)| {
-            let with_lowest_zero_set = |bits: u64| Some(bits | bits.checked_add(1)?);
-            let before = taken.fetch_update(Acquire, Relaxed, with_lowest_zero_set).ok()?;
-            Some(word * 64 + before.trailing_ones() as usize)
-        })
-    }
-
-    pub(crate) fn ever_taken() -> usize {
-        EVER_TAKEN.load(Relaxed)
     }
 }
 
-/// Loom's threads share one real thread, so a model hands out the indexes.
-#[cfg(tidegate_loom)]
-pub(crate) mod claims {
-    use std::cell::Cell;
+/// The calling thread's index, or a number past every table's end.
+#[inline]
+pub(crate) fn current() -> usize {
+    INDEX.get()
+}
 
-    loom::thread_local! {
-        pub(crate) static INDEX: Cell<usize> = Cell::new(super::MAX_THREADS);
+/// Like [`current`], but takes a free index if the thread has none.
+pub(crate) fn claim() -> usize {
+    if current() == NOT_ASKED
+        && VACATE_ON_EXIT.try_with(|_| ()).is_ok()
+        && let Some(index) = take_lowest_free()
+    {
+        EVER_TAKEN.fetch_max(index + 1, Relaxed);
+        INDEX.set(index);
     }
+    current()
+}
 
-    pub(crate) fn current() -> usize {
-        INDEX.with(Cell::get)
-    }
+fn take_lowest_free() -> Option<usize> {
+    TAKEN.iter().enumerate().find_map(|(word, taken)| {
+        let with_lowest_zero_set = |bits: u64| Some(bits | bits.checked_add(1)?);
+        let before = taken.fetch_update(Acquire, Relaxed, with_lowest_zero_set).ok()?;
+        Some(word * 64 + before.trailing_ones() as usize)
+    })
+}
 
-    pub(crate) use current as claim;
-
-    pub(crate) fn ever_taken() -> usize {
-        loom::MAX_THREADS
-    }
+pub(crate) fn ever_taken() -> usize {
+    EVER_TAKEN.load(Relaxed)
 }

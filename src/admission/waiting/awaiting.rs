@@ -2,15 +2,15 @@
 
 use std::future::poll_fn;
 use std::hash::Hash;
-use std::task::Poll;
 use std::time::Duration;
 
 use super::timer::Timer;
-use super::wait::{Bound, Progress, Wait, permit, try_first};
+use super::wait::Wait;
 use crate::Rejected;
-use crate::admission::ask::{Answer, Ask};
+use crate::admission::ask::{Answer, Ask, Turn};
 use crate::admission::class::Class;
 use crate::admission::fairness::KeyHash;
+use crate::admission::gate::Bound;
 use crate::admission::permit::{OwnedPermit, Permit};
 use crate::admission::reservation::Reservation;
 
@@ -45,12 +45,10 @@ impl Class {
     /// first.
     #[inline]
     pub async fn admit_n(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
-        if cost == 1
-            && let Some(permit) = self.admit_if_leased()
-        {
+        if let Some(permit) = self.admit_if_leased(cost, false, true) {
             return Ok(permit);
         }
-        self.acquire_or_wait(Ask::Permit(cost), timeout).await.map(|grant| permit(self, grant, cost, None))
+        Ok(self.start(&mut self.wait_for(Ask::Permit(cost), None, timeout).await?, cost))
     }
 
     /// Like [`admit`](Self::admit), with a permit that can move into a task.
@@ -71,15 +69,11 @@ impl Class {
         key: &K,
         timeout: Option<Duration>,
     ) -> Result<OwnedPermit, Rejected> {
-        let fairness = self.core().fairness_or_new();
-        if !fairness.is_limited()
-            && let Some(permit) = self.admit_if_leased()
-        {
+        if let Some(permit) = self.admit_if_leased(1, true, true) {
             return Ok(permit.into_owned());
         }
-        let key = Some(fairness.hash(key));
-        let grant = self.acquire_or_wait_as(Ask::Permit(1), key, timeout).await?;
-        Ok(permit(self, grant, 1, key).into_owned())
+        let key = Some(self.core().fairness_or_new().hash(key));
+        Ok(self.start(&mut self.wait_for(Ask::Permit(1), key, timeout).await?, 1).into_owned())
     }
 
     /// Waits until there is room for one permit, then reserves up to `most`. See [`Reservation`].
@@ -87,30 +81,15 @@ impl Class {
     /// # Errors
     /// As [`admit_n`](Self::admit_n).
     pub async fn reserve(&self, most: u32, timeout: Option<Duration>) -> Result<Reservation, Rejected> {
-        self.acquire_or_wait(Ask::UpTo(most), timeout).await.map(|grant| Reservation::new(self, grant))
+        self.wait_for(Ask::UpTo(most), None, timeout).await.map(|grant| Reservation::new(self, grant))
     }
 
-    pub(super) fn acquire_or_wait(
-        &self,
-        ask: Ask,
-        timeout: Option<Duration>,
-    ) -> impl Future<Output = Answer> {
-        self.acquire_or_wait_as(ask, None, timeout)
-    }
-
-    async fn acquire_or_wait_as(&self, ask: Ask, key: Option<KeyHash>, timeout: Option<Duration>) -> Answer {
-        let mut wait = match try_first(self.core(), ask, key) {
+    pub(super) async fn wait_for(&self, ask: Ask, key: Option<KeyHash>, timeout: Option<Duration>) -> Answer {
+        let mut wait = match self.core().arrive(ask, key, Turn::Arrival, self.core().shared.time.read()) {
             Ok(answer) => return answer,
             Err(held) => Wait::begin(self.core(), held, Bound::of(timeout), || self)?,
         };
         let mut timer = Timer::default();
-        poll_fn(|context| match wait.poll(context.waker()) {
-            Progress::Answered(answer) => Poll::Ready(answer),
-            Progress::Pending(time) => {
-                timer.set(time, context);
-                Poll::Pending
-            }
-        })
-        .await
+        poll_fn(|context| timer.poll(&mut wait, context)).await
     }
 }

@@ -5,10 +5,11 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::wait::{Bound, Progress, Wait, permit, try_first};
+use super::wait::Wait;
 use crate::Rejected;
-use crate::admission::ask::{Answer, Ask};
+use crate::admission::ask::{Answer, Ask, Turn};
 use crate::admission::class::Class;
+use crate::admission::gate::Bound;
 use crate::admission::permit::Permit;
 use crate::admission::reservation::Reservation;
 
@@ -36,8 +37,8 @@ impl Class {
     /// If the class is closed, its queue is full, the cost never fits, or `timeout` passes. A timeout that
     /// the current rate cannot meet is refused at once.
     pub fn admit_blocking(&self, cost: u32, timeout: Option<Duration>) -> Result<Permit<'_>, Rejected> {
-        let leased = if cost == 1 { self.admit_if_leased() } else { None };
-        leased.map_or_else(|| Ok(permit(self, self.block_for(Ask::Permit(cost), timeout)?, cost, None)), Ok)
+        let waited = || Ok(self.start(&mut self.block_for(Ask::Permit(cost), timeout)?, cost));
+        self.admit_if_leased(cost, false, true).map_or_else(waited, Ok)
     }
 
     /// Blocks the thread until there is room for one permit, then reserves up to `most`. See [`Reservation`].
@@ -49,16 +50,16 @@ impl Class {
     }
 
     fn block_for(&self, ask: Ask, timeout: Option<Duration>) -> Answer {
-        let mut wait = match try_first(self.core(), ask, None) {
+        let mut wait = match self.core().arrive(ask, None, Turn::Arrival, self.core().shared.time.read()) {
             Ok(answer) => return answer,
             Err(held) => Wait::begin(self.core(), held, Bound::of(timeout), || self)?,
         };
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
         loop {
             match wait.poll(&waker) {
-                Progress::Answered(answer) => return answer,
-                Progress::Pending(Some(time)) => thread::park_timeout(time),
-                Progress::Pending(None) => thread::park(),
+                Ok(answer) => return answer,
+                Err(Some(time)) => thread::park_timeout(time),
+                Err(None) => thread::park(),
             }
         }
     }

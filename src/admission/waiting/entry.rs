@@ -2,14 +2,14 @@
 
 use std::cell::LazyCell;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::timer::Timer;
-use super::wait::{Bound, Progress, Wait, permit, try_first};
-use crate::admission::ask::Ask;
+use super::wait::Wait;
+use crate::admission::ask::{Ask, Turn};
 use crate::admission::class::Class;
-use crate::admission::gate::{Kind, Member};
+use crate::admission::gate::{Bound, Kind};
 use crate::admission::permit::OwnedPermit;
 use crate::time::{Nanos, Timestamp};
 use crate::{Reason, Rejected};
@@ -69,14 +69,13 @@ struct Inner {
     wait: Wait<Class>,
     timer: Timer,
     /// When its caller's deadline passes.
-    gone_at: Timestamp,
+    gone_at: Option<Timestamp>,
 }
 
 impl Waiting {
-    /// Leaves the queue, and counts as refused for `reason`.
+    /// Leaves the queue, and counts as refused for `reason`, unless it has been refused already.
     pub fn refuse(mut self, reason: Reason) -> Rejected {
-        self.0.wait.leave(Some(reason));
-        Rejected::after(reason, self.0.wait.class().core().retry_after())
+        self.0.wait.leave(false).unwrap_or_else(|| self.0.wait.class.core().reject(reason))
     }
 }
 
@@ -85,26 +84,18 @@ impl Future for Waiting {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let Inner { wait, timer, gone_at } = &mut *self.0;
-        let grant = match wait.poll(context.waker()) {
-            Progress::Answered(answer) => answer?,
-            Progress::Pending(time) => {
-                timer.set(time, context);
-                return Poll::Pending;
-            }
-        };
-        let core = wait.class().core();
+        let (mut grant, core) = (ready!(timer.poll(wait, context))?, wait.class.core());
         // A busy runtime may come to the task long after its grant.
-        if *gone_at != Timestamp::NEVER && core.shared().time().now() >= *gone_at && !core.in_shadow() {
-            wait.give_back(grant);
-            core.count_refusal(Reason::Deadline);
-            return Poll::Ready(Err(Rejected::after(Reason::Deadline, core.retry_after())));
+        if gone_at.is_some_and(|gone_at| core.shared.time.now() >= gone_at) && !core.in_shadow() {
+            core.release(grant);
+            return Poll::Ready(Err(core.reject(Reason::Deadline)));
         }
-        Poll::Ready(Ok(permit(wait.class(), grant, 1, wait.key()).into_owned()))
+        Poll::Ready(Ok(wait.class.start(&mut grant, 1).into_owned()))
     }
 }
 
 impl Class {
-    /// Admits a request, lets it wait, or refuses it, as the layers do. `terms` is called only if there is no room.
+    /// Admits a request, lets it wait, or refuses it, as the layers do. `terms` is not called while there is room to spare.
     ///
     /// `key` is a digest of the caller's key, as for [`try_admit_for`](Self::try_admit_for).
     ///
@@ -121,41 +112,34 @@ impl Class {
     /// ```
     #[inline(always)]
     pub fn enter(&self, key: Option<u64>, terms: impl FnOnce() -> Terms) -> Entry {
-        if (key.is_none() || !self.core().fairness_or_new().is_limited())
-            && let Some(permit) = self.admit_if_leased()
-        {
-            return Entry::Admitted(permit.into_owned());
+        match self.admit_if_leased(1, key.is_some(), true) {
+            Some(permit) => Entry::Admitted(permit.into_owned()),
+            None => self.enter_in_full(key, terms).unwrap_or_else(Entry::Refused),
         }
-        self.enter_in_full(key, terms)
     }
 
     #[inline(never)]
-    fn enter_in_full(&self, digest: Option<u64>, terms: impl FnOnce() -> Terms) -> Entry {
-        let core = self.core();
+    fn enter_in_full(&self, digest: Option<u64>, terms: impl FnOnce() -> Terms) -> Result<Entry, Rejected> {
+        let (core, terms, at) = (self.core(), LazyCell::new(terms), self.core().shared.time.read());
         let key = digest.map(|digest| core.fairness_or_new().hash(&digest));
-        let terms = LazyCell::new(terms);
-        // Shadow mode admits in the first try, and must know what it stands in for.
-        let is_try = |terms: &Terms| terms.longest.is_some_and(|longest| longest.is_zero());
-        let first = (!core.in_shadow() || !is_try(&terms)).then(|| try_first(core, Ask::Permit(1), key));
-        let answer = match first {
-            Some(Ok(answer)) => answer.map(|grant| permit(self, grant, 1, key).into_owned()),
-            Some(Err(held)) if !is_try(&terms) => {
-                let gone_at =
-                    terms.deadline.map_or(Timestamp::NEVER, |left| core.shared().time().now() + left.into());
-                match Wait::begin(core, held, terms.bound(), || self.clone()) {
-                    Ok(wait) => {
-                        return Entry::Waiting(Waiting(Box::new(Inner {
-                            wait,
-                            timer: Timer::default(),
-                            gone_at,
-                        })));
-                    }
-                    Err(rejected) => Err(rejected),
-                }
+        let is_try = || terms.longest == Some(Duration::ZERO);
+        // Shadow mode must know what it stands in for, and a key whether it has to leave room for others.
+        let must_know = core.in_shadow() || key.is_some() && core.fairness_or_new().is_limited();
+        let turn = if must_know && is_try() { Turn::Try } else { Turn::Arrival };
+        let mut grant = match core.arrive(Ask::Permit(1), key, turn, at) {
+            Ok(answer) => answer?,
+            Err(_) if is_try() => core.try_now(Ask::Permit(1), key, at)?,
+            Err(held) => {
+                let wait = Wait::begin(core, held, terms.bound(), || self.clone())?;
+                let gone_at = terms.deadline.map(|left| held.since + left.into());
+                return Ok(Entry::Waiting(Waiting(Box::new(Inner {
+                    wait,
+                    timer: Timer::default(),
+                    gone_at,
+                }))));
             }
-            _ => digest.map_or_else(|| self.try_admit_owned(), |digest| self.try_admit_owned_for(&digest)),
         };
-        answer.map_or_else(Entry::Refused, Entry::Admitted)
+        Ok(Entry::Admitted(self.start(&mut grant, 1).into_owned()))
     }
 }
 
@@ -168,9 +152,9 @@ impl OwnedPermit {
             core.count(None, crate::admission::Count::WouldReject, 1);
             return Ok(self);
         }
-        core.count_refusal(reason);
-        let rejected = Rejected::after(reason, core.retry_after());
+        let class = self.class().clone();
         self.ignore();
-        Err(rejected)
+        class.core().count(None, crate::admission::Count::Withdrawn, 1);
+        Err(class.core().reject(reason))
     }
 }

@@ -7,7 +7,7 @@ mod entry;
 #[cfg(feature = "tokio")]
 mod stream;
 mod timer;
-pub(super) mod wait;
+mod wait;
 
 pub use self::entry::{Entry, Terms, Waiting};
 #[cfg(feature = "tokio")]

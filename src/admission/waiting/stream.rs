@@ -71,16 +71,16 @@ impl CloseWatch {
     fn is_closed(&mut self, waker: &Waker) -> bool {
         let core = self.class.core();
         if !self.registered.as_ref().is_some_and(|known| known.will_wake(waker)) {
-            core.controls().watch(self.id, Some(waker.clone()));
+            core.controls.watch(self.id, Some(waker.clone()));
             self.registered = Some(waker.clone());
         }
-        core.controls().check_open().is_err()
+        core.controls.check_open().is_err()
     }
 }
 
 impl Drop for CloseWatch {
     fn drop(&mut self) {
-        self.class.core().controls().watch(self.id, None);
+        self.class.core().controls.watch(self.id, None);
     }
 }
 
@@ -89,7 +89,7 @@ impl Drop for CloseWatch {
 async fn next_permit(class: Class, paid: Option<Reservation>) -> Option<Reservation> {
     let ask = if paid.is_some() { Ask::Place } else { Ask::UpTo(1) };
     loop {
-        match class.acquire_or_wait(ask, None).await {
+        match class.wait_for(ask, None, None).await {
             Ok(grant) => return Some(Reservation::new(&class, grant).with_tokens_of(paid)),
             Err(rejected) if rejected.reason() == Reason::Closed => return None,
             Err(rejected) => tokio::time::sleep(rejected.retry_after()).await,

@@ -12,14 +12,6 @@ use super::{Rig, secs};
 /// Callers give up after this long, and report an overload. Their work stays in the queue.
 const PATIENCE: Duration = secs(1);
 
-#[derive(Clone, Copy, Debug)]
-pub enum Health {
-    /// A request takes this long on a worker, give or take a fifth.
-    Serving(Duration),
-    /// Every request ends in an overload after this long.
-    Failing(Duration),
-}
-
 /// What became of the requests that one class was offered in one run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
@@ -45,7 +37,8 @@ impl Tally {
 
 pub struct Backend {
     pub rig: Rig,
-    pub health: Health,
+    /// A request takes this long on a worker, give or take a fifth.
+    service: Duration,
     /// When each worker is next free.
     workers: BinaryHeap<Reverse<Duration>>,
     /// By the time at which each ends, with whether it succeeds.
@@ -58,7 +51,7 @@ impl Backend {
     pub fn new(rig: Rig, workers: usize, service: Duration) -> Self {
         Self {
             rig,
-            health: Health::Serving(service),
+            service,
             workers: vec![Reverse(Duration::ZERO); workers].into(),
             in_flight: BTreeMap::new(),
             requests: 0,
@@ -114,14 +107,9 @@ impl Backend {
             return;
         };
         let now = self.rig.clock.now();
-        let (latency, succeeds) = match self.health {
-            Health::Failing(after) => (after, false),
-            Health::Serving(service) => {
-                let mut worker = self.workers.peek_mut().unwrap();
-                worker.0 = worker.0.max(now) + service.mul_f64(0.8 + 0.4 * self.random.f64());
-                ((worker.0 - now).min(PATIENCE), worker.0 - now <= PATIENCE)
-            }
-        };
+        let mut worker = self.workers.peek_mut().unwrap();
+        worker.0 = worker.0.max(now) + self.service.mul_f64(0.8 + 0.4 * self.random.f64());
+        let (latency, succeeds) = ((worker.0 - now).min(PATIENCE), worker.0 - now <= PATIENCE);
         tally.admitted += 1;
         tally.succeeded += u32::from(succeeds);
         tally.total_latency += latency;

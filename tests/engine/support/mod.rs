@@ -1,6 +1,8 @@
 //! What the tests share.
 
 pub mod backend;
+#[cfg(feature = "tokio")]
+pub mod crowd;
 mod rig;
 #[cfg(feature = "tokio")]
 pub mod task;
@@ -10,13 +12,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use rig::{Rig, TARGET};
-use tidegate::{Class, OwnedPermit, Reason, Rejected};
+use tidegate::{Class, Entry, OwnedPermit, Reason, Rejected, Terms};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const YEAR: Duration = Duration::from_secs(365 * 86_400);
-
-/// The most tokens that a thread takes at once.
-pub const MAX_LEASE: u64 = 256;
 
 pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -35,6 +34,15 @@ pub fn drain(class: &Class) -> u64 {
 /// Admits until the first refusal, and keeps the permits in flight.
 pub fn hold_all(class: &Class) -> Vec<OwnedPermit> {
     std::iter::from_fn(|| Some(class.try_admit().ok()?.into_owned())).take(1_000_000).collect()
+}
+
+/// Admits until a caller who can wait would have to. One who cannot wait might overdraw the limit further.
+pub fn fill(class: &Class) -> Vec<OwnedPermit> {
+    let admit = || match class.enter(None, Terms::default) {
+        Entry::Admitted(permit) => Some(permit),
+        _ => None,
+    };
+    std::iter::from_fn(admit).take(1_000_000).collect()
 }
 
 /// The reason for a refusal, or `None` for an admission.

@@ -70,14 +70,14 @@ impl Pair {
         let (engine, controller) = Engine::builder().clock(clock.clone()).build_manual().unwrap();
         let class = engine.class_builder("fuzz", Priority::Normal).min_rate(rate).max_rate(rate);
         let class = class.burst(burst).leases(leases).build().unwrap();
-        let model = Model::full(rate, burst, leases);
+        let model = Model::full(rate, burst);
         Self { clock, engine, controller, class, model, held: Vec::new(), admitted: 0, rejected: 0 }
     }
 
     fn operate(&mut self, input: &mut Unstructured<'_>) -> Result<()> {
         match input.int_in_range(0..=11_u8)? {
             0 => self.admit(tokens(input)?),
-            // A run of calls is what makes a class take leases.
+            // A run of calls is what makes a thread sample, and remember a refusal.
             1 | 2 => (0..input.int_in_range(1..=80_u8)?).for_each(|_| self.admit(1)),
             3 => self.admit_in_the_past(tokens(input)?, nanos(input)?),
             4 => self.reserve(tokens(input)?.max(1), input.int_in_range(0..=20)?),

@@ -6,17 +6,13 @@ const ROUNDING_SECONDS: f64 = 4.0 / 16e9;
 /// The rounding of the rate and of this model's own sums, as a share of the burst.
 const ROUNDING_SHARE: f64 = 1e-9;
 
-/// The most tokens that a thread may hold outside the bucket.
-const LEASE: f64 = 256.0;
-
-/// The real bucket holds from `least` to `most` tokens. The two differ by rounding, and by a lease.
+/// The real bucket holds from `least` to `most` tokens. The two differ by rounding.
 #[derive(Debug)]
 pub(super) struct Model {
     least: f64,
     most: f64,
     rate: f64,
     burst: f64,
-    lease: f64,
     /// The overriding rate, and the nanoseconds that it has left.
     pinned: Option<(f64, u64)>,
     /// How early a retry hint may be, in nanoseconds: a refusal is remembered by the clock that saw it.
@@ -24,9 +20,9 @@ pub(super) struct Model {
 }
 
 impl Model {
-    pub(super) fn full(rate: f64, burst: u32, leases: bool) -> Self {
-        let (burst, lease) = (f64::from(burst), if leases { LEASE } else { 0.0 });
-        Self { least: burst, most: burst, rate, burst, lease, pinned: None, skew: 0 }
+    pub(super) fn full(rate: f64, burst: u32) -> Self {
+        let burst = f64::from(burst);
+        Self { least: burst, most: burst, rate, burst, pinned: None, skew: 0 }
     }
 
     pub(super) fn rate(&self) -> f64 {
@@ -36,7 +32,7 @@ impl Model {
     pub(super) fn add(&mut self, tokens: f64) {
         let rounding = self.rate() * ROUNDING_SECONDS + self.burst * ROUNDING_SHARE;
         self.least = (self.least + tokens).min(self.burst) - rounding;
-        self.most = (self.most + tokens).min(self.burst + self.lease) + rounding;
+        self.most = (self.most + tokens).min(self.burst) + rounding;
     }
 
     pub(super) fn advance(&mut self, nanos: u64) {
@@ -53,7 +49,6 @@ impl Model {
 
     pub(super) fn set(&mut self, rate: f64, burst: u32) {
         self.add(0.0);
-        self.forfeit_lease();
         (self.rate, self.burst) = (rate, burst.into());
         self.add(0.0);
     }
@@ -61,26 +56,20 @@ impl Model {
     /// A pause empties the bucket.
     pub(super) fn pin(&mut self, pinned: Option<(f64, u64)>) {
         self.add(0.0);
-        self.forfeit_lease();
         self.pinned = pinned;
         if self.rate() == 0.0 {
-            (self.least, self.most) = (0.0, self.lease);
+            (self.least, self.most) = (0.0, 0.0);
         }
         self.add(0.0);
-    }
-
-    /// A lease from before a change is returned only as far as the new rate would lease.
-    fn forfeit_lease(&mut self) {
-        self.least -= self.lease;
     }
 
     fn can_ever_pay(&self, cost: u32) -> bool {
         self.rate() > 0.0 && f64::from(cost) <= self.burst
     }
 
-    /// The tokens that a caller is sure to get. A thread waits for a whole lease, and may hold another.
+    /// The tokens that a caller is sure to get.
     pub(super) fn certain(&self) -> f64 {
-        self.least - 2.0 * self.lease
+        self.least
     }
 
     #[track_caller]
