@@ -96,7 +96,7 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
             class.revoke_leases();
         }
         // Whatever could move a line that was there before comes here by itself, save a key that holds less.
-        if open.is_none() || request.key.is_some() {
+        if open.is_none() || class.fairness.get().is_some() {
             self.serve(Some(slot));
         }
         Some(ticket)

@@ -13,6 +13,7 @@ use super::{
     make_busy, make_shards, spawn, start, unthrottled,
 };
 use crate::admission::settings::{MAX_RATE, Settings};
+use crate::admission::work::Work;
 use crate::{Class, Entry, OwnedPermit, Priority, Reason, Rejected, Terms, Waiting};
 
 /// Not loom's flag, which would lend the model an ordering that a real waker need not.
@@ -105,7 +106,8 @@ fn a_refund_reaches_a_waiter_that_is_joining() {
 fn shadow_mode_releases_a_waiter_that_is_joining() {
     explore(|| {
         let class = empty_class();
-        assert!(join_during(&class, |class| class.set_shadow(true)).is_admitted());
+        let mut task = join_during(&class, |class| class.set_shadow(true));
+        assert!(task.is_admitted());
         assert_eq!(in_flight(&class), 1);
     });
 }
@@ -177,21 +179,46 @@ fn a_freed_place_goes_to_the_waiter_and_never_to_an_arrival_that_races_it() {
     }
 }
 
+/// Thread 0 is busy, has a loan, and holds one of eight places.
+fn with_loan() -> (Arc<Class>, Work) {
+    let class = unthrottled();
+    make_shards(&class, 1);
+    limit_in_flight(&class, 8.0);
+    make_busy(&class);
+    let work = start(&class).unwrap();
+    assert!(class.core().shards.mine().unwrap().shard.places.spare() > 0);
+    (class, work)
+}
+
+fn fill_and_join(class: &Class) -> Task {
+    class.core().free_places(-7);
+    Task::start(class)
+}
+
 #[test]
-fn a_place_that_is_on_loan_reaches_a_waiter_that_is_joining() {
+fn a_loan_that_races_a_waiter_keeps_no_freed_place_from_it() {
     explore(|| {
-        let class = unthrottled();
-        make_shards(&class, 1);
-        limit_in_flight(&class, 8.0);
-        make_busy(&class);
-        let work = start(&class).unwrap();
-        assert!(class.core().shards.mine().unwrap().shard.places.spare() > 0);
-        let waiter = spawn(&class, |class| {
-            (0..7).for_each(|_| _ = start(class).unwrap());
-            Task::start(class)
-        });
+        let (class, work) = with_loan();
+        let (limit, local) = (&class.core().shared.limit, class.core().shards.mine().unwrap());
+        limit.unfinished();
+        let waiter = spawn(&class, fill_and_join);
+        limit.lend(&local.shard.places, 2);
+        let mut task = waiter.join().unwrap();
+        end(&class, work);
+        assert!(task.is_admitted());
+    });
+}
+
+/// An end on a loan has no fence, so the recall of that very moment may miss its place.
+#[test]
+fn a_place_that_ends_on_a_loan_as_a_waiter_joins_reaches_it_by_the_next_tick() {
+    explore(|| {
+        let (class, work) = with_loan();
+        let waiter = spawn(&class, fill_and_join);
         end(&class, work);
         let mut task = waiter.join().unwrap();
+        limit_in_flight(&class, 8.0);
+        class.core().gate().sweep(&class.core().shared, &[0]);
         assert!(task.is_admitted());
         assert_eq!(class.core().shared.limit.unfinished(), 8);
     });

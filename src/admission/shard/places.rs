@@ -32,7 +32,8 @@ impl LentPlaces {
         has_spare
     }
 
-    /// Keeps the place of a request that has ended, unless the thread has enough.
+    /// Keeps the place of a request that has ended, unless the thread has enough. A recall that races this may
+    /// miss the place, and then the next tick's finds it.
     #[inline]
     pub(crate) fn keep(&self) -> bool {
         let filled = self.filled.load(Relaxed);
