@@ -234,7 +234,7 @@ mod tests {
             (0..400_000).map(mix).find_map(|hash| Some((seen.insert(cells(hash), hash)?, hash))).unwrap();
         let mut now = Timestamp::ORIGIN;
         let is_light = [(); 3].map(|()| {
-            (0..100).for_each(|_| fairness.charge(KeyHash(heavy), 10));
+            (0..100).for_each(|_| _ = fairness.charge(KeyHash(heavy), 10));
             fairness.standing(KeyHash(heavy));
             fairness.note_lack_of_room();
             let is_light = fairness.standing(KeyHash(light)).is_light();
@@ -249,7 +249,7 @@ mod tests {
     fn counting_stops_two_periods_after_the_last_refusal() {
         let (fairness, mut now) = (limited(), Timestamp::ORIGIN);
         let is_limited = [(); 2].map(|()| {
-            (0..100).for_each(|_| fairness.charge(KeyHash(7), 5));
+            (0..100).for_each(|_| _ = fairness.charge(KeyHash(7), 5));
             now = now + PERIOD;
             fairness.age(now);
             fairness.is_limited()

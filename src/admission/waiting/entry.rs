@@ -158,3 +158,29 @@ impl OwnedPermit {
         Err(class.core().reject(reason))
     }
 }
+
+#[cfg(all(test, feature = "adapter", not(tidegate_loom)))]
+mod tests {
+    use crate::admission::Count;
+    use crate::{Engine, Priority, Reason};
+
+    #[test]
+    fn a_permit_that_must_not_start_counts_as_refused_only_and_frees_its_place() {
+        let (engine, _controller) = Engine::builder().max_in_flight(1).build_manual().unwrap();
+        let class = engine.class("late", Priority::Normal).unwrap();
+        class.try_admit_owned().unwrap().refuse(Reason::Deadline).unwrap_err();
+        class.try_admit().unwrap().success();
+        let counts = class.snapshot();
+        let refused = counts.rejected.get(Reason::Deadline);
+        assert_eq!(
+            [counts.admitted, counts.ignored, counts.cancelled, counts.in_flight, refused],
+            [1, 0, 0, 0, 1]
+        );
+
+        class.set_shadow(true);
+        class.try_admit_owned().unwrap().refuse(Reason::Deadline).unwrap().success();
+        assert_eq!((class.snapshot().would_reject, class.snapshot().rejected.total()), (1, 1));
+        drop(class);
+        assert_eq!(engine.snapshot().retired[Priority::Normal.index()][Count::Admitted], 2);
+    }
+}
