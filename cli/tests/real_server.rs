@@ -136,6 +136,8 @@ fn healthy_logs(service: Service) -> [(&'static str, String); 2] {
         }
     });
     let answers = run(service.router().layer(logger), &service.traffic());
+    let is_healthy = answers.iter().all(|(status, _)| *status == 200);
+    assert!(is_healthy, "requests timed out at the healthy load: the machine is too busy for this check");
     let proxys = answers.into_iter().fold(HEADER.to_owned(), |log, (_, line)| log + &line);
     [("a proxy's", proxys), ("its own", own.lock().unwrap().clone())]
 }
