@@ -226,7 +226,7 @@ mod tests {
     }
 
     #[test]
-    fn a_key_that_collides_with_a_heavy_one_is_free_of_it_once_that_period_is_forgotten() {
+    fn a_key_that_collides_with_a_heavy_one_is_free_of_it_from_the_next_period_on() {
         let (fairness, cells) = (limited(), |hash| KeyHash(hash).place(0) & ((1 << 33) - 1));
         // Among 400,000 keys, some two share every cell.
         let mut seen = std::collections::HashMap::new();
@@ -242,7 +242,8 @@ mod tests {
             fairness.age(now);
             is_light
         });
-        assert_eq!(is_light, [false, false, true]);
+        // In the second period it has half of the heavy key's count, which is already light.
+        assert_eq!(is_light, [false, true, true]);
     }
 
     #[test]
