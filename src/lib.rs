@@ -1,8 +1,9 @@
-//! Lock-free admission control. Under overload it keeps critical work flowing, and sheds or delays the rest,
-//! with no capacity figure to configure.
+//! Lock-free admission control. When a service is overloaded, tidegate keeps its critical work flowing. Requests wait
+//! briefly in order of priority, and a lasting flood is refused. It learns the capacity from latency and errors.
 //!
-//! Make one [`Engine`] for the resource to protect, and a [`Class`] for each kind of work. Ask the class before
-//! the work, and tell the [`Permit`] how it went:
+//! An [`Engine`] guards one resource, such as a database. A [`Class`] is one kind of work on it, with a [`Priority`].
+//! A [`Permit`] is the right to run one request: ask the class for it before the work, and tell it how the work went.
+//! In a server, a layer does that for you.
 //!
 //! ```
 //! use tidegate::{Engine, Priority};
@@ -22,8 +23,21 @@
 //! # Ok::<(), tidegate::Error>(())
 //! ```
 //!
-//! A thread of the engine turns those reports into one [`Signal`]. While it is clear, rates grow by a sum. When
-//! it is not, they shrink by a factor, and [`Priority::Bulk`] gives way first. [`Law`] has the details.
+//! # How it works
+//!
+//! Past its capacity a resource gets no more done, and its latency rises with the queue. From the permits' reports, a
+//! thread of the engine learns the latency when nothing queues. In a flood it limits the work in flight to a little
+//! over the throughput times that latency. [`Engine::signal`] shows what it has found.
+//!
+//! While there is room, a request is admitted with no lock. At the limit it waits, and each permit that ends hands its
+//! place to the most important waiter. [`Class::try_admit`] never waits: it may overdraw the limit for a burst, and is
+//! otherwise refused.
+//!
+//! Each class also has a rate, which is normally unlimited. When its waiters keep running out of time, or its calls
+//! fail, the rate is cut by a factor, and the excess is refused on arrival. It then grows back by a sum.
+//! [`Priority::Bulk`] is cut hardest and grows slowest.
+//!
+//! The manual is in the package's `docs` folder. Begin with `tutorial.md`.
 //!
 //! # Where to go next
 //!
@@ -36,6 +50,7 @@
 //! | Delay work instead of refusing it | [`Class::admit_blocking`], or `Class::admit` with the feature `tokio` |
 //! | Pace a consumer | [`Reservation`] |
 //! | React to a queue's depth, or to memory | [`Sensor`] |
+//! | State a pool's size or a quota that you know | [`EngineBuilder::max_in_flight`], [`EngineBuilder::max_rate`] |
 //! | Set a floor, a ceiling, a fixed rate or `max_in_flight` | [`ClassBuilder`], and [`Class::change`] at run time |
 //! | Watch before enforcing, or overrule the law | [`Engine::set_shadow`], [`Class::override_rate`] |
 //! | See what it is doing | [`Engine::snapshot`], and the features `metrics`, `tracing` and `serde` |
@@ -103,5 +118,5 @@ mod manual {
         )*};
     }
 
-    pages!(adopting client config fairness law metrics recipes servers waiting);
+    pages!(adopting client config fairness metrics recipes servers tutorial waiting);
 }
