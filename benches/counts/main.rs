@@ -35,8 +35,8 @@ const ROWS: [(&str, SetUp, Duration); 10] = [
     ("paced", ours::paced, PACE),
 ];
 
-/// On the manual clock: the warm-up, and then the counted part. Each has several ticks.
-const PART: Duration = Duration::from_millis(60);
+/// On the manual clock: the warm-up, and then the counted part. Each has a tick.
+const PART: Duration = Duration::from_millis(30);
 const LEAST_CALLS: u64 = 4_000;
 
 /// Engines on one manual clock.
@@ -79,7 +79,7 @@ fn main() -> ExitCode {
     };
     let row = ROWS.into_iter().find(|row| row.0 == id).ok_or_else(|| "there is no such row".to_owned());
     match row.and_then(|(_, set_up, time_per_call)| run(set_up, time_per_call)) {
-        Ok((calls, allocations)) => println!("{calls} {allocations}"),
+        Ok(calls) => println!("{calls}"),
         Err(fault) => {
             eprintln!("error: {id}: {fault}");
             return ExitCode::FAILURE;
@@ -88,8 +88,8 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Gives the counted calls, and their allocations.
-fn run(set_up: SetUp, time_per_call: Duration) -> Result<(u64, u64), String> {
+/// Gives the number of counted calls.
+fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
     let mut engines = Stepped::default();
     let workload = set_up(&mut engines);
     let runtime = tokio::runtime::Builder::new_current_thread().build().map_err(|error| error.to_string())?;
@@ -102,17 +102,17 @@ fn run(set_up: SetUp, time_per_call: Duration) -> Result<(u64, u64), String> {
         }
     };
     let batches = (PART.div_duration_f64(time_per_call) as u64).max(LEAST_CALLS).div_ceil(batch);
-    let (mut admitted, mut allocations) = (0, 0);
+    let mut admitted = 0;
     for number in 0..2 * batches {
         engines.advance(time_per_call * batch as u32);
         let mut calls = || admitted += caller(number * batch, batch);
         if number < batches {
             calls();
         } else {
-            allocations += allocation_counter::measure(|| counted(&mut calls)).count_total;
+            counted(&mut calls);
         }
     }
-    workload.verify(2 * batches * batch, admitted).map(|()| (batches * batch, allocations))
+    workload.verify(2 * batches * batch, admitted).map(|()| batches * batch)
 }
 
 #[inline(never)]
