@@ -105,6 +105,9 @@ fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
     let mut admitted = 0;
     for number in 0..2 * batches {
         engines.advance(time_per_call * batch as u32);
+        if number == batches {
+            warmed_up();
+        }
         let mut calls = || admitted += caller(number * batch, batch);
         if number < batches {
             calls();
@@ -113,6 +116,12 @@ fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
         }
     }
     workload.verify(2 * batches * batch, admitted).map(|()| batches * batch)
+}
+
+/// Callgrind counts the calls to a function all along, and starts again here.
+#[inline(never)]
+fn warmed_up() {
+    std::hint::black_box("warmed up");
 }
 
 #[inline(never)]

@@ -9,16 +9,17 @@ use super::ask::Ask;
 use super::concurrency::Tier;
 use super::core::ClassCore;
 use super::fairness::Lane;
-use super::shard::{Count, Local};
+use super::shard::{ClassShard, Count, Local};
 use super::work::Work;
 use crate::sync::SeqCst;
+use crate::time::Reading;
 use crate::{Reason, Rejected};
 
-/// Admits a request on a lease and a lent place, with no timing. Only this case is compiled into the caller.
+/// Admits a request that has a lease on a lent place, with no timing. Only this case is compiled into the caller.
 #[inline(always)]
 pub(super) fn start_on_loan(core: &ClassCore, local: Local<'_>) -> Option<Work> {
     let (lease, sampler) = (&local.class.lease, &local.shard.sampler);
-    if lease.tier().is_none() || sampler.is_due() || !local.shard.places.fill() {
+    if sampler.is_due() || !local.shard.places.fill() {
         return None;
     }
     local.class.add_unshared(1);
@@ -61,19 +62,21 @@ fn give_up(core: &ClassCore, local: Local<'_>) -> Option<Work> {
     None
 }
 
-/// Admits a request that cannot wait: on the lease, or else through the pipeline, unless its refusal still holds.
+/// Admits a request that cannot wait and has no lease through the pipeline, unless its refusal still holds.
 #[inline(never)]
 pub(super) fn admit(core: &ClassCore, local: Option<Local<'_>>, cost: u32) -> Result<Work, Rejected> {
-    let leased = local.filter(|local| local.class.lease.tier().is_some());
-    if let Some(work) = leased.and_then(|local| start_on_lease(core, local, cost, false)) {
-        return Ok(work);
-    }
     let reading = core.shared.time.read();
-    let lease =
-        local.map(|local| &local.class.lease).filter(|lease| cost == 1 && lease.is_current(core.epoch()));
-    if let Some(wait) = lease.and_then(|lease| lease.refusal_left(reading)) {
-        core.count(local, Count::Rejected(Reason::Rate), 1);
+    if let Some(Local { class: ClassShard { lease, counters, .. }, .. }) = local
+        && let Some(wait) =
+            lease.refusal_left(reading).filter(|_| cost == 1 && lease.is_current(core.epoch()))
+    {
+        counters.add_alone(Count::Rejected(Reason::Rate), 1);
         return Err(Rejected::after(Reason::Rate, wait));
     }
+    admit_at(core, reading, cost)
+}
+
+#[inline(never)]
+fn admit_at(core: &ClassCore, reading: Reading, cost: u32) -> Result<Work, Rejected> {
     core.try_now(Ask::Permit(cost), None, reading).map(|mut grant| core.start(&mut grant, cost))
 }

@@ -3,7 +3,7 @@
 use super::ask::{Answer, Ask, Grant, Refusal, Turn};
 use super::core::ClassCore;
 use super::fairness::{KeyHash, Standing};
-use super::shard::{Count, Lease};
+use super::shard::Count;
 use crate::sync::Relaxed;
 use crate::time::{Reading, Timestamp};
 use crate::{Reason, Rejected};
@@ -50,7 +50,11 @@ impl ClassCore {
                 Ok(grant) => {
                     let is_timed = |gap: u32| gap > 1 && tries < ALWAYS_TIMED;
                     let local = local.filter(|local| grant.paid == 0 && !is_timed(local.shard.sampler.gap()));
-                    local.inspect(|local| self.grant_lease(&local.class.lease, now));
+                    let may_lease = self.controls.allows_leases && self.line.len() == 0;
+                    if let Some(local) = local.filter(|_| may_lease && self.is_unthrottled(now)) {
+                        let tier = self.tier(self.rate.is_fixed(), Turn::Try, Standing::NEUTRAL);
+                        local.class.lease.grant(tier.pack());
+                    }
                     break Ok(grant);
                 }
                 // A change may have lifted the limit and then ended shadow mode. It was never to be enforced.
@@ -92,18 +96,5 @@ impl ClassCore {
             let lane = key.map(|key| self.fairness_or_new().charge(key, ask.cost())).unwrap_or_default();
             Ok(Grant { lane, taken_at: Some(at), ..grant })
         }))
-    }
-
-    /// Lets the thread pass the pipeline by, if nothing but the engine's limit could refuse the class.
-    fn grant_lease(&self, lease: &Lease, now: Timestamp) {
-        let may_lease =
-            self.controls.allows_leases && !self.own_limit.is_set() && !self.shared.quota.is_set();
-        if may_lease
-            && self.line.len() == 0
-            && let Ok(allowance) = self.allowance(now, 1)
-            && allowance.is_free
-        {
-            lease.grant(self.tier(&allowance, Turn::Try, Standing::NEUTRAL).pack());
-        }
     }
 }

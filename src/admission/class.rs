@@ -1,14 +1,14 @@
 //! The handle of a class, and what an operator can do through it.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::core::ClassCore;
 use super::settings::{self, MIN_RATE, is_valid_rate};
 use super::shard::thread_index::{self, MAX_THREADS};
-use super::shard::{Local, ThreadPage};
-use crate::sync::Release;
+use super::shard::{ClassShards, Local};
+use crate::sync::{Counted, Release};
 use crate::time::Nanos;
 use crate::{Error, Priority};
 
@@ -17,92 +17,63 @@ use crate::{Error, Priority};
 /// The class lives as long as any clone or permit of it, also after its [`Engine`](crate::Engine) is
 /// dropped. Then its name is free again.
 #[derive(Clone)]
-pub struct Class {
+pub struct Class(Counted<Handle>);
+
+/// A clone moves this one count, and not the class's.
+struct Handle {
     core: ClassCore,
-    /// Only handles hold these, and the handle in an anchor has none, so no reference goes in a circle.
-    anchors: Option<Arc<Anchors>>,
-}
-
-/// By thread.
-type Anchors = OnceLock<Box<[OnceLock<Arc<Anchor>>; MAX_THREADS]>>;
-
-/// One thread's reference to a class. Its owned permits count on this, and not on the class's shared count.
-#[derive(Debug)]
-pub(super) struct Anchor {
-    pub(super) class: Class,
-    page: ThreadPage,
-}
-
-/// Keeps a class alive.
-#[derive(Debug)]
-#[repr(usize)]
-pub(super) enum Owner {
-    Anchored(Arc<Anchor>),
-    Shared(Class),
-}
-
-impl Owner {
-    #[inline(always)]
-    pub(super) fn class(&self) -> &Class {
-        match self {
-            Owner::Anchored(anchor) => &anchor.class,
-            Owner::Shared(class) => class,
-        }
-    }
-}
-
-impl Anchor {
-    #[inline(always)]
-    pub(super) fn local(&self) -> Local<'_> {
-        self.page.local(self.class.core.shards.slot)
-    }
+    /// A copy of the class's, which keeps the chain of loads to a thread's part short.
+    shards: ClassShards,
+    /// By thread, a further handle whose count no other thread moves. Those have none themselves.
+    anchors: Option<OnceLock<Box<[OnceLock<Class>; MAX_THREADS]>>>,
 }
 
 impl Class {
     pub(crate) fn new(core: ClassCore) -> Self {
-        Self { core, anchors: Some(Arc::default()) }
+        Self(Counted::new(Handle { shards: core.shards.clone(), core, anchors: Some(OnceLock::new()) }))
     }
 
-    #[inline]
-    pub(crate) fn core(&self) -> &ClassCore {
-        &self.core
-    }
-
-    /// The calling thread's anchor, if it has one.
     #[inline(always)]
-    pub(super) fn anchor(&self) -> Option<&Arc<Anchor>> {
-        self.anchors.as_ref()?.get()?.get(thread_index::current())?.get()
+    pub(crate) fn core(&self) -> &ClassCore {
+        &self.0.core
     }
 
-    /// A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
-    pub(super) fn owner(&self, is_busy: bool) -> Owner {
-        let class = || Self { core: self.core.clone(), anchors: None };
-        let new_anchor = || {
-            let anchors = self.anchors.as_ref().filter(|_| is_busy)?;
-            let page = self.core.shards.my_page()?.clone();
-            let anchors = anchors.get_or_init(|| Box::new([const { OnceLock::new() }; MAX_THREADS]));
-            Some(anchors[thread_index::current()].get_or_init(|| Arc::new(Anchor { class: class(), page })))
-        };
-        match self.anchor().or_else(new_anchor) {
-            Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
-            None => Owner::Shared(class()),
-        }
+    #[inline(always)]
+    pub(super) fn local(&self) -> Option<Local<'_>> {
+        self.0.shards.mine()
+    }
+
+    /// A clone for an owned permit. A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
+    #[inline(always)]
+    pub(super) fn anchored(&self, is_busy: bool) -> Self {
+        let anchor = || self.0.anchors.as_ref()?.get()?.get(thread_index::current())?.get();
+        anchor().or_else(|| is_busy.then(|| self.new_anchor())?).unwrap_or(self).clone()
+    }
+
+    #[cold]
+    fn new_anchor(&self) -> Option<&Self> {
+        let anchors =
+            self.0.anchors.as_ref()?.get_or_init(|| Box::new([const { OnceLock::new() }; MAX_THREADS]));
+        let Handle { core, shards, .. } = &*self.0;
+        let anchor =
+            || Self(Counted::new(Handle { core: core.clone(), shards: shards.clone(), anchors: None }));
+        Some(anchors.get(thread_index::current())?.get_or_init(anchor))
     }
 
     /// The name that the class was given.
     pub fn name(&self) -> &str {
-        &self.core.identity.name
+        &self.core().identity.name
     }
 
     /// The priority in force.
     #[inline]
     pub fn priority(&self) -> Priority {
-        self.core.controls.priority()
+        self.core().controls.priority()
     }
 
     /// The rate in force, in tokens a second. It is infinite while nothing limits the class's rate.
     pub fn rate(&self) -> f64 {
-        settings::as_reported(self.core.rate.current(self.core.shared.time.now()))
+        settings::as_reported(self.core().rate.current(self.core().shared.time.now()))
     }
 
     /// Sets the rate, whatever the law, the floor, the ceiling and a downstream's pause say. Zero pauses the
@@ -127,7 +98,7 @@ impl Class {
     }
 
     fn set_override(&self, rate: Option<(f64, Nanos)>) {
-        let core = &self.core;
+        let core = self.core();
         core.controls.change(|_| core.rate.set_override(rate, core.shared.time.now()));
         core.announce_change();
     }
@@ -136,32 +107,32 @@ impl Class {
     ///
     /// A class is in shadow mode when it or its engine is. Only [`close`](Self::close) refuses work then.
     pub fn set_shadow(&self, shadow: bool) {
-        self.core.controls.shadow.store(shadow, Release);
-        self.core.announce_change();
+        self.core().controls.shadow.store(shadow, Release);
+        self.core().announce_change();
     }
 
     /// Refuses all work from now on, and releases every waiter with [`Reason::Closed`](crate::Reason::Closed).
     pub fn close(&self) {
-        self.core.close();
+        self.core().close();
     }
 
     /// Admits nothing for `pause`, as a downstream's `Retry-After` asks. An earlier and longer pause stands,
     /// and an override wins over both.
     pub fn pause_for(&self, pause: Duration) {
-        self.core.controls.pause_until(self.core.shared.time.now() + pause.into());
-        self.core.revoke_leases();
+        self.core().controls.pause_until(self.core().shared.time.now() + pause.into());
+        self.core().revoke_leases();
     }
 
     /// The same for all classes of an engine, and for no other while one of them lives.
     #[cfg(feature = "adapter")]
     pub(crate) fn engine_id(&self) -> usize {
-        std::ptr::from_ref(&*self.core.shared).addr()
+        std::ptr::from_ref(&*self.core().shared).addr()
     }
 
     /// The engine's time, from no particular origin.
     #[cfg(feature = "adapter")]
     pub(crate) fn now(&self) -> Duration {
-        self.core.shared.time.now().since(crate::time::Timestamp::ORIGIN).into()
+        self.core().shared.time.now().since(crate::time::Timestamp::ORIGIN).into()
     }
 }
 

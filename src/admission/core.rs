@@ -81,11 +81,11 @@ impl ClassCore {
         self.hand_on(awaited, grant.places, None);
     }
 
-    /// Ends started work. Only the case of an untimed request on the thread that it `began_on` is compiled into
-    /// the caller.
+    /// Ends started work. Only the case of an untimed request is compiled into the caller. `local` is the
+    /// calling thread's, if the caller has it at hand.
     #[inline(always)]
-    pub(super) fn complete(&self, work: Work, outcome: Outcome, began_on: Option<Local<'_>>) {
-        match began_on.and_then(Local::if_mine) {
+    pub(super) fn complete(&self, work: Work, outcome: Outcome, local: Option<Local<'_>>) {
+        match local {
             Some(local) if work.is_plain() && !self.own_limit.is_set() && local.shard.places.keep() => {
                 local.class.add_unshared(-1);
                 self.count(Some(local), Count::Ended(outcome), 1);
@@ -114,7 +114,7 @@ impl ClassCore {
     }
 
     /// Takes the latency of timed work, and gives the clock's reading.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, work: &Work, outcome: Outcome, local: Option<Local<'_>>) -> Option<Reading> {
         let reading = (work.weight() > 0).then(|| self.shared.time.read())?;
         // A clock that stepped back measured nothing.
@@ -136,10 +136,10 @@ impl ClassCore {
     }
 
     /// Takes the gate's lock only if somebody waits for the `places` that were freed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hand_on(&self, awaited: Awaited, places: u32, reading: Option<Reading>) {
         if awaited.shared || awaited.own {
-            self.desk(reading).hand_on(self.identity.slot, places, awaited.own);
+            self.gate().hand_on(self, places, awaited.own, reading);
         }
     }
 

@@ -1,12 +1,11 @@
 //! Asking for the right to do one piece of work, and reporting how it went.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::admit::{admit, start_on_lease, start_on_loan};
 use super::ask::Grant;
-use super::class::{Class, Owner};
+use super::class::Class;
 use super::shard::Local;
 use super::work::Work;
 use crate::{Outcome, Rejected};
@@ -38,12 +37,10 @@ impl Class {
     /// the request is admitted once the rate has paid for it.
     #[inline(always)]
     pub fn try_admit_n(&self, cost: u32) -> Result<Permit<'_>, Rejected> {
-        let began_on = self.core().shards.mine();
-        // Each arm makes a permit of its own, which keeps the first one in registers.
-        let permit = |work| Permit { class: self, work: Some(work), began_on };
-        match began_on.filter(|_| cost == 1).and_then(|local| start_on_loan(self.core(), local)) {
-            Some(work) => Ok(permit(work)),
-            None => admit(self.core(), began_on, cost).map(permit),
+        let began_on = self.local();
+        match self.admit_on(began_on, cost, false) {
+            Some(permit) => Ok(permit),
+            None => Ok(Permit { class: self, work: Some(admit(self.core(), began_on, cost)?), began_on }),
         }
     }
 
@@ -60,25 +57,21 @@ impl Class {
     /// As [`try_admit`](Self::try_admit).
     #[inline(always)]
     pub fn try_admit_owned(&self) -> Result<OwnedPermit, Rejected> {
-        if let Some(anchor) = self.anchor()
-            && let Some(work) = start_on_loan(anchor.class.core(), anchor.local())
-        {
-            return Ok(OwnedPermit { owner: Owner::Anchored(Arc::clone(anchor)), work: Some(work) });
-        }
-        self.try_admit_unanchored()
-    }
-
-    #[inline(never)]
-    fn try_admit_unanchored(&self) -> Result<OwnedPermit, Rejected> {
         self.try_admit().map(Permit::into_owned)
     }
 
     /// The short way in. `None` is no refusal. A lease would hide a key, so a limited class has none for keys.
     #[inline(always)]
     pub(super) fn admit_if_leased(&self, cost: u32, has_key: bool, can_wait: bool) -> Option<Permit<'_>> {
-        let core = self.core();
-        let local = core.shards.mine().filter(|_| !(has_key && core.fairness_or_new().is_limited()))?;
-        let permit = |work| Permit { class: self, work: Some(work), began_on: Some(local) };
+        let is_limited = has_key && self.core().fairness_or_new().is_limited();
+        self.admit_on(self.local().filter(|_| !is_limited), cost, can_wait)
+    }
+
+    #[inline(always)]
+    fn admit_on<'a>(&'a self, began_on: Option<Local<'a>>, cost: u32, can_wait: bool) -> Option<Permit<'a>> {
+        let (core, local) = (self.core(), began_on.filter(|local| local.class.lease.tier().is_some())?);
+        // Each arm makes a permit of its own, which keeps the first one in registers.
+        let permit = |work| Permit { class: self, work: Some(work), began_on };
         let lent = if cost == 1 { start_on_loan(core, local) } else { None };
         lent.map(permit).or_else(|| start_on_lease(core, local, cost, can_wait).map(permit))
     }
@@ -135,7 +128,7 @@ impl Permit<'_> {
     #[inline(always)]
     pub fn finish(mut self, outcome: Outcome) {
         if let Some(work) = self.work.take() {
-            self.class.core().complete(work, outcome, self.began_on);
+            self.class.core().complete(work, outcome, self.began_on.and_then(Local::if_mine));
         }
     }
 
@@ -143,11 +136,7 @@ impl Permit<'_> {
     #[inline(always)]
     pub fn into_owned(mut self) -> OwnedPermit {
         let work = self.work.take();
-        let owner = match self.class.anchor() {
-            Some(anchor) => Owner::Anchored(Arc::clone(anchor)),
-            None => self.class.owner(work.as_ref().is_some_and(|work| work.is_plain())),
-        };
-        OwnedPermit { owner, work }
+        OwnedPermit { class: self.class.anchored(work.as_ref().is_some_and(Work::is_plain)), work }
     }
 }
 
@@ -169,7 +158,7 @@ impl Drop for Permit<'_> {
 /// A [`Permit`] that keeps its class alive, to move into a task or a future.
 #[must_use = "a permit that is dropped at once counts as cancelled"]
 pub struct OwnedPermit {
-    owner: Owner,
+    class: Class,
     work: Option<Work>,
 }
 
@@ -177,7 +166,7 @@ impl OwnedPermit {
     /// The class that admitted the work.
     #[inline]
     pub fn class(&self) -> &Class {
-        self.owner.class()
+        &self.class
     }
 
     /// See [`Permit::success`].
@@ -201,10 +190,8 @@ impl OwnedPermit {
     /// See [`Permit::finish`].
     #[inline(always)]
     pub fn finish(mut self, outcome: Outcome) {
-        let Some(work) = self.work.take() else { return };
-        match &self.owner {
-            Owner::Anchored(anchor) => anchor.class.core().complete(work, outcome, Some(anchor.local())),
-            Owner::Shared(class) => class.core().complete(work, outcome, None),
+        if let Some(work) = self.work.take() {
+            self.class.core().complete(work, outcome, self.class.local());
         }
     }
 
@@ -212,7 +199,7 @@ impl OwnedPermit {
     /// [`stand_aside`](Self::stand_aside), and its outcome is counted when the permit ends.
     pub fn first_chunk(&mut self) {
         if let Some(work) = &mut self.work {
-            let core = self.owner.class().core();
+            let core = self.class.core();
             core.record(work, Outcome::Success, core.local_or_new());
             core.set_aside(work);
         }
@@ -221,13 +208,13 @@ impl OwnedPermit {
     /// Says that a peer sets the pace from here on. The work gives no latency and leaves the learned limit, but
     /// still counts against every `max_in_flight`, and in a drain.
     pub fn stand_aside(&mut self) {
-        self.work.iter_mut().for_each(|work| self.owner.class().core().set_aside(work));
+        self.work.iter_mut().for_each(|work| self.class.core().set_aside(work));
     }
 
     /// Leaves `time` out of the work's latency, as it was spent waiting for a slow peer.
     pub fn exclude(&mut self, time: Duration) {
         if let Some(work) = self.work.as_mut().filter(|work| work.weight() > 0) {
-            work.exclude(time.into(), self.owner.class().core().shared.time.read());
+            work.exclude(time.into(), self.class.core().shared.time.read());
         }
     }
 }
@@ -242,7 +229,7 @@ impl Drop for OwnedPermit {
     #[inline]
     fn drop(&mut self) {
         if let Some(work) = self.work.take() {
-            cancel(self.owner.class(), work);
+            cancel(&self.class, work);
         }
     }
 }
@@ -250,5 +237,5 @@ impl Drop for OwnedPermit {
 /// Apart, so that the drop of a permit that has ended stays small enough to vanish.
 #[inline(never)]
 fn cancel(class: &Class, work: Work) {
-    class.core().complete(work, Outcome::Cancelled, class.core().shards.mine());
+    class.core().complete(work, Outcome::Cancelled, class.local());
 }

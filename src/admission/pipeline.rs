@@ -10,22 +10,47 @@ use crate::sync::Relaxed;
 use crate::time::{Nanos, Timestamp};
 use crate::{Priority, Reason, Rejected};
 
+type Acquired = Result<Grant, Refusal>;
+
 impl ClassState {
     /// Takes the tokens and the places for `ask`, or neither. A refusal is not counted yet.
-    pub(super) fn acquire(
-        &self,
-        ask: Ask,
-        turn: Turn,
-        key: Standing,
-        now: Timestamp,
-    ) -> Result<Grant, Refusal> {
+    #[inline(always)]
+    pub(super) fn acquire(&self, ask: Ask, turn: Turn, key: Standing, now: Timestamp) -> Acquired {
+        let is_behind = matches!(turn, Turn::Try | Turn::Arrival) && self.line.len() > 0;
+        let held_by = is_behind.then(|| self.line.held_by());
+        if ask.is_reservation() || held_by == Some(None) || !self.needs_only_a_place(now) {
+            return self.acquire_in_full(ask, turn, key, now);
+        }
+        self.refill(now);
+        if let Some(Some(full)) = held_by {
+            return Err(self.refusal(full));
+        }
+        let places = self.take_places(1, self.tier(false, turn, key), self.shards.mine());
+        places.map(|places| Grant { places, ..Grant::default() }).map_err(|full| self.refusal(full))
+    }
+
+    /// Whether nothing but the engine's limit could refuse the class.
+    #[inline]
+    pub(super) fn is_unthrottled(&self, now: Timestamp) -> bool {
+        let is_stopped = self.controls.closed.load(Relaxed) || self.controls.pause_left(now).is_some();
+        !is_stopped && !self.own_limit.is_set() && !self.shared.quota.is_set() && self.rate.is_free()
+    }
+
+    /// The same, and no floor takes it past that limit.
+    #[inline]
+    pub(super) fn needs_only_a_place(&self, now: Timestamp) -> bool {
+        self.is_unthrottled(now) && !self.rate.has_floor()
+    }
+
+    #[inline(never)]
+    fn acquire_in_full(&self, ask: Ask, turn: Turn, key: Standing, now: Timestamp) -> Acquired {
         let allowance = self.allowance(now, ask.cost())?.for_key(key, ask.cost());
         if matches!(turn, Turn::Try | Turn::Arrival) {
             self.yield_to_waiters(ask, now)?;
         }
 
         // A look at the places comes first, so that a hopeless request writes nothing.
-        let (tier, quota) = (self.tier(&allowance, turn, key), &self.shared.quota);
+        let (tier, quota) = (self.tier(allowance.is_users, turn, key), &self.shared.quota);
         let room = match self.room(tier, ask.places()) {
             Err(full) if !self.floor_passes(full) => return Err(self.refusal(full)),
             room => room,
@@ -108,9 +133,10 @@ impl ClassState {
         })
     }
 
-    pub(super) fn tier(&self, allowance: &Allowance, turn: Turn, standing: Standing) -> Tier {
+    #[inline]
+    pub(super) fn tier(&self, is_users: bool, turn: Turn, standing: Standing) -> Tier {
         let access = match turn {
-            _ if allowance.is_users => Access::Exempt,
+            _ if is_users => Access::Exempt,
             Turn::Try if standing.is_bystander || self.may_overdraw.load(Relaxed) => Access::Overdraft,
             _ => Access::Plain,
         };

@@ -1,6 +1,6 @@
 //! Work that goes on after its permit has ended.
 
-use super::class::{Class, Owner};
+use super::class::Class;
 use super::permit::OwnedPermit;
 use super::shard::Count;
 use crate::Outcome;
@@ -13,7 +13,7 @@ use crate::sync::Release;
 #[derive(Debug)]
 #[must_use = "a drain waits for the work only while this lives"]
 pub struct UntimedWork {
-    owner: Owner,
+    class: Class,
 }
 
 impl OwnedPermit {
@@ -29,18 +29,18 @@ impl OwnedPermit {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn into_untimed(self) -> UntimedWork {
-        let owner = self.class().owner(false);
+        let class = self.class().anchored(false);
         // Counted before the place is given up, so that a drain always sees one of the two.
-        owner.class().core().shared.limit.work.untimed.fetch_add(1, Release);
+        class.core().shared.limit.work.untimed.fetch_add(1, Release);
         self.ignore();
-        UntimedWork { owner }
+        UntimedWork { class }
     }
 }
 
 impl UntimedWork {
     /// The class that admitted the work.
     pub fn class(&self) -> &Class {
-        self.owner.class()
+        &self.class
     }
 
     /// Ends the work. The law hears of a success or an overload, with no latency.

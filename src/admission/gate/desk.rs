@@ -7,7 +7,6 @@ use super::list::Ticket;
 use super::queue::{Line, MOST_PASSES, Queue, Waiter};
 use super::request::{Kind, Request};
 use super::wakeups::Wakeups;
-use crate::Reason;
 use crate::admission::ask::{Answer, Grant, Refusal, Turn};
 use crate::admission::concurrency::Urgency;
 use crate::admission::fairness::Standing;
@@ -16,6 +15,7 @@ use crate::admission::shared::Shared;
 use crate::admission::state::ClassState;
 use crate::sync::{Mutex, MutexGuard, lock};
 use crate::time::{Reading, Timestamp};
+use crate::{Priority, Reason};
 
 /// The most callers that can wait in an engine at once.
 pub(crate) const MAX_WAITERS: usize = 100_000;
@@ -29,6 +29,7 @@ impl<C: Clone + Deref<Target = ClassState>> Gate<C> {
         Self(Mutex::new(Queue::new()))
     }
 
+    #[inline(always)]
     pub(in crate::admission) fn open<'a>(&'a self, shared: &'a Shared, at: Option<Reading>) -> Desk<'a, C> {
         let reading = at.unwrap_or_else(|| shared.time.read());
         Desk {
@@ -44,6 +45,17 @@ impl<C: Clone + Deref<Target = ClassState>> Gate<C> {
     pub(in crate::admission) fn collect(&self, ticket: Ticket) -> Option<Answer> {
         let waiters = &mut lock(&self.0).waiters;
         waiters[ticket].answer.is_some().then(|| waiters.remove(ticket).answer)?
+    }
+
+    /// Hands on the room that `places` of a class have left. They count as held until then, so that of two lines
+    /// that would hold none, the other goes first.
+    #[inline(never)]
+    pub(in crate::admission) fn hand_on(&self, class: &C, places: u32, is_own: bool, at: Option<Reading>) {
+        let mut desk = self.open(&class.shared, at);
+        desk.serve(is_own.then_some(class.identity.slot));
+        if let Some(line) = desk.queue.line_of(class.identity.slot) {
+            desk.queue.lines[line].places = desk.queue.lines[line].places.saturating_sub(places);
+        }
     }
 
     /// After a tick or a sensor's reading: sheds what has waited too long in the classes of these `slots`, counts
@@ -89,7 +101,7 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
         let line =
             open.unwrap_or_else(|| self.queue.open(class.clone(), slot, priority, class.places_held()));
         let ticket = self.queue.push(line, request, priority);
-        self.tally(ticket, 1);
+        self.tally(class, &request, priority, 1);
         if open.is_none() {
             class.line.set_held_by(full);
             // A thread with a lease would pass the line.
@@ -133,7 +145,7 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
         let Waiter { request, ref answer, .. } = self.queue.waiters[ticket];
         if answer.is_none() {
             if has_hung_up && request.bound.kind != Kind::Backlog {
-                self.count_wait(ticket, Count::Abandoned, Count::AbandonedMicros);
+                self.count_wait(self.class_of(ticket), &request, Count::Abandoned, Count::AbandonedMicros);
             }
             self.dismiss(ticket, |desk| desk.take_out(ticket));
         }
@@ -151,17 +163,17 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
         &self.queue.lines[self.queue.waiters[ticket].line].class
     }
 
-    fn tally(&self, ticket: Ticket, change: i64) {
-        let Waiter { request, priority, .. } = self.queue.waiters[ticket];
-        for summary in [&self.class_of(ticket).line, &self.shared.lines.waiting[priority.index()]] {
+    #[inline]
+    fn tally(&self, class: &ClassState, request: &Request, priority: Priority, change: i64) {
+        for summary in [&class.line, &self.shared.lines.waiting[priority.index()]] {
             summary.add(change, request.ask.cost(), request.bound.kind == Kind::Backlog);
         }
     }
 
-    fn count_wait(&self, ticket: Ticket, waits: Count, micros: Count) {
-        let counters = &self.class_of(ticket).counters;
-        counters.add_alone(waits, 1);
-        counters.add_alone(micros, self.now.since(self.queue.waiters[ticket].request.since).as_micros());
+    #[inline(always)]
+    fn count_wait(&self, class: &ClassState, request: &Request, waits: Count, micros: Count) {
+        class.counters.add_alone(waits, 1);
+        class.counters.add_alone(micros, self.now.since(request.since).as_micros());
     }
 
     fn expire(&mut self, ticket: Ticket) {
@@ -179,26 +191,19 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
             self.queue.note_grant(ticket, grant.places, self.now);
         }
         self.take_out(ticket);
-        self.queue.waiters[ticket].answer = Some(answer);
-        self.wakeups.extend(self.queue.waiters[ticket].waker.take());
+        let waiter = &mut self.queue.waiters[ticket];
+        waiter.answer = Some(answer);
+        self.wakeups.extend(waiter.waker.take());
     }
 
     fn take_out(&mut self, ticket: Ticket) {
-        self.tally(ticket, -1);
-        self.count_wait(ticket, Count::Waited, Count::WaitMicros);
-        if self.class_of(ticket).line.len() == 0 {
-            self.class_of(ticket).own_limit.set_awaited(false);
+        let (class, Waiter { request, priority, .. }) = (self.class_of(ticket), &self.queue.waiters[ticket]);
+        self.tally(class, request, *priority, -1);
+        self.count_wait(class, request, Count::Waited, Count::WaitMicros);
+        if class.line.len() == 0 {
+            class.own_limit.set_awaited(false);
         }
         self.queue.unlink(ticket);
-    }
-
-    /// Hands on the room that `places` of a class have left. They count as held until then, so that of two lines
-    /// that would hold none, the other goes first.
-    pub(in crate::admission) fn hand_on(&mut self, slot: u32, places: u32, is_own_awaited: bool) {
-        self.serve(is_own_awaited.then_some(slot));
-        if let Some(line) = self.queue.line_of(slot) {
-            self.queue.lines[line].places = self.queue.lines[line].places.saturating_sub(places);
-        }
     }
 
     fn make_ready(&mut self, slot: u32) -> Option<Ticket> {
@@ -213,16 +218,15 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
     pub(in crate::admission) fn serve(&mut self, mut changed: Option<u32>) {
         changed = changed.filter(|&slot| self.make_ready(slot).is_some());
         // Under a low quota a token is worth far more than a place for a moment.
-        let starved_after =
-            self.shared.lines.starved_after.get().max(self.shared.quota.time_for(MOST_PASSES));
-        let mut is_shut = false;
+        let Shared { lines, quota, .. } = self.shared;
+        let starved_after = || lines.starved_after.get().max(quota.time_for(MOST_PASSES));
+        let (mut is_shut, mut has_served) = (false, false);
         while let Some(next) = self.queue.next_line() {
             let starved = self.queue.starved_line(self.now, starved_after).filter(|_| !is_shut);
-            let line = starved.unwrap_or(next);
+            let (line, turn) = starved.map_or((next, Turn::Next), |line| (line, Turn::Starved));
+            has_served = !(has_served && self.is_full_for(line, turn)) && self.serve_one(line, turn);
             // Ending permits look for waiters once they are announced, but one may have ended just before.
-            if self.serve_one(line, if starved.is_some() { Turn::Starved } else { Turn::Next })
-                || self.announce()
-            {
+            if has_served || self.announce() {
                 continue;
             }
             changed.take_if(|slot| *slot == self.queue.lines[line].slot);
@@ -238,6 +242,16 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
             && self.serve_one(line, Turn::First)
         {}
         self.announce();
+    }
+
+    /// Most hand-offs fill the last place, and this spares them a second attempt.
+    fn is_full_for(&self, line: Ticket, turn: Turn) -> bool {
+        let class = &self.queue.lines[line].class;
+        let room = self.shared.limit.room(class.tier(false, turn, Standing::NEUTRAL), 1);
+        room.is_err()
+            && room.err() == class.line.held_by()
+            && class.needs_only_a_place(self.now)
+            && !class.in_shadow()
     }
 
     /// Tells the count who waits for it. Returns whether that is news.

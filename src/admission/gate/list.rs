@@ -20,6 +20,9 @@ struct Node<T> {
     newer: Option<Ticket>,
 }
 
+/// So many lines or lanes are compared at most, those whose turn has longest been due.
+pub(super) const COMPARED: usize = 32;
+
 /// An empty slab keeps room for this many, so that a flood's memory is given back and a short line's is reused.
 const KEPT: usize = 256;
 
@@ -37,6 +40,7 @@ impl<T> Slab<T> {
     }
 
     /// Adds a value at the new end of `list`.
+    #[inline(always)]
     pub(super) fn push(&mut self, list: &mut List, value: T) -> Ticket {
         let ticket = self.free.pop().unwrap_or_else(|| {
             self.nodes.push(Node { value: None, older: None, newer: None });
@@ -54,8 +58,24 @@ impl<T> Slab<T> {
         list.newest = Some(ticket);
     }
 
+    /// Moves a value to the new end of its list.
+    #[inline]
+    pub(super) fn send_back(&mut self, list: &mut List, ticket: Ticket) {
+        if list.newest != Some(ticket) {
+            self.unlink(list, ticket);
+            self.link(list, ticket);
+        }
+    }
+
     pub(super) fn iter(&self, list: List) -> impl Iterator<Item = Ticket> + Clone {
         std::iter::successors(list.oldest, |ticket| self.nodes[ticket.0 as usize].newer)
+    }
+
+    /// The first that holds the fewest places, of the first [`COMPARED`].
+    #[inline]
+    pub(super) fn lightest(&self, list: List, places: impl Fn(&T) -> u32) -> Option<Ticket> {
+        let lightest = || self.iter(list).take(COMPARED).min_by_key(|&member| places(&self[member]));
+        if list.oldest == list.newest { list.oldest } else { lightest() }
     }
 
     /// Takes a value off `list`, and keeps it.
@@ -66,6 +86,7 @@ impl<T> Slab<T> {
     }
 
     /// For a value that is on no list.
+    #[inline(always)]
     pub(super) fn remove(&mut self, ticket: Ticket) -> T {
         let value = self.node(ticket).value.take().expect("a ticket is removed once");
         self.free.push(ticket);

@@ -7,16 +7,13 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
-use super::list::{List, Slab, Ticket};
+use super::list::{COMPARED, List, Slab, Ticket};
 use super::request::{Kind, Request};
 use crate::Priority;
 use crate::admission::ask::Answer;
 use crate::admission::fairness::{KeyHash, Lane};
 use crate::admission::lines::Patience;
 use crate::time::{Nanos, Timestamp};
-
-/// So many lines or lanes are compared at most, those whose turn has longest been due.
-const COMPARED: usize = 32;
 
 /// A priority that holds no place goes first once it has been passed over this often. That costs the others 1 %.
 pub(super) const MOST_PASSES: u32 = 100;
@@ -37,7 +34,6 @@ pub(super) struct Waiter {
 #[derive(Debug)]
 struct LaneLists {
     key: Lane,
-    line: Ticket,
     by_kind: [List; 3],
 }
 
@@ -71,6 +67,7 @@ pub(super) struct Queue<C> {
     pub(super) waiters: Slab<Waiter>,
     pub(super) lines: Slab<Line<C>>,
     lanes: Slab<LaneLists>,
+    by_slot: Vec<Option<Ticket>>,
     /// The lanes, by their class's slot and their key.
     index: BTreeMap<(u32, Lane), Ticket>,
     ranks: [Rank; 3],
@@ -78,34 +75,31 @@ pub(super) struct Queue<C> {
     pub(super) len: usize,
 }
 
-/// The first that holds the fewest places.
-fn lightest(members: impl Iterator<Item = Ticket>, places: impl Fn(Ticket) -> u32) -> Option<Ticket> {
-    members.take(COMPARED).min_by_key(|&member| places(member))
-}
-
 impl<C> Queue<C> {
     pub(super) fn new() -> Self {
-        let (index, ranks, len) = Default::default();
-        Self { waiters: Slab::EMPTY, lines: Slab::EMPTY, lanes: Slab::EMPTY, index, ranks, len }
+        let (by_slot, index, ranks, len) = Default::default();
+        Self { waiters: Slab::EMPTY, lines: Slab::EMPTY, lanes: Slab::EMPTY, by_slot, index, ranks, len }
     }
 
     pub(super) fn line_of(&self, slot: u32) -> Option<Ticket> {
-        let (found, &lane) = self.index.range((slot, Lane::NONE)..).next()?;
-        (found.0 == slot).then(|| self.lanes[lane].line)
+        *self.by_slot.get(slot as usize)?
     }
 
     /// Adds a held line, which the caller then joins.
     pub(super) fn open(&mut self, class: C, slot: u32, priority: Priority, places: u32) -> Ticket {
         let line =
             Line { class, slot, places, timer: None, priority, is_ready: false, lanes: List::default() };
-        self.lines.push(&mut self.ranks[priority.index()].lines[0], line)
+        self.by_slot.resize(self.by_slot.len().max(slot as usize + 1), None);
+        *self.by_slot[slot as usize].insert(self.lines.push(&mut self.ranks[priority.index()].lines[0], line))
     }
 
+    #[inline(always)]
     pub(super) fn push(&mut self, line: Ticket, request: Request, priority: Priority) -> Ticket {
         let (key, Line { slot, lanes, .. }) =
             (request.key.map_or(Lane::NONE, KeyHash::lane), &mut self.lines[line]);
-        let new_lane = || self.lanes.push(lanes, LaneLists { key, line, by_kind: Default::default() });
-        let lane = *self.index.entry((*slot, key)).or_insert_with(new_lane);
+        let last = lanes.newest.filter(|&lane| self.lanes[lane].key == key);
+        let new_lane = || self.lanes.push(lanes, LaneLists { key, by_kind: Default::default() });
+        let lane = last.unwrap_or_else(|| *self.index.entry((*slot, key)).or_insert_with(new_lane));
         self.len += 1;
         let waiter = Waiter { request, priority, waker: None, answer: None, line, lane };
         self.waiters.push(&mut self.lanes[lane].by_kind[request.bound.kind as usize], waiter)
@@ -125,7 +119,7 @@ impl<C> Queue<C> {
         if lanes.oldest.is_none() {
             let list = &mut self.ranks[priority.index()].lines[usize::from(*is_ready)];
             self.lines.unlink(list, line);
-            self.lines.remove(line);
+            self.by_slot[self.lines.remove(line).slot as usize] = None;
         }
     }
 
@@ -153,14 +147,11 @@ impl<C> Queue<C> {
         let Waiter { line, lane, .. } = self.waiters[ticket];
         let Line { lanes, places: held, priority, .. } = &mut self.lines[line];
         *held = held.saturating_add(places);
-        self.lanes.unlink(lanes, lane);
-        self.lanes.link(lanes, lane);
-        let priority = *priority;
-        self.send_back(line, priority, true);
-        self.ranks[priority.index()..]
-            .iter_mut()
-            .for_each(|rank| rank.passes = rank.passes.saturating_add(1));
-        (self.ranks[priority.index()].passes, self.ranks[priority.index()].served_at) = (0, now);
+        self.lanes.send_back(lanes, lane);
+        let [rank, below @ ..] = &mut self.ranks[priority.index()..] else { return };
+        self.lines.send_back(&mut rank.lines[1], line);
+        (rank.passes, rank.served_at) = (0, now);
+        below.iter_mut().for_each(|rank| rank.passes = rank.passes.saturating_add(1));
     }
 
     /// The most important priority that waits for the engine's room.
@@ -170,21 +161,16 @@ impl<C> Queue<C> {
 
     /// The line that goes next, unless one is starved.
     pub(super) fn next_line(&self) -> Option<Ticket> {
-        let ready = self.ranks[self.first_priority()?.index()].lines[1];
-        lightest(self.lines.iter(ready), |line| self.lines[line].places)
+        self.lines.lightest(self.ranks[self.first_priority()?.index()].lines[1], |line| line.places)
     }
 
     /// A line of a priority that holds no place, and has had none for too long.
-    pub(super) fn starved_line(&self, now: Timestamp, after: Nanos) -> Option<Ticket> {
-        let is_due = |rank: &&Rank| now.since(rank.served_at) >= after || rank.passes >= MOST_PASSES;
-        let holds_none =
-            |ready: &List| self.lines.iter(*ready).take(COMPARED).all(|line| self.lines[line].places == 0);
-        self.ranks[1..]
-            .iter()
-            .filter(is_due)
-            .map(|rank| rank.lines[1])
-            .filter(holds_none)
-            .find_map(|ready| ready.oldest)
+    pub(super) fn starved_line(&self, now: Timestamp, after: impl Fn() -> Nanos) -> Option<Ticket> {
+        self.ranks[1..].iter().find_map(|Rank { lines: [_, ready], passes, served_at }| {
+            let first =
+                ready.oldest.filter(|_| *passes >= MOST_PASSES || now.since(*served_at) >= after())?;
+            self.lines.iter(*ready).take(COMPARED).all(|line| self.lines[line].places == 0).then_some(first)
+        })
     }
 
     /// The waiter of a line that goes next, or one whose time is over. `places` says what a key holds.
@@ -195,11 +181,11 @@ impl<C> Queue<C> {
         patience: &Patience,
         places: impl Fn(Lane) -> u32,
     ) -> Ticket {
-        let lane = lightest(self.lanes.iter(self.lines[line].lanes), |lane| places(self.lanes[lane].key));
-        let lists = lane.iter().flat_map(|&lane| &self.lanes[lane].by_kind);
-        let ends = lists.filter_map(|list| list.oldest.zip(list.newest));
+        let lane = self.lanes.lightest(self.lines[line].lanes, |lane| places(lane.key));
+        let lists = &self.lanes[lane.expect("no line is empty")].by_kind;
+        let ends = lists.iter().filter_map(|list| list.oldest.zip(list.newest));
         let (oldest, newest) =
-            ends.min_by_key(|ends| self.waiters[ends.0].request.since).expect("no line is empty");
+            ends.min_by_key(|ends| self.waiters[ends.0].request.since).expect("no lane is empty");
         let request = &self.waiters[oldest].request;
         if request.is_stale(now, patience) && !request.is_over(now, patience) { newest } else { oldest }
     }

@@ -20,17 +20,20 @@ impl Wakeups {
     }
 
     pub(crate) fn extend(&mut self, wakers: impl IntoIterator<Item = Waker>) {
-        let mut wakers = wakers.into_iter();
-        self.first = self.first.take().or_else(|| wakers.next());
-        self.more.extend(wakers);
+        for waker in wakers {
+            if self.first.is_none() { self.first = Some(waker) } else { self.more.push(waker) }
+        }
     }
 }
 
 impl Drop for Wakeups {
+    #[inline]
     fn drop(&mut self) {
         // One task's broken waker must not leave the others asleep on their places, nor end the congestion thread.
-        for waker in self.drain() {
-            let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+        let wake = |waker: Waker| drop(catch_unwind(AssertUnwindSafe(|| waker.wake())));
+        self.first.take().into_iter().for_each(wake);
+        if !self.more.is_empty() {
+            self.more.drain(..).for_each(wake);
         }
     }
 }

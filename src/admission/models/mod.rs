@@ -16,7 +16,7 @@ use std::sync::Arc;
 use loom::thread::{self, JoinHandle};
 
 pub(crate) use self::waiting::is_admitted_after;
-use super::admit::{admit, start_on_loan};
+use super::admit::{admit, start_on_lease, start_on_loan};
 use super::settings::{Coefficients, Defaults, MAX_RATE, Settings};
 use super::shard::thread_index::INDEX;
 use super::work::Work;
@@ -94,7 +94,10 @@ fn spawn<T: 'static>(class: &Arc<Class>, work: impl FnOnce(&Class) -> T + 'stati
 /// Work that stays in flight unless it is ended.
 fn start(class: &Class) -> Option<Work> {
     let (core, local) = (class.core(), class.core().shards.mine());
-    local.and_then(|local| start_on_loan(core, local)).or_else(|| admit(core, local, 1).ok())
+    let leased = local.filter(|local| local.class.lease.tier().is_some());
+    let work =
+        leased.and_then(|local| start_on_loan(core, local).or_else(|| start_on_lease(core, local, 1, false)));
+    work.or_else(|| admit(core, local, 1).ok())
 }
 
 fn end(class: &Class, work: Work) {

@@ -209,6 +209,10 @@ impl RateLimiter {
         }
     }
 
+    pub(super) fn is_fixed(&self) -> bool {
+        self.rate.bounds.is_fixed()
+    }
+
     pub(super) fn has_floor(&self) -> bool {
         self.rate.bounds.users_floor().is_some()
     }
@@ -251,6 +255,7 @@ impl RateLimiter {
     }
 
     /// Whether nothing throttles the class, so that it takes no token.
+    #[inline]
     pub(super) fn is_free(&self) -> bool {
         self.enforced() >= MAX_RATE
             && self.rate.bounds.burst().is_none()

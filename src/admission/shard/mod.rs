@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 pub(super) use self::counters::SharedCounters;
 use self::counters::ThreadCounters;
 pub(crate) use self::counters::{Count, Counts, Full};
-pub(super) use self::lease::Lease;
+use self::lease::Lease;
 pub(super) use self::places::LentPlaces;
 use self::sampler::Sampler;
 use self::samples::Ring;
@@ -72,15 +72,15 @@ impl Local<'_> {
 }
 
 /// One thread's shard, and its parts of a page of classes.
-#[derive(Clone, Debug)]
-pub(super) struct ThreadPage {
+#[derive(Debug)]
+struct ThreadPage {
     shard: Arc<Shard>,
-    classes: Arc<[ClassShard; PAGE]>,
+    classes: Box<[ClassShard; PAGE]>,
 }
 
 impl ThreadPage {
     #[inline(always)]
-    pub(super) fn local(&self, slot: u32) -> Local<'_> {
+    fn local(&self, slot: u32) -> Local<'_> {
         Local { shard: &self.shard, class: &self.classes[slot as usize % PAGE] }
     }
 }
@@ -89,7 +89,7 @@ type Pages = [OnceLock<ThreadPage>; MAX_THREADS];
 
 /// Every thread's part of one class. Each load on the way to it shows in the cost of a call, so the class
 /// points straight at its page's table.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct ClassShards {
     pages: Arc<Pages>,
     pub(super) slot: u32,
@@ -98,13 +98,8 @@ pub(super) struct ClassShards {
 impl ClassShards {
     /// `None` until the thread has used a class of this page.
     #[inline(always)]
-    pub(super) fn my_page(&self) -> Option<&ThreadPage> {
-        self.pages.get(thread_index::current())?.get()
-    }
-
-    #[inline(always)]
     pub(super) fn mine(&self) -> Option<Local<'_>> {
-        self.my_page().map(|page| page.local(self.slot))
+        Some(self.pages.get(thread_index::current())?.get()?.local(self.slot))
     }
 
     /// `None` if the thread can get no index.
@@ -114,7 +109,7 @@ impl ClassShards {
         let shard =
             engine.by_thread.get(thread)?.get_or_init(|| Arc::new(Shard { thread, ..Shard::default() }));
         // Collected on the heap, as a thread's stack may be small.
-        let classes: Arc<[ClassShard]> = (0..PAGE).map(|_| ClassShard::default()).collect();
+        let classes: Box<[ClassShard]> = (0..PAGE).map(|_| ClassShard::default()).collect();
         let page = ThreadPage { shard: Arc::clone(shard), classes: classes.try_into().ok()? };
         Some(self.pages[thread].get_or_init(|| page).local(self.slot))
     }

@@ -13,6 +13,7 @@ pub(super) struct Timer(#[cfg(feature = "tokio")] Option<std::pin::Pin<Box<tokio
 
 impl Timer {
     /// Outside a tokio runtime no timer is set, and a tick wakes the task.
+    #[inline(always)]
     pub(super) fn poll(
         &mut self,
         wait: &mut Wait<impl Borrow<Class>>,

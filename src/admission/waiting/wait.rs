@@ -58,6 +58,7 @@ pub(super) struct Wait<C: Borrow<Class>> {
 
 impl<C: Borrow<Class>> Wait<C> {
     /// `handle` is called only if the wait is worth beginning. A refusal is counted.
+    #[inline(always)]
     pub(super) fn begin(
         core: &ClassCore,
         held: Held,
@@ -124,7 +125,10 @@ impl<C: Borrow<Class>> Wait<C> {
 }
 
 impl<C: Borrow<Class>> Drop for Wait<C> {
+    #[inline]
     fn drop(&mut self) {
-        self.leave(true);
+        if let Stage::Queued(_) = self.stage {
+            self.leave(true);
+        }
     }
 }
