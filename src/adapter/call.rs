@@ -67,12 +67,12 @@ impl Call {
         step()
     }
 
-    /// As [`run`](Self::run), until the guard is dropped. A closure would copy the request or the response.
+    /// As [`run`](Self::run), until the guards are dropped. A closure would copy the request or the response.
     #[inline(always)]
-    pub(crate) fn step(&self) -> Step<'_> {
+    pub(crate) fn step(&self) -> (Option<Meter<'_>>, PriorityScope) {
         let state = self.0.as_deref();
-        let metered = state.filter(|state| state.is_metered).and_then(|state| Some((state, state.now()?)));
-        Step { metered, _priority: PriorityScope::enter(state.and_then(|state| state.priority)) }
+        let meter = state.filter(|state| state.is_metered).map(|state| Meter { state, started: state.now() });
+        (meter, PriorityScope::enter(state.and_then(|state| state.priority)))
     }
 
     /// Whether the request has a class.
@@ -190,17 +190,17 @@ impl State {
     }
 }
 
-pub(crate) struct Step<'a> {
-    /// With the time at which the step began.
-    metered: Option<(&'a State, Duration)>,
-    _priority: PriorityScope,
+/// Times one step of a handler.
+pub(crate) struct Meter<'a> {
+    state: &'a State,
+    started: Option<Duration>,
 }
 
-impl Drop for Step<'_> {
-    #[inline(always)]
+impl Drop for Meter<'_> {
+    #[cold]
     fn drop(&mut self) {
-        if let Some((state, started)) = self.metered {
-            run_queue::record_poll(state.now().unwrap_or_default().saturating_sub(started));
+        if let Some((started, now)) = self.started.zip(self.state.now()) {
+            run_queue::record_poll(now.saturating_sub(started));
         }
     }
 }

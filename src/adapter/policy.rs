@@ -146,21 +146,21 @@ impl<R> Policy<R> {
     /// Decides on one request. Closures read `request`, and the built-in rules read `head`, a view of it.
     #[inline]
     pub fn admit(&self, request: &R, head: &impl Head) -> Decision {
-        let mut decision = Decision::Start(Call::default());
+        let mut decision = None;
         self.select(request, head, |class, treatment| {
             let entry = match treatment.enter(class, || deadline(head)) {
                 Entry::Admitted(permit) => match run_queue::next_start() {
                     Start::AfterYield => Entry::Admitted(permit),
                     start => {
-                        return decision =
-                            Decision::Start(self.call(permit, treatment, start == Start::Metered));
+                        let call = self.call(permit, treatment, start == Start::Metered);
+                        return decision = Some(Decision::Start(call));
                     }
                 },
                 entry => entry,
             };
-            decision = self.refuse_or_defer(entry, class, treatment, head);
+            decision = Some(self.refuse_or_defer(entry, class, treatment, head));
         });
-        decision
+        decision.unwrap_or_else(|| Decision::Start(Call::default()))
     }
 
     /// Calls `chosen` unless the request is unguarded. A rule's key and wait go before the policy's. A switch is

@@ -20,7 +20,7 @@ pub fn current_priority() -> Option<Priority> {
 }
 
 /// Sets the priority for one step of a handler. It is put back on drop, so also when the handler panics.
-pub(super) struct PriorityScope {
+pub(crate) struct PriorityScope {
     outer: Option<Priority>,
 }
 

@@ -60,23 +60,30 @@ where
     B: Body<Data: Send> + Send + 'static,
 {
     #[inline(always)]
-    pub(super) fn start(inner: &mut S, call: Call, request: (Parts, B), codes: Option<Codes>) -> Self {
-        let body = RequestBody::direct(request.1, &call);
-        let step = call.step();
+    pub(super) fn start(inner: &mut S, call: Call, head: Parts, body: B, codes: Option<Codes>) -> Self {
+        let body = RequestBody::direct(body, &call);
+        let (meter, _priority) = call.step();
         // No wake-up is lost: the future's first poll asks again, with a real waker.
         let state = match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(())) => {
-                State::Running { future: inner.call(Request::from_parts(request.0, body)) }
+            // Built where it is returned, as a handler's future is large.
+            Poll::Ready(Ok(())) if meter.is_none() => {
+                drop(meter);
+                return Self {
+                    state: State::Running { future: inner.call(Request::from_parts(head, body)) },
+                    call,
+                    codes,
+                };
             }
+            Poll::Ready(Ok(())) => State::Running { future: inner.call(Request::from_parts(head, body)) },
             Poll::Ready(Err(error)) => State::Failed { error: Some(error) },
             Poll::Pending => {
                 // The instance that was polled holds the place in the queue, so that one goes along.
                 let fresh = inner.clone();
-                let request = Some(Box::new(Request::from_parts(request.0, body)));
+                let request = Some(Box::new(Request::from_parts(head, body)));
                 State::Unready { inner: Box::new(mem::replace(inner, fresh)), request }
             }
         };
-        drop(step);
+        drop(meter);
         Self { state, call, codes }
     }
 
@@ -84,7 +91,8 @@ where
     pub(super) fn defer(
         inner: &S,
         deferred: Box<Deferred>,
-        (head, body): (Parts, B),
+        head: Parts,
+        body: B,
         codes: Option<Codes>,
     ) -> Self {
         let wait = Box::pin(wait(deferred, head, Held::new(body), codes));
@@ -96,7 +104,7 @@ where
     }
 
     #[inline(never)]
-    pub(super) fn refuse(refusal: Refusal, (head, body): (Parts, B), codes: Option<Codes>) -> Self {
+    pub(super) fn refuse(refusal: Refusal, head: Parts, body: B, codes: Option<Codes>) -> Self {
         let refused = Refused::new(refusal, &head, Held::new(body).rest, codes);
         Self { state: State::Refused { refused }, call: Call::default(), codes }
     }

@@ -44,15 +44,15 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let request = request.into_parts();
+        let (head, body) = request.into_parts();
         let decision = match self.codes {
-            Some(_) if is_health_check(request.0.uri.path()) => Decision::Start(Call::default()),
-            _ => self.policy.admit(&request.0, &request.0),
+            Some(_) if is_health_check(head.uri.path()) => Decision::Start(Call::default()),
+            _ => self.policy.admit(&head, &head),
         };
         match decision {
-            Decision::Start(call) => ResponseFuture::start(&mut self.inner, call, request, self.codes),
-            Decision::Defer(deferred) => ResponseFuture::defer(&self.inner, deferred, request, self.codes),
-            Decision::Refuse(refusal) => ResponseFuture::refuse(refusal, request, self.codes),
+            Decision::Start(call) => ResponseFuture::start(&mut self.inner, call, head, body, self.codes),
+            Decision::Defer(deferred) => ResponseFuture::defer(&self.inner, deferred, head, body, self.codes),
+            Decision::Refuse(refusal) => ResponseFuture::refuse(refusal, head, body, self.codes),
         }
     }
 }
