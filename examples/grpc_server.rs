@@ -2,11 +2,10 @@
 //!
 //! `cargo run --example grpc_server --features grpc -- 127.0.0.1:50051`
 //!
-//! `shop.Shop/Order` is critical. `shop.Shop/Report` is bulk and has a ceiling, and no call waits over a second,
-//! so that a third report in a row shows a refusal. The health service always answers.
+//! `shop.Shop/Order` is critical and needs no setting. `shop.Shop/Report` is bulk and has a ceiling, so that a
+//! third call in a row shows a refusal. The health service always answers.
 
 use std::error::Error;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -36,8 +35,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let admission = AdmissionLayer::from_fn(move |request| match request.uri.path() {
         "/shop.Shop/Report" => reports.clone(),
         _ => orders.clone(),
-    })
-    .wait(Duration::from_secs(1));
+    });
 
     let listener =
         TcpListener::bind(&address).await.map_err(|error| format!("cannot listen on {address}: {error}"))?;

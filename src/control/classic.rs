@@ -12,9 +12,6 @@ const DEFAULT_TICK: Duration = Duration::from_secs(1);
 /// Tokens a second for a class that sets none: a few of the table's increases.
 pub(super) const INITIAL_RATE: f64 = 100.0;
 
-/// The histogram's precision. It is high, as a percentile is held against the user's target.
-const LATENCY_DIGITS: u8 = 3;
-
 /// A window with more overloads than this share of its outcomes is congested.
 const TOLERATED_ERRORS: f64 = 0.1;
 
@@ -56,8 +53,9 @@ impl ControlLaw for Classic {
         DEFAULT_TICK
     }
 
+    /// It is high, as a percentile is held against the user's target.
     fn latency_digits(&self) -> u8 {
-        LATENCY_DIGITS
+        3
     }
 
     fn decide(&mut self, window: &Window<'_>, _: &mut [ClassDecision]) -> Decision {

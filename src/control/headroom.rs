@@ -3,7 +3,7 @@
 //! The queue gives a more important waiter the next place, but that may be long in coming, and a caller who cannot
 //! wait would never find one. So each priority leaves room for the swings of those above it.
 
-use super::window::ClassWindow;
+use super::window::Window;
 use crate::admission::{Headroom, Stated};
 
 /// In seconds, how long a need is remembered.
@@ -32,14 +32,8 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    pub(super) fn step(
-        &mut self,
-        classes: &[ClassWindow],
-        length: f64,
-        latency: f64,
-        stated: Stated,
-    ) -> Headroom {
-        let mut headroom = Headroom::default();
+    pub(super) fn step(&mut self, window: &Window<'_>, latency: f64, stated: Stated) -> Headroom {
+        let (mut headroom, &Window { classes, length, .. }) = (Headroom::default(), window);
         if stated.max_in_flight.is_none() && stated.max_rate.is_none() {
             return headroom;
         }

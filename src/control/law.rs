@@ -30,13 +30,8 @@ pub struct Law {
 
 impl Default for Law {
     fn default() -> Self {
-        Self {
-            classic: false,
-            percentile: None,
-            smoothing: None,
-            hysteresis: None,
-            coefficients: Coefficients::TABLE,
-        }
+        let coefficients = Coefficients::TABLE;
+        Self { classic: false, percentile: None, smoothing: None, hysteresis: None, coefficients }
     }
 }
 
@@ -84,23 +79,17 @@ impl Law {
         ];
         for (setting, value, most) in options {
             let Some(value) = value else { continue };
-            Error::unless(
-                value > 0.0 && value <= most,
-                setting,
-                value,
-                format_args!("above 0 and at most {most}"),
-            )?;
+            let is_within = value > 0.0 && value <= most;
+            Error::unless(is_within, setting, value, format_args!("above 0 and at most {most}"))?;
             Error::unless(self.classic, setting, value, "unset, or used with the classic law")?;
         }
         self.coefficients.into_iter().try_for_each(Coefficients::validate)
     }
 
     pub(crate) fn validate_target(&self, target: Option<Duration>) -> Result<(), Error> {
-        const LONGEST: Duration = Duration::from_secs(3600);
+        let allowed = Duration::from_micros(1)..=Duration::from_secs(3600);
         match target {
-            Some(target) => {
-                Error::unless_within("latency_target", target, Duration::from_micros(1)..=LONGEST)
-            }
+            Some(target) => Error::unless_within("latency_target", target, allowed),
             None if self.classic => Err(Error::new(
                 "latency_target",
                 "latency_target is not set, but the classic law needs one, such as 50ms",

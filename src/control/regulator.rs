@@ -108,7 +108,14 @@ impl Regulator {
             outside: input.outside,
         };
         let mut decisions = vec![ClassDecision::default(); classes.len()];
-        let decision = self.law.decide(&window, &mut decisions);
+        let mut decision = self.law.decide(&window, &mut decisions);
+        self.signal.in_flight = shared.limit.in_flight();
+        // Until it has a baseline, the law reckons with work as old as the engine. An idle engine has no such work.
+        if decision.baseline.is_none() && self.signal.in_flight == 0 {
+            for (of, first) in decision.limits.by_priority.iter_mut().zip(Limits::NONE.by_priority) {
+                of.patience = of.patience.min(first.patience);
+            }
+        }
         for (ledger, decision) in in_slots(ledgers, &slots).zip(decisions) {
             ledger.class.apply(decision, input.now);
         }
@@ -122,9 +129,9 @@ impl Regulator {
         self.signal.cause_times.add(&self.signal.cause, input.elapsed.into());
         self.signal.ticks += 1;
         let latency = self.signal.latency_p50.unwrap_or_default().as_secs_f64();
-        let headroom = self.needs.step(&classes, length, latency, input.stated);
+        let headroom = self.needs.step(&window, latency, input.stated);
         shared.publish(&decision.limits, headroom, self.signal.ticks as Stamp, decision.growth);
-        self.report(shared, decision);
+        self.report(decision);
         let is_sampling = shared.shards.is_sampling();
         in_slots(ledgers, &slots).for_each(|ledger| ledger.class.end_tick(is_sampling));
         slots
@@ -160,14 +167,13 @@ impl Regulator {
         });
     }
 
-    fn report(&mut self, shared: &Shared, decision: Decision) {
+    fn report(&mut self, decision: Decision) {
         let (signal, limits) = (&mut self.signal, decision.limits.by_priority);
         (signal.cause, signal.mode, signal.capacity) = (decision.cause, decision.mode, decision.capacity);
         self.troubled = decision.troubled;
         signal.concurrency_limits = limits.map(|of| of.limit.is_finite().then_some(of.limit.ceil() as u64));
         signal.patience = limits.iter().map(|of| of.patience.into()).max();
         signal.tick = self.fixed_tick.unwrap_or(decision.tick);
-        signal.in_flight = shared.limit.in_flight();
         signal.baseline = decision.baseline.map(duration);
         if let Some(p99) = self.latencies.percentile(99.0) {
             signal.latency_p50 = self.latencies.percentile(50.0).map(duration);
@@ -178,12 +184,7 @@ impl Regulator {
 }
 
 /// The ledgers in `slots`, which must be in order.
-fn in_slots<'a>(
-    ledgers: &'a mut [Option<Ledger>],
-    slots: &'a [usize],
-) -> impl Iterator<Item = &'a mut Ledger> {
-    let (mut rest, mut next_slot) = (ledgers.iter_mut(), 0);
-    slots
-        .iter()
-        .filter_map(move |&slot| rest.nth(slot - std::mem::replace(&mut next_slot, slot + 1))?.as_mut())
+fn in_slots<'a>(ledgers: &'a mut [Option<Ledger>], slots: &[usize]) -> impl Iterator<Item = &'a mut Ledger> {
+    let (mut rest, mut next) = (ledgers.iter_mut(), 0);
+    slots.iter().filter_map(move |&slot| rest.nth(slot - std::mem::replace(&mut next, slot + 1))?.as_mut())
 }

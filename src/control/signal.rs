@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::{Cause, Mode};
+#[cfg(feature = "serde")]
+use crate::time::{seconds, some_seconds};
 
 /// The engine's judgement of the protected resource, as of the last tick.
 ///
@@ -25,21 +27,15 @@ pub struct Signal {
     /// requests wait. `None` if there is no limit.
     pub concurrency_limits: [Option<u64>; 3],
     /// How long a request in a layer may now wait for a place, of the priority that waits longest. `None` before the first tick.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "patience_seconds", serialize_with = "crate::time::some_seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "patience_seconds", serialize_with = "some_seconds"))]
     pub patience: Option<Duration>,
     /// Ticks so far.
     pub ticks: u64,
     /// The time from one tick to the next.
-    #[cfg_attr(feature = "serde", serde(rename = "tick_seconds", serialize_with = "crate::time::seconds"))]
+    #[cfg_attr(feature = "serde", serde(rename = "tick_seconds", serialize_with = "seconds"))]
     pub tick: Duration,
     /// The time since the last tick, or since the engine was built.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "last_tick_age_seconds", serialize_with = "crate::time::seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "last_tick_age_seconds", serialize_with = "seconds"))]
     pub last_tick_age: Duration,
     /// Whether ticks have stopped: the congestion thread has died, or is three ticks and a second behind.
     /// Rates are frozen until they resume.
@@ -50,34 +46,19 @@ pub struct Signal {
     /// Successes a second.
     pub throughput: f64,
     /// The median latency in the last tick that measured any.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "latency_p50_seconds", serialize_with = "crate::time::some_seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "latency_p50_seconds", serialize_with = "some_seconds"))]
     pub latency_p50: Option<Duration>,
     /// The 90th percentile of the same.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "latency_p90_seconds", serialize_with = "crate::time::some_seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "latency_p90_seconds", serialize_with = "some_seconds"))]
     pub latency_p90: Option<Duration>,
     /// The 99th percentile of the same.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "latency_p99_seconds", serialize_with = "crate::time::some_seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "latency_p99_seconds", serialize_with = "some_seconds"))]
     pub latency_p99: Option<Duration>,
     /// The mean latency that the default law expects of today's mix of work when nothing queues.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "baseline_seconds", serialize_with = "crate::time::some_seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "baseline_seconds", serialize_with = "some_seconds"))]
     pub baseline: Option<Duration>,
     /// The user's latency target.
-    #[cfg_attr(
-        feature = "serde",
-        serde(rename = "latency_target_seconds", serialize_with = "crate::time::some_seconds")
-    )]
+    #[cfg_attr(feature = "serde", serde(rename = "latency_target_seconds", serialize_with = "some_seconds"))]
     pub latency_target: Option<Duration>,
 }
 

@@ -242,3 +242,62 @@ fn shadow_mode_tells_a_wait_from_a_refusal() {
     assert!(entries.iter().all(|entry| matches!(entry, Entry::Admitted(_))));
     assert_eq!((class.snapshot().would_wait, class.snapshot().would_reject), (2, 1));
 }
+
+/// Two quick requests, which are too few for a baseline, and then some quiet time.
+fn use_twice_and_rest(rig: &mut Rig, class: &Class, rest: u64) {
+    for _ in 0..2 {
+        let permit = class.try_admit().unwrap();
+        rig.pass(ms(1));
+        permit.success();
+    }
+    rig.pass(secs(rest));
+}
+
+fn refusal_at_once(class: &Class, terms: Terms) -> Rejected {
+    let Entry::Refused(rejected) = class.enter(None, || terms) else { panic!("it is not refused at once") };
+    rejected
+}
+
+#[test]
+fn a_quiet_new_engine_refuses_at_once_when_the_token_is_long_in_coming() {
+    for (rate, rest) in [(0.1, 1), (0.02, 5), (0.005, 170)] {
+        let mut rig = Rig::adaptive();
+        let class = rig.builder(Bulk).max_rate(rate).burst(2).build().unwrap();
+        use_twice_and_rest(&mut rig, &class, rest);
+        let rejected = refusal_at_once(&class, Terms::default());
+        assert_eq!(rejected.reason(), Reason::Rate);
+        assert!((rejected.retry_after().as_secs_f64() - (1.0 / rate - rest as f64)).abs() < 0.1);
+    }
+}
+
+#[test]
+fn a_quiet_new_engine_has_little_patience_with_a_pause() {
+    let mut rig = Rig::adaptive();
+    let class = rig.class(Normal);
+    use_twice_and_rest(&mut rig, &class, 100);
+    class.pause_for(secs(20));
+    assert_eq!(refusal_at_once(&class, Terms::default()).reason(), Reason::Paused);
+}
+
+#[test]
+fn a_new_engine_stays_patient_while_its_first_work_runs() {
+    let mut rig = pool(1);
+    let class = rig.class(Normal);
+    let (running, mut waiter) = (class.try_admit().unwrap(), enter(&class, Terms::default()));
+    rig.pass(secs(20));
+    running.success();
+    assert!(waiter.is_admitted());
+}
+
+#[test]
+fn a_request_waits_for_the_engine_s_quota_only_if_its_token_comes_in_time() {
+    let mut rig = Rig::new(Engine::builder().max_rate(0.1));
+    let class = rig.class(Critical);
+    crate::support::drain(&class);
+    for terms in [Terms::default(), Terms::default().longest(secs(5))] {
+        assert!(refusal_at_once(&class, terms).retry_after() > secs(9));
+    }
+    let mut waiter = enter(&class, Terms::default().longest(secs(11)));
+    rig.pass(ms(10_100));
+    assert!(waiter.is_admitted());
+}

@@ -30,6 +30,8 @@ fn hopeless(core: &ClassCore, held: &Held, bound: Bound) -> Option<(Reason, Nano
     let owed = if standing.is_light() { 0 } else { core.line.owed() };
     let pause = core.controls.pause_left(now).filter(|_| rate.overriding(now).is_none());
     let wait = rate.time_until(owed + u64::from(ask.cost()), now).max(pause.unwrap_or_default());
+    let is_quota = refusal.full == Some(Full::Quota) && refusal.passes_in != Nanos::FOREVER;
+    let wait = if is_quota { wait.max(refusal.passes_in) } else { wait };
     if bound.kind != Kind::Patient {
         return (wait > bound.longest).then_some((bound.late, wait));
     }
