@@ -88,7 +88,7 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Gives the number of counted calls.
+/// Gives the number of counted calls. As many came before them.
 fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
     let mut engines = Stepped::default();
     let workload = set_up(&mut engines);
@@ -105,9 +105,6 @@ fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
     let mut admitted = 0;
     for number in 0..2 * batches {
         engines.advance(time_per_call * batch as u32);
-        if number == batches {
-            warmed_up();
-        }
         let mut calls = || admitted += caller(number * batch, batch);
         if number < batches {
             calls();
@@ -116,12 +113,6 @@ fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
         }
     }
     workload.verify(2 * batches * batch, admitted).map(|()| batches * batch)
-}
-
-/// Callgrind counts the calls to a function all along, and starts again here.
-#[inline(never)]
-fn warmed_up() {
-    std::hint::black_box("warmed up");
 }
 
 #[inline(never)]
