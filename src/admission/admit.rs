@@ -17,9 +17,9 @@ use crate::{Reason, Rejected};
 
 /// Admits a request that has a lease on a lent place, with no timing. Only this case is compiled into the caller.
 #[inline(always)]
-pub(super) fn start_on_loan(core: &ClassCore, local: Local<'_>) -> Option<Work> {
+pub(super) fn start_on_loan(core: &ClassCore, local: Local<'_>, cost: u32) -> Option<Work> {
     let (lease, sampler) = (&local.class.lease, &local.shard.sampler);
-    if sampler.is_due() || !local.shard.places.fill() {
+    if cost != 1 || sampler.is_due() || !local.shard.places.fill() {
         return None;
     }
     local.class.add_unshared(1);
@@ -60,6 +60,12 @@ pub(super) fn start_on_lease(core: &ClassCore, local: Local<'_>, cost: u32, can_
 fn give_up(core: &ClassCore, local: Local<'_>) -> Option<Work> {
     core.hand_on(core.free_unshared(local), 0, None);
     None
+}
+
+/// Admits a request that cannot wait on its lease, or else through the pipeline.
+#[inline(never)]
+pub(super) fn admit_leased(core: &ClassCore, local: Local<'_>, cost: u32) -> Result<Work, Rejected> {
+    start_on_lease(core, local, cost, false).map_or_else(|| admit(core, Some(local), cost), Ok)
 }
 
 /// Admits a request that cannot wait and has no lease through the pipeline, unless its refusal still holds.

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use super::core::ClassCore;
 use super::settings::{self, MIN_RATE, is_valid_rate};
-use super::shard::thread_index::{self, MAX_THREADS};
-use super::shard::{ClassShards, Local};
+use super::shard::{ClassShards, Local, thread_index};
 use crate::sync::{Counted, Release};
 use crate::time::Nanos;
 use crate::{Error, Priority};
+
+/// Threads beyond this many share anchors, which bounds what a busy class takes to 2.5 KiB.
+const ANCHORS: usize = 32;
 
 /// One kind of traffic, with a rate of its own. Clones share that rate.
 ///
@@ -24,8 +26,8 @@ struct Handle {
     core: ClassCore,
     /// A copy of the class's, which keeps the chain of loads to a thread's part short.
     shards: ClassShards,
-    /// By thread, a further handle whose count no other thread moves. Those have none themselves.
-    anchors: Option<OnceLock<Box<[OnceLock<Class>; MAX_THREADS]>>>,
+    /// By thread, a further handle whose count other threads leave alone. Those have none themselves.
+    anchors: Option<OnceLock<Box<[OnceLock<Class>; ANCHORS]>>>,
 }
 
 impl Class {
@@ -46,18 +48,17 @@ impl Class {
     /// A clone for an owned permit. A thread gets an anchor once it `is_busy`, which keeps a quiet class small.
     #[inline(always)]
     pub(super) fn anchored(&self, is_busy: bool) -> Self {
-        let anchor = || self.0.anchors.as_ref()?.get()?.get(thread_index::current())?.get();
+        let anchor = || self.0.anchors.as_ref()?.get()?[thread_index::current() % ANCHORS].get();
         anchor().or_else(|| is_busy.then(|| self.new_anchor())?).unwrap_or(self).clone()
     }
 
     #[cold]
     fn new_anchor(&self) -> Option<&Self> {
-        let anchors =
-            self.0.anchors.as_ref()?.get_or_init(|| Box::new([const { OnceLock::new() }; MAX_THREADS]));
+        let anchors = self.0.anchors.as_ref()?.get_or_init(|| Box::new([const { OnceLock::new() }; ANCHORS]));
         let Handle { core, shards, .. } = &*self.0;
         let anchor =
             || Self(Counted::new(Handle { core: core.clone(), shards: shards.clone(), anchors: None }));
-        Some(anchors.get(thread_index::current())?.get_or_init(anchor))
+        Some(anchors[thread_index::current() % ANCHORS].get_or_init(anchor))
     }
 
     /// The name that the class was given.

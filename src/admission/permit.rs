@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::admit::{admit, start_on_lease, start_on_loan};
+use super::admit::{admit, admit_leased, start_on_lease, start_on_loan};
 use super::ask::Grant;
 use super::class::Class;
 use super::shard::Local;
@@ -37,10 +37,15 @@ impl Class {
     /// the request is admitted once the rate has paid for it.
     #[inline(always)]
     pub fn try_admit_n(&self, cost: u32) -> Result<Permit<'_>, Rejected> {
-        let began_on = self.local();
-        match self.admit_on(began_on, cost, false) {
-            Some(permit) => Ok(permit),
-            None => Ok(Permit { class: self, work: Some(admit(self.core(), began_on, cost)?), began_on }),
+        let (core, began_on) = (self.core(), self.local());
+        // Each arm makes a permit of its own, which keeps the first one in registers.
+        let permit = |work| Permit { class: self, work: Some(work), began_on };
+        let Some(local) = began_on.filter(Local::is_leased) else {
+            return admit(core, began_on, cost).map(permit);
+        };
+        match start_on_loan(core, local, cost) {
+            Some(work) => Ok(permit(work)),
+            None => admit_leased(core, local, cost).map(permit),
         }
     }
 
@@ -63,17 +68,13 @@ impl Class {
     /// The short way in. `None` is no refusal. A lease would hide a key, so a limited class has none for keys.
     #[inline(always)]
     pub(super) fn admit_if_leased(&self, cost: u32, has_key: bool, can_wait: bool) -> Option<Permit<'_>> {
-        let is_limited = has_key && self.core().fairness_or_new().is_limited();
-        self.admit_on(self.local().filter(|_| !is_limited), cost, can_wait)
-    }
-
-    #[inline(always)]
-    fn admit_on<'a>(&'a self, began_on: Option<Local<'a>>, cost: u32, can_wait: bool) -> Option<Permit<'a>> {
-        let (core, local) = (self.core(), began_on.filter(|local| local.class.lease.tier().is_some())?);
-        // Each arm makes a permit of its own, which keeps the first one in registers.
-        let permit = |work| Permit { class: self, work: Some(work), began_on };
-        let lent = if cost == 1 { start_on_loan(core, local) } else { None };
-        lent.map(permit).or_else(|| start_on_lease(core, local, cost, can_wait).map(permit))
+        let (core, local) = (self.core(), self.local().filter(Local::is_leased)?);
+        if has_key && core.fairness_or_new().is_limited() {
+            return None;
+        }
+        let work =
+            start_on_loan(core, local, cost).or_else(|| start_on_lease(core, local, cost, can_wait))?;
+        Some(Permit { class: self, work: Some(work), began_on: Some(local) })
     }
 
     /// Starts one request of a grant that has a place left.

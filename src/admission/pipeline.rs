@@ -18,7 +18,8 @@ impl ClassState {
     pub(super) fn acquire(&self, ask: Ask, turn: Turn, key: Standing, now: Timestamp) -> Acquired {
         let is_behind = matches!(turn, Turn::Try | Turn::Arrival) && self.line.len() > 0;
         let held_by = is_behind.then(|| self.line.held_by());
-        if ask.is_reservation() || held_by == Some(None) || !self.needs_only_a_place(now) {
+        if ask.is_reservation() || held_by == Some(None) || !self.is_unthrottled(now) || self.rate.has_floor()
+        {
             return self.acquire_in_full(ask, turn, key, now);
         }
         self.refill(now);
@@ -34,12 +35,6 @@ impl ClassState {
     pub(super) fn is_unthrottled(&self, now: Timestamp) -> bool {
         let is_stopped = self.controls.closed.load(Relaxed) || self.controls.pause_left(now).is_some();
         !is_stopped && !self.own_limit.is_set() && !self.shared.quota.is_set() && self.rate.is_free()
-    }
-
-    /// The same, and no floor takes it past that limit.
-    #[inline]
-    pub(super) fn needs_only_a_place(&self, now: Timestamp) -> bool {
-        self.is_unthrottled(now) && !self.rate.has_floor()
     }
 
     #[inline(never)]

@@ -163,7 +163,6 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
         &self.queue.lines[self.queue.waiters[ticket].line].class
     }
 
-    #[inline]
     fn tally(&self, class: &ClassState, request: &Request, priority: Priority, change: i64) {
         for summary in [&class.line, &self.shared.lines.waiting[priority.index()]] {
             summary.add(change, request.ask.cost(), request.bound.kind == Kind::Backlog);
@@ -247,11 +246,9 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
     /// Most hand-offs fill the last place, and this spares them a second attempt.
     fn is_full_for(&self, line: Ticket, turn: Turn) -> bool {
         let class = &self.queue.lines[line].class;
-        let room = self.shared.limit.room(class.tier(false, turn, Standing::NEUTRAL), 1);
-        room.is_err()
-            && room.err() == class.line.held_by()
-            && class.needs_only_a_place(self.now)
-            && !class.in_shadow()
+        let full = self.shared.limit.room(class.tier(false, turn, Standing::NEUTRAL), 1).err();
+        let is_plain = class.is_unthrottled(self.now) && !class.rate.has_floor() && !class.in_shadow();
+        is_plain && full.is_some() && full == class.line.held_by()
     }
 
     /// Tells the count who waits for it. Returns whether that is news.

@@ -59,7 +59,6 @@ impl<T> Slab<T> {
     }
 
     /// Moves a value to the new end of its list.
-    #[inline]
     pub(super) fn send_back(&mut self, list: &mut List, ticket: Ticket) {
         if list.newest != Some(ticket) {
             self.unlink(list, ticket);
@@ -72,7 +71,6 @@ impl<T> Slab<T> {
     }
 
     /// The first that holds the fewest places, of the first [`COMPARED`].
-    #[inline]
     pub(super) fn lightest(&self, list: List, places: impl Fn(&T) -> u32) -> Option<Ticket> {
         let lightest = || self.iter(list).take(COMPARED).min_by_key(|&member| places(&self[member]));
         if list.oldest == list.newest { list.oldest } else { lightest() }

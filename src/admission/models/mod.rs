@@ -94,9 +94,9 @@ fn spawn<T: 'static>(class: &Arc<Class>, work: impl FnOnce(&Class) -> T + 'stati
 /// Work that stays in flight unless it is ended.
 fn start(class: &Class) -> Option<Work> {
     let (core, local) = (class.core(), class.core().shards.mine());
-    let leased = local.filter(|local| local.class.lease.tier().is_some());
-    let work =
-        leased.and_then(|local| start_on_loan(core, local).or_else(|| start_on_lease(core, local, 1, false)));
+    let leased = local.filter(|local| local.is_leased());
+    let work = leased
+        .and_then(|local| start_on_loan(core, local, 1).or_else(|| start_on_lease(core, local, 1, false)));
     work.or_else(|| admit(core, local, 1).ok())
 }
 

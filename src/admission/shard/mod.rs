@@ -64,6 +64,11 @@ pub(super) struct Local<'a> {
 }
 
 impl Local<'_> {
+    #[inline(always)]
+    pub(super) fn is_leased(&self) -> bool {
+        self.class.lease.tier().is_some()
+    }
+
     /// For one that was kept, and may have moved to another thread since.
     #[inline(always)]
     pub(super) fn if_mine(self) -> Option<Self> {
