@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::audit::{Audited, End, Event, Work, require};
+use crate::audit::{Audited, End, Event, STATED_PLACES, Work, require};
 use crate::entering::enter;
 use crate::site::Site;
 
@@ -93,7 +93,12 @@ impl Floor {
             11 => site.sensor.level(random.f64(), 0.3).expect("a valid reading"),
             12..15 => site.restate(random),
             15..100 => wait(books, random),
-            100..200 => reserve(books, random),
+            100..170 => reserve(books, random),
+            170..200 => {
+                // More at once than the stated places, so that the last one is fought over.
+                let held: Vec<Work> = (0..=STATED_PLACES).filter_map(|_| admit(books, 1)).collect();
+                held.into_iter().for_each(|work| work.end(any_end(random)));
+            }
             200..400 => {
                 // The permit that follows a run of calls is a leased one.
                 books.call_flat_out(random.u64(..1000));
