@@ -1,72 +1,93 @@
-//! The pace of work when nothing queues. Nothing else writes it.
+//! The pace of work when nothing queues. It is learned at the start. After that it rises only on evidence, or it
+//! would creep up with any queue that grows slowly.
 
 use super::tally::follow;
 
-/// The baseline is learned from this many requests for each unit of variation, and stands on as many against a probe.
-const MEMORY: f64 = 110.0;
+/// It stands on this many requests for each unit of variation, and on the second figure after a change.
+const MEMORY: (f64, f64) = (110.0, 7.0);
 
-/// The most that one lesson moves it, unless a probe has shown that there is no queue.
-const STEP: f64 = 4.3;
+/// The most that one measure moves it, and the slowdown up to which a dip is timed by the latency.
+pub(super) const STEP: f64 = 4.3;
 
-/// A pace differs from it beyond this many standard errors, and this logarithm of a ratio.
-const SIGNIFICANT: f64 = 4.0;
-const SAME: f64 = 0.4;
+/// A measure shows a change beyond this many standard errors, and this logarithm of a ratio.
+const CHANGE: (f64, f64) = (6.0, 0.42);
 
 /// Callers allow this many latencies, so a baseline nearer to their deadline was learned in a queue. It then falls
 /// by the second figure in each round that loses requests.
-const DEADLINE_BASELINES: f64 = 8.0;
-const BACK_OFF: f64 = 0.7;
+const DEADLINE: (f64, f64) = (8.0, 0.7);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Baseline {
     /// Zero until it is known.
-    pace: f64,
-    /// The requests behind it, for each unit of variation.
-    weight: f64,
-    /// Whether ordinary traffic no longer adds to it.
+    pub(super) pace: f64,
+    requests: f64,
     is_settled: bool,
 }
 
 impl Baseline {
-    pub(super) fn settled(pace: f64) -> Self {
-        Self { pace, weight: MEMORY, is_settled: true }
+    pub(super) fn new(pace: f64, requests: f64) -> Self {
+        Self { pace, requests, is_settled: false }
     }
 
-    pub(super) fn pace(&self) -> f64 {
-        self.pace
+    fn take(&mut self, pace: f64, requests: f64) {
+        let before = self.pace;
+        follow(&mut self.pace, pace, requests, self.requests);
+        (self.pace, self.requests) =
+            (self.pace.clamp(before / STEP, before * STEP * STEP), self.requests + requests);
     }
 
-    pub(super) fn is_young(&self) -> bool {
-        !self.is_settled
-    }
-
-    /// Takes the pace of `weight` requests that no limit held.
-    pub(super) fn learn(&mut self, pace: f64, weight: f64) {
-        let pace = if self.pace > 0.0 { pace.min(STEP * self.pace) } else { pace };
+    /// Takes a round that the limit had no part in. At the start the slowest requests have not ended, so it goes on
+    /// learning while it `is_young`.
+    pub(super) fn learn(&mut self, pace: f64, requests: f64, variation: f64, is_young: bool) {
+        self.is_settled |= self.requests > MEMORY.0 * variation.max(1.0) && !is_young;
         if !self.is_settled {
-            follow(&mut self.pace, pace, weight, self.weight);
-            self.weight += weight;
-            self.is_settled = self.weight >= MEMORY;
+            self.requests = self.requests.min((MEMORY.0 * variation.max(1.0)).max(2.0 * requests));
+            self.take(pace.min(STEP * self.pace), requests);
         }
     }
 
-    /// Takes a pace that a probe has measured. Returns whether it confirms the baseline.
-    pub(super) fn revise(&mut self, pace: f64, weight: f64, is_proven: bool) -> bool {
-        let differs = (pace / self.pace).ln().abs() > (SIGNIFICANT / weight.sqrt()).max(SAME);
-        let memory =
-            if differs || is_proven { self.weight.min(MEMORY / 16.0) } else { self.weight.min(MEMORY) };
-        let pace = if is_proven { pace } else { pace.clamp(self.pace / STEP, self.pace * STEP) };
-        follow(&mut self.pace, pace, weight, memory);
-        (self.weight, self.is_settled) = (memory + weight, true);
+    /// Takes the pace of requests that met no queue. Returns whether it confirms the baseline.
+    pub(super) fn revise(&mut self, pace: f64, requests: f64, variation: f64) -> bool {
+        let differs = (pace / self.pace).ln().abs()
+            > (CHANGE.0 * (variation / requests).sqrt()).clamp(CHANGE.1, STEP.ln());
+        self.requests =
+            self.requests.min(if differs { MEMORY.1 * variation.min(1.0) } else { MEMORY.0 * variation });
+        self.take(pace, requests);
+        self.is_settled = true;
         !differs
     }
 
     /// Callers have given up at this pace.
     pub(super) fn back_off(&mut self, deadline: f64) {
-        if self.pace == 0.0 {
-            self.pace = deadline / DEADLINE_BASELINES;
-        } else if deadline < DEADLINE_BASELINES * self.pace {
-            (self.pace, self.is_settled) = (self.pace * BACK_OFF, true);
-        }
+        let most = deadline / DEADLINE.0;
+        self.pace = if self.pace == 0.0 {
+            most
+        } else {
+            self.pace.min((DEADLINE.1 * self.pace).clamp(most, 2.0 * most))
+        };
+        self.is_settled = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_follows_a_change_but_not_noise_or_a_slow_rise() {
+        let mut baseline = Baseline::new(0.01, 200.0);
+        baseline.learn(0.05, 100.0, 1.0, false);
+        assert_eq!(baseline.pace, 0.01);
+        assert!(baseline.revise(0.014, 10.0, 1.0));
+        assert!(baseline.pace < 0.0105);
+        assert!(!baseline.revise(0.04, 100.0, 1.0));
+        assert!(baseline.pace > 0.035);
+    }
+
+    #[test]
+    fn one_that_was_learned_in_a_queue_gives_way_to_the_callers_deadline() {
+        let mut baseline = Baseline::new(0.9, 200.0);
+        (0..3).for_each(|_| baseline.back_off(1.0));
+        assert_eq!(baseline.pace, 0.125);
     }
 }

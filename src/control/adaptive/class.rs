@@ -1,40 +1,34 @@
-//! What the law knows of one class: what its requests cost beside the others', and what it has lately done.
+//! What a class's requests cost beside the others', and what each of their ends says.
 
 use super::tally::{Tally, follow, ratio};
 use crate::Outcome;
 use crate::control::window::{ClassWindow, Sample};
 
 /// A class's cost is known after this many samples, and stands on the second figure at most.
-const KNOWN_SAMPLES: f64 = 25.0;
-const COST_SAMPLES: f64 = 200.0;
+const SAMPLES: (f64, f64) = (25.0, 200.0);
 
-/// A deadline ends the slowest requests, so an overload is a timeout only from this share of the slowest recent
-/// success on.
-const NEAR_SLOWEST: f64 = 0.9;
+/// An overload that took this share of the slowest recent success may be a timeout, and from the second it is one.
+const NEAR_SLOWEST: (f64, f64) = (0.97, 1.3);
 
-/// A success that took this many baselines, and a second, is a watch or a long poll among quick requests.
-const LONG_LIVED: f64 = 200.0;
-
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Costs {
     /// Its requests' weight as work, and the samples behind that.
     cost: f64,
     samples: f64,
-    /// The latency of the slowest of the last hundred requests or so, and the logarithm of a typical one.
-    slowest: f64,
-    typical: f64,
+    /// Latencies: the slowest of the last few hundred successes, a typical one of the last few, and the last failure.
+    pub(super) slowest: f64,
+    pub(super) typical: f64,
+    last_failure: f64,
+    /// The mean wait at the gate.
+    wait: f64,
     /// Since its cost was last learned.
     served: f64,
     took: f64,
-    tick: Tally,
-    in_flight: f64,
-    /// A moving sum of its ticks.
-    recent: Tally,
 }
 
 impl Costs {
     pub(super) fn is_known(&self) -> bool {
-        self.samples >= KNOWN_SAMPLES
+        self.samples >= SAMPLES.0
     }
 
     /// `usual` is the cost of the average request, for a class that has none yet.
@@ -42,78 +36,67 @@ impl Costs {
         if self.samples > 0.0 { self.cost } else { usual }
     }
 
-    pub(super) fn recent(&self) -> &Tally {
-        &self.recent
-    }
-
-    /// `baseline` is that of one unit of work, or zero. Returns what the sample adds to the tick.
-    pub(super) fn observe(&mut self, sample: &Sample, usual: f64, baseline: f64) -> Tally {
+    /// `pace` is the baseline, or zero. Returns what the sample adds to the tick.
+    pub(super) fn observe(&mut self, sample: &Sample, usual: f64, pace: f64) -> Tally {
         // A clock too coarse for the work must not give a baseline of zero.
         let (latency, weight, cost) = (sample.seconds.max(1e-9), sample.weight, self.cost(usual));
-        let (time, expected) = (latency * weight, cost * baseline);
-        let lost = Tally { lost: weight, lost_time: time, ..Tally::default() };
-        let is_long_lived =
-            expected > 0.0 && latency > 1.0_f64.max(LONG_LIVED * expected.max(self.typical.exp()));
-        let tally = match sample.outcome {
-            Outcome::Success | Outcome::Cancelled if is_long_lived && self.samples > 0.0 => Tally::default(),
-            Outcome::Success => {
-                self.slowest = self.slowest.max(latency);
-                (self.served, self.took) = (self.served + weight, self.took + time);
-                let squares = time * latency / cost;
-                Tally { served: weight, took: time, work: weight * cost, squares, ..Tally::default() }
-            }
-            Outcome::Cancelled if latency > expected => lost,
-            Outcome::Overload
-                if latency > (NEAR_SLOWEST * self.slowest).max(1.5 * expected).max(0.01)
-                    && self.slowest > 0.0 =>
-            {
-                lost
-            }
-            _ => Tally { idle_time: time, ..Tally::default() },
-        };
-        if tally.served > 0.0 || is_long_lived {
-            follow(
-                &mut self.typical,
-                latency.ln(),
-                1.0,
-                if self.samples > 0.0 { KNOWN_SAMPLES } else { 0.0 },
-            );
+        let (time, is_first) = (latency * weight, self.slowest == 0.0);
+        if sample.outcome == Outcome::Success {
+            self.typical =
+                if is_first { latency } else { self.typical * (latency / self.typical).powf(0.25) };
+            (self.slowest, self.served, self.took) =
+                (latency.max(0.997 * self.slowest), self.served + weight, self.took + time);
+            let (work, squares) = (weight * cost, time * latency / cost);
+            return Tally { served: weight, took: time, work, squares, ..Tally::default() };
         }
-        self.slowest *= 0.99;
-        self.tick.add(&tally, 1.0);
-        tally
+        // Where they are no slower than successes, timeouts are known by their all taking the same time.
+        let is_same = latency > 0.05 && (latency / self.last_failure - 1.0).abs() < 0.01;
+        let is_late = !is_first && latency > (NEAR_SLOWEST.1 * self.slowest).max(0.01);
+        self.last_failure = if latency > self.slowest / 2.0 { latency } else { self.last_failure };
+        let is_lost = match sample.outcome {
+            Outcome::Cancelled => is_first || is_same || latency + self.wait / 2.0 > cost * pace,
+            Outcome::Overload => is_late || is_same && latency > NEAR_SLOWEST.0 * self.slowest,
+            _ => false,
+        };
+        let lost = Tally { lost: weight, lost_time: time, lost_wait: weight * self.wait, ..Tally::default() };
+        if is_lost { lost } else { Tally { idle_time: time, ..Tally::default() } }
     }
 
-    /// Ends a tick. `held` is how often its limit was in the way, and `memory` how long `recent` remembers.
+    /// Adds a tick's counts to the `tick` of its samples. `before` is the work in flight when it began.
     pub(super) fn close(
         &mut self,
+        tick: &mut Tally,
         class: &ClassWindow,
-        held: f64,
+        before: f64,
         usual: f64,
-        (length, gap): (f64, f64),
-        memory: f64,
-    ) -> Tally {
-        let (traffic, in_flight) = (&class.traffic, (class.in_flight - class.aside).max(0.0));
-        let timed = std::mem::take(&mut self.tick);
+        length: f64,
+    ) {
+        let (traffic, cost) = (&class.traffic, self.cost(usual));
+        let stayed = (traffic.waited - traffic.abandoned).max(traffic.admitted);
+        follow(
+            &mut self.wait,
+            ratio(traffic.wait_time - traffic.abandoned_time, stayed),
+            traffic.admitted,
+            SAMPLES.0,
+        );
+        (tick.moving, tick.waiters, tick.backlog) =
+            ((class.in_flight - class.aside).max(0.0), class.waiters, class.backlog);
         // Requests that are far shorter than a tick are seldom in flight at one.
-        let by_latency = timed.took + timed.idle_time + timed.lost_time;
-        let by_count = length * (std::mem::replace(&mut self.in_flight, in_flight) + in_flight) / 2.0;
-        let is_quick =
-            by_latency < timed.ended() * length / 2.0 && by_count < 2.0 * by_latency + 2.0 * length;
-        let tally = Tally {
-            asked: traffic.asked(),
-            demand: traffic.asked() * self.cost(usual),
-            refused: traffic.refused + traffic.abandoned,
-            held,
-            waived: traffic.waived,
-            area: if is_quick { by_latency } else { by_count },
-            failed: (traffic.overloaded - timed.lost).max(0.0),
-            ..timed
-        };
-        let before = self.recent;
-        self.recent = Tally { length: gap, ..tally };
-        self.recent.add(&before, (-gap / memory).exp());
-        tally
+        let (by_latency, by_count) =
+            (tick.took + tick.idle_time + tick.lost_time, length * (before + tick.moving) / 2.0);
+        let is_quick = by_latency < tick.ended() * length / 2.0 && by_count < 2.0 * (by_latency + length);
+        (tick.area, tick.failed) =
+            (if is_quick { by_latency } else { by_count }, (traffic.overloaded - tick.lost).max(0.0));
+        (tick.asked, tick.demand) = (tick.asked + traffic.asked(), traffic.asked() * cost);
+        (tick.demand_by_cost, tick.admitted) = (tick.demand * cost, traffic.admitted);
+        (tick.refused, tick.waived) = (traffic.refused + traffic.abandoned, traffic.waived);
+    }
+
+    /// While a class's work in flight grows, its quickest requests end, and while it shrinks, its slowest.
+    pub(super) fn discard_unless_steady(&mut self, recent: &Tally) {
+        if (recent.admitted - recent.ended()).abs() > 0.2 * recent.ended() + 2.0 {
+            (self.served, self.took) = (0.0, 0.0);
+        }
     }
 
     /// The latency and the work since the last lesson, if its cost is known.
@@ -123,11 +106,23 @@ impl Costs {
 
     /// Learns how the class compares with others that went at this `pace`.
     pub(super) fn learn(&mut self, pace: f64, usual: f64) {
-        let (served, took) = (std::mem::take(&mut self.served), std::mem::take(&mut self.took));
-        if served > 0.0 {
-            self.cost = self.cost(usual);
-            follow(&mut self.cost, ratio(took / served, pace), served, self.samples + 1.0);
-            self.samples = (self.samples + served).min(COST_SAMPLES.max(4.0 * served));
-        }
+        let mean = ratio(std::mem::take(&mut self.took), self.served);
+        let served = std::mem::take(&mut self.served);
+        self.cost = self.cost(usual);
+        follow(&mut self.cost, ratio(mean, pace), served, self.samples + 1.0);
+        self.samples = (self.samples + served).min(SAMPLES.1.max(4.0 * served));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_is_what_a_class_takes_beside_the_others_pace() {
+        let mut costs = Costs { served: 100.0, took: 5.0, ..Costs::default() };
+        assert_eq!((costs.cost(1.0), costs.is_known()), (1.0, false));
+        costs.learn(0.01, 1.0);
+        assert!(costs.is_known() && (4.9..5.0).contains(&costs.cost(1.0)));
     }
 }

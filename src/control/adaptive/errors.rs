@@ -1,7 +1,7 @@
 //! Overloads that come quickly, such as a 429. They are answered with the rates, and the first cut is a test: under a
 //! quota the errors stop once fewer calls are made than succeeded before. If they go on, they are the usual share.
 
-use super::tally::{follow, ratio};
+use super::tally::{Tally, follow, ratio};
 
 /// This share of errors over the usual one is let be, as in the classic law. Half of it, under a known quota.
 const TOLERATED: f64 = 0.1;
@@ -9,20 +9,17 @@ const TOLERATED: f64 = 0.1;
 /// An alarm takes this many errors beyond the tolerated share, and more if errors are usual (a CUSUM test).
 const ALARM: f64 = 4.0;
 
-/// From this share on, errors are never usual.
-const NEARLY_ALL: f64 = 0.8;
+/// From this share on, errors are never usual. In such an outage, the second figure of calls a second are let through.
+const NEARLY_ALL: (f64, f64) = (0.8, 4.0);
 
 /// A cut aims at this share of what succeeded, and a test at the second.
 const AIM: (f64, f64) = (0.9, 0.75);
 
-/// In seconds: a quota's window may stay shut for this long after a cut.
-const WINDOW: f64 = 1.0;
+/// A test ends when one answer is likelier than the other by this logarithm of a ratio, or after this many seconds.
+const SURE: (f64, f64) = (4.0, 10.0);
 
-/// A test ends when one answer is likelier than the other by this logarithm of a ratio.
-const SURE: f64 = 5.0;
-
-/// A usual share is tested again after this many outcomes, and twice as late each time.
-const RETEST: f64 = 10_000.0;
+/// A usual share is tested again after this many seconds of calls.
+const RETEST: f64 = 300.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Advice {
@@ -34,157 +31,147 @@ pub(super) enum Advice {
     Release,
 }
 
-/// The quick outcomes of one tick.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Outcomes {
-    pub(super) length: f64,
-    pub(super) succeeded: f64,
-    pub(super) failed: f64,
-}
-
-impl Outcomes {
-    fn add(&mut self, other: &Self, kept: f64) {
-        self.length = kept * self.length + other.length;
-        self.succeeded = kept * self.succeeded + other.succeeded;
-        self.failed = kept * self.failed + other.failed;
-    }
-
-    fn share(&self) -> f64 {
-        ratio(self.failed, self.succeeded + self.failed)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum State {
     #[default]
     Watching,
-    /// With the time until calls from before the cut are over, the share before it, and the evidence that it stays.
-    Testing { lag: f64, share: f64, evidence: f64 },
+    /// With the time until calls from before the cut are over, and the share of errors before it.
+    Testing(f64, f64),
     /// With the ticks in a row that saw successes.
-    Outage(f64),
+    Outage(u8),
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Errors {
     state: State,
-    /// The share that load does not cause, the most that a test has allowed for, and the outcomes until the next.
-    usual: f64,
-    tested: f64,
-    until_retest: f64,
-    tests: i32,
-    has_quota: bool,
+    /// The share that load does not cause, the most that a test has allowed for, and the time since that.
+    pub(super) usual: f64,
+    tested: (f64, f64),
+    /// The successes a second at which errors were seen to stop.
+    pub(super) quota: Option<f64>,
     /// The errors beyond the tolerated share, and the ticks in which they came.
     excess: f64,
-    run: Outcomes,
+    run: Tally,
     /// The last second or so, and the time since the last success.
-    recent: Outcomes,
+    recent: Tally,
     dry_for: f64,
 }
 
+fn share(outcomes: &Tally) -> f64 {
+    ratio(outcomes.failed, outcomes.ended())
+}
+
 impl Errors {
-    pub(super) fn tolerated(&self) -> f64 {
-        self.usual + if self.has_quota { TOLERATED / 2.0 } else { TOLERATED * (1.0 + self.usual) }
-    }
-
-    pub(super) fn has_quota(&self) -> bool {
-        self.has_quota
-    }
-
     pub(super) fn is_outage(&self) -> bool {
         matches!(self.state, State::Outage(_))
     }
 
     /// Successes a second.
     pub(super) fn successes(&self) -> f64 {
-        ratio(self.recent.succeeded, self.recent.length)
+        ratio(self.recent.served, self.recent.length)
     }
 
-    /// `is_queued` leaves the errors to the limit. `is_throttled` says that rates are cut.
-    pub(super) fn step(
-        &mut self,
-        tick: Outcomes,
-        latency: f64,
-        is_queued: bool,
-        is_throttled: bool,
-    ) -> Advice {
-        self.recent.add(&tick, (-tick.length / WINDOW).exp());
-        self.dry_for = if tick.succeeded > 0.0 { 0.0 } else { self.dry_for + tick.length };
-        self.has_quota &= is_throttled;
-        match self.state {
-            State::Outage(good_ticks) => self.in_outage(tick, good_ticks),
-            State::Testing { lag, share, evidence } if lag > 0.0 => {
-                self.state = State::Testing { lag: lag - tick.length, share, evidence };
-                Advice::Hold
+    /// The `tick` is that of the classes with errors, and its `asked` is their number. `is_queued` says that latency
+    /// shows a queue, which may overflow. `is_throttled` says that rates are cut.
+    pub(super) fn step(&mut self, tick: &Tally, latency: f64, is_queued: bool, is_throttled: bool) -> Advice {
+        self.recent.roll(f64::from(tick.asked > 0.0) * (-tick.length).exp(), tick);
+        self.dry_for = if tick.served > 0.0 { 0.0 } else { self.dry_for + tick.length };
+        // A quota that seems to shrink and shrink is tested again.
+        let successes = self.successes();
+        self.quota.take_if(|quota| !is_throttled || successes < 0.6 * *quota);
+        let advice;
+        (self.state, advice) = match self.state {
+            State::Outage(_) if share(tick) >= NEARLY_ALL.0 => {
+                (State::Outage(0), Advice::Cut((AIM.0 * successes).max(NEARLY_ALL.1)))
             }
-            State::Testing { share, evidence, .. } => self.test(tick, share, evidence),
+            State::Outage(2) if tick.served > 0.0 => (State::Watching, Advice::Release),
+            State::Outage(good) => (State::Outage(good + u8::from(tick.served > 0.0)), Advice::Clear),
+            State::Testing(lag, before) if lag > 0.0 => {
+                (State::Testing(lag - tick.length, before), Advice::Hold)
+            }
+            State::Testing(_, before) => self.test(tick, before),
             State::Watching => self.watch(tick, latency, is_queued, is_throttled),
-        }
+        };
+        advice
     }
 
-    fn watch(&mut self, tick: Outcomes, latency: f64, is_queued: bool, is_throttled: bool) -> Advice {
-        let outcomes = tick.succeeded + tick.failed;
+    fn watch(&mut self, tick: &Tally, latency: f64, is_queued: bool, is_throttled: bool) -> (State, Advice) {
         if !is_throttled && !is_queued {
-            follow(&mut self.usual, tick.share(), outcomes.min(100.0), 400.0);
+            follow(&mut self.usual, share(tick), tick.ended().min(100.0), 400.0);
+            self.tested.1 += tick.length.min(tick.ended() / 100.0);
             // Without the bound, demand that creeps over a quota would be learned.
-            self.usual = self.usual.min(self.tested + TOLERATED);
-            self.until_retest -= outcomes.min(100.0 * tick.length);
-            self.tested = if self.until_retest < 0.0 { 0.0 } else { self.tested };
+            self.usual = self.usual.min(self.tested.0 * f64::from(self.tested.1 < RETEST) + TOLERATED);
         }
-        self.excess =
-            if is_queued { 0.0 } else { (self.excess + tick.failed - self.tolerated() * outcomes).max(0.0) };
-        if self.excess == 0.0 {
-            self.run = Outcomes::default();
-            return Advice::Clear;
-        }
-        self.run.add(&tick, 1.0);
-        let (run, is_alarm) = (self.run, self.excess > ALARM * (1.0 + self.usual / TOLERATED));
+        // The limit answers a queue that overflows, and keeps the order of priority.
+        let margin = self.quota.map_or(if is_queued { 1.0 } else { TOLERATED }, |_| TOLERATED / 2.0);
+        let tolerated = (self.usual * (1.0 + TOLERATED) + margin).min(NEARLY_ALL.0);
+        self.excess = (self.excess + tick.failed - tolerated * tick.ended() - tick.length / 2.0).max(0.0);
+        self.run.roll(f64::from(self.excess > 0.0), tick);
         // One burst's overflow is over within a few latencies.
-        let has_lasted = run.length > 3.0 * latency.max(tick.length) && run.succeeded + run.failed >= 16.0;
-        if !is_alarm || !has_lasted && run.share() < NEARLY_ALL {
-            return if outcomes > 0.0 { Advice::Hold } else { Advice::Clear };
+        let has_lasted = self.run.length > 3.0 * latency.max(tick.length) && self.run.ended() >= 16.0;
+        let is_dead = self.run.served == 0.0 && self.run.failed >= 12.0;
+        if self.excess < ALARM * (1.0 + self.usual / TOLERATED) || !has_lasted && !is_dead {
+            return (
+                State::Watching,
+                if self.excess * tick.ended() > 0.0 { Advice::Hold } else { Advice::Clear },
+            );
         }
-        (self.excess, self.run) = Default::default();
-        let successes =
-            if run.share() < NEARLY_ALL { ratio(run.succeeded, run.length) } else { self.successes() };
-        if run.share() >= NEARLY_ALL && (self.dry_for > WINDOW || self.successes() == 0.0) {
-            self.state = State::Outage(0.0);
-        } else if !self.has_quota && run.share() < NEARLY_ALL {
-            self.state = State::Testing { lag: latency + WINDOW / 2.0, share: run.share(), evidence: 0.0 };
-            return Advice::Cut(AIM.1 * successes / (1.0 - self.usual));
+        let (run, _) = (std::mem::take(&mut self.run), std::mem::take(&mut self.excess));
+        let calls = ratio(run.served, run.length).clamp(0.6 * self.successes(), 1.2 * self.successes())
+            / (1.0 - self.usual);
+        match share(&run) >= NEARLY_ALL.0 {
+            true if self.dry_for > 1.0 || self.successes() == 0.0 => {
+                (State::Outage(0), Advice::Cut(NEARLY_ALL.1))
+            }
+            true => (State::Watching, Advice::Cut((AIM.0 * self.successes()).max(NEARLY_ALL.1))),
+            false if self.quota.is_some() => (State::Watching, Advice::Cut(AIM.0 * calls)),
+            // A quota's window may stay shut for a while after the cut.
+            false => (State::Testing(latency + 0.3, share(&run)), Advice::Cut(AIM.1 * calls)),
         }
-        Advice::Cut(AIM.0 * successes / (1.0 - self.usual))
     }
 
     /// Wald's sequential test, between errors that stay and errors that stop.
-    fn test(&mut self, tick: Outcomes, share: f64, evidence: f64) -> Advice {
-        self.run.add(&tick, 1.0);
-        let (stays, stops) = (0.8 * share, (self.usual + 0.1 * share).min(0.4 * share));
-        let evidence = evidence
-            + tick.failed * (stays / stops).ln()
-            + tick.succeeded * ((1.0 - stays) / (1.0 - stops)).ln();
-        if evidence.abs() < SURE && self.run.length < 10.0 * WINDOW {
-            self.state = State::Testing { lag: 0.0, share, evidence };
-            return Advice::Hold;
+    fn test(&mut self, tick: &Tally, before: f64) -> (State, Advice) {
+        self.run.add(tick, 1.0);
+        let (stays, stops) = (0.6 * before, (self.usual + 0.08 * before).min(0.25 * before));
+        let evidence =
+            self.run.failed * (stays / stops).ln() + self.run.served * ((1.0 - stays) / (1.0 - stops)).ln();
+        if evidence.abs() < SURE.0 && self.run.length < SURE.1 {
+            return (self.state, Advice::Hold);
         }
-        let now = std::mem::take(&mut self.run).share();
-        (self.state, self.has_quota) = (State::Watching, evidence < 0.0);
-        if self.has_quota {
-            (self.usual, self.tested) = (self.usual.min(now), 0.0);
-            return Advice::Clear;
+        let now = share(&std::mem::take(&mut self.run));
+        self.quota = (evidence < 0.0).then_some(self.successes() / AIM.1);
+        self.usual =
+            if self.quota.is_some() { now.min(TOLERATED) } else { now.max(before).min(0.9 * NEARLY_ALL.0) };
+        self.tested = (self.usual * f64::from(self.quota.is_none()), 0.0);
+        (State::Watching, if self.quota.is_some() { Advice::Clear } else { Advice::Release })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 1,000 calls a second are wanted, and `served` says how many of those that are made succeed.
+    fn tested(served: impl Fn(f64) -> f64) -> Errors {
+        let (mut errors, mut calls) = (Errors::default(), 1000.0);
+        for _ in 0..40 {
+            let (served, failed) = (served(calls) / 20.0, (calls - served(calls)) / 20.0);
+            let tick = Tally { length: 0.05, asked: 1.0, served, failed, ..Tally::default() };
+            match errors.step(&tick, 0.01, false, calls < 1000.0) {
+                Advice::Cut(allowed) => calls = allowed,
+                Advice::Release => calls = 1000.0,
+                Advice::Clear | Advice::Hold => {}
+            }
         }
-        self.usual = ((now + share) / 2.0).min(share);
-        (self.tested, self.until_retest) = (self.usual, RETEST * f64::from(self.tests).exp2());
-        self.tests = (self.tests + 1).min(5);
-        Advice::Release
+        errors
     }
 
-    fn in_outage(&mut self, tick: Outcomes, good_ticks: f64) -> Advice {
-        if tick.share() >= NEARLY_ALL {
-            self.state = State::Outage(0.0);
-            return Advice::Cut(AIM.0 * self.successes());
-        }
-        let good_ticks = good_ticks + f64::from(tick.succeeded > 0.0);
-        self.state = if good_ticks < 3.0 { State::Outage(good_ticks) } else { State::Watching };
-        if self.is_outage() { Advice::Clear } else { Advice::Release }
+    #[test]
+    fn a_cut_tells_a_quota_from_usual_errors_and_from_an_outage() {
+        let (quota, usual) = (tested(|calls| calls.min(500.0)), tested(|calls| calls / 2.0));
+        assert!(quota.quota.is_some() && quota.usual < TOLERATED, "{quota:?}");
+        assert!(usual.quota.is_none() && usual.usual > 0.45, "{usual:?}");
+        assert!(tested(|_| 0.0).is_outage());
     }
 }

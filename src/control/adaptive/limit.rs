@@ -1,78 +1,95 @@
-//! The limit: a little over the capacity in a flood, and well over it in a calm, so that a burst meets no delay.
+//! The limit: a little over the capacity behind a queue, and well over it with none.
 
-use super::tally::follow;
+use super::tally::{Tally, follow, ratio};
 
-/// In a calm the limit is this many times the most that the resource has been seen to work on, and some places more.
-const CALM: (f64, f64) = (3.0, 4.0);
+/// The limit over the capacity: with a queue, and with none.
+const GAIN: (f64, f64) = (1.4, 2.0);
 
-/// In a flood it is over the capacity by this share, which losses shrink to the second figure at least.
-const MARGIN: (f64, f64) = (0.4, 0.1);
+/// Places that are added in a flood, and in a calm. The first is small, as the shares of many replicas add up.
+const SLACK: (f64, f64) = (0.45, 2.0);
 
-/// Added in a flood. It is small, as the shares of many replicas add up.
-const SLACK: f64 = 0.45;
+/// The least limit, unless over the second share of callers are giving up.
+const FLOOR: (f64, f64) = (2.2, 0.023);
 
-/// The least limit, unless callers are giving up.
-const FLOOR: f64 = 2.0;
+/// Errors over the usual share by this much are an overflow. The ceiling then falls to the second share of the work
+/// in flight, and else it rises by the third figure.
+const OVERFLOW: (f64, f64, f64) = (0.05, 0.85, 1.04);
 
 #[derive(Debug, Default)]
 pub(super) struct Limit {
     /// Work a second.
-    capacity: f64,
-    /// How much of the margin losses have taken, from 0 to 1.
-    strain: f64,
-    /// Whether the last round met the limit with no queue behind it.
-    is_in_the_way: bool,
-    /// Only a probe or a loss takes the limit below this.
-    guard: f64,
-}
-
-/// What a round has shown.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Evidence {
-    /// Work a second, smoothed, and at least.
-    pub(super) throughput: f64,
-    pub(super) proven: f64,
-    pub(super) is_held: bool,
-    pub(super) is_clear: bool,
-    pub(super) is_shedding: bool,
-    pub(super) is_losing: bool,
-    pub(super) is_overflowing: bool,
+    pub(super) capacity: f64,
+    /// Places for a throughput that is still growing.
+    pub(super) reach: f64,
+    /// A queue that overflows answers at once, so latency shows too little of it. This keeps the work in flight under it.
+    pub(super) ceiling: Option<f64>,
+    /// The share of requests that fail in a dip too.
+    usual_errors: f64,
 }
 
 impl Limit {
-    pub(super) fn capacity(&self) -> f64 {
-        self.capacity
+    /// Takes a smoothed throughput. A lower one is the capacity only if the resource had its fill.
+    pub(super) fn learn(&mut self, throughput: f64, is_full: bool) {
+        follow(&mut self.capacity, throughput, f64::from(is_full), 1.0);
+        self.capacity = self.capacity.max(throughput);
     }
 
-    pub(super) fn set_capacity(&mut self, capacity: f64) {
-        self.capacity = capacity;
+    /// Returns whether the round's errors are an overflow. `usual` is a share that is known not to be one, or
+    /// `None` if latency shows no queue.
+    pub(super) fn overflows(&mut self, round: &Tally, smooth: &Tally, usual: Option<f64>, busy: f64) -> bool {
+        let share = self.usual_errors.max(usual.unwrap_or(1.0)) + OVERFLOW.0;
+        let expected = share * round.ended();
+        let overflows =
+            smooth.failed > 1.5 * share * smooth.ended() && round.failed > expected + 2.0 * expected.sqrt();
+        let risen = self
+            .ceiling
+            .map(|ceiling| ceiling * OVERFLOW.2.powi(if usual.is_some() { 1 } else { 4 }))
+            .filter(|&ceiling| ceiling < 8.0 * (busy + 1.0));
+        self.ceiling = if overflows { Some((OVERFLOW.1 * round.in_flight()).max(busy / 2.0)) } else { risen };
+        overflows
     }
 
-    pub(super) fn guard(&mut self, places: f64) {
-        self.guard = places;
+    /// Takes the requests of a dip. Errors that it has not stopped are no overflow.
+    pub(super) fn after_dip(&mut self, dip: &Tally, smooth: &Tally) {
+        follow(&mut self.usual_errors, ratio(dip.failed, dip.ended()), dip.ended(), 8.0);
+        self.ceiling.take_if(|_| {
+            smooth.failed > OVERFLOW.0 * smooth.ended()
+                && smooth.failed < 2.0 * self.usual_errors * smooth.ended()
+        });
     }
 
-    pub(super) fn learn(&mut self, round: Evidence) {
-        let is_strained = round.is_losing || round.is_overflowing;
-        follow(&mut self.strain, f64::from(is_strained), 1.0, if is_strained { 2.0 } else { 30.0 });
-        self.is_in_the_way = round.is_held && round.is_clear;
-        if round.is_losing {
-            (self.capacity, self.guard) = (round.throughput, 0.0);
-        } else if round.is_shedding && !round.is_clear && round.is_held && round.throughput < self.capacity {
-            follow(&mut self.capacity, round.throughput, 1.0, 1.0);
-        } else {
-            self.capacity = self.capacity.max(round.throughput).max(round.proven);
-        }
+    pub(super) fn floor(smooth: &Tally) -> f64 {
+        if smooth.lost > FLOOR.1 * smooth.ended() { SLACK.0 } else { FLOOR.0 }
     }
 
     /// `pace` is the baseline's, or what the user's target makes of it.
-    pub(super) fn calm(&self, pace: f64) -> f64 {
-        CALM.0 * self.capacity * pace + CALM.1
+    pub(super) fn places(&self, pace: f64, is_tight: bool, is_queued: bool) -> f64 {
+        let gain = if is_tight && is_queued { GAIN.0 } else { GAIN.1 };
+        (gain * self.capacity * pace + if is_tight { SLACK.0 } else { SLACK.1 }).max(self.reach)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lull_does_not_lower_the_capacity_and_a_full_resource_does() {
+        let mut limit = Limit::default();
+        limit.learn(1000.0, false);
+        limit.learn(10.0, false);
+        assert_eq!(limit.places(0.01, false, false), 22.0);
+        assert!((14.0..15.0).contains(&limit.places(0.01, true, true)));
+        limit.learn(500.0, true);
+        assert_eq!(limit.capacity, 750.0);
     }
 
-    pub(super) fn in_flood(&self, pace: f64) -> f64 {
-        let margin = if self.is_in_the_way { 1.0 } else { MARGIN.0 + self.strain * (MARGIN.1 - MARGIN.0) };
-        let floor = if self.strain > 0.2 { SLACK } else { FLOOR };
-        ((1.0 + margin) * self.capacity * pace + SLACK).max(floor).max(self.guard)
+    #[test]
+    fn errors_are_an_overflow_only_beside_a_queue() {
+        let round = Tally { length: 1.0, area: 20.0, served: 70.0, failed: 30.0, ..Tally::default() };
+        let mut limit = Limit::default();
+        assert!(!limit.overflows(&round, &round, None, 10.0));
+        assert!(limit.overflows(&round, &round, Some(0.0), 10.0));
+        assert_eq!(limit.ceiling, Some(17.0));
     }
 }

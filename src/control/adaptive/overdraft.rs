@@ -1,13 +1,12 @@
 //! How far past the limit a request may go if it cannot wait. A refusal is final, so it takes more evidence than a delay.
 
-use crate::Priority;
+use super::tally::Tally;
 
 /// By priority, multiples of the room: in a calm, and in a flood for a class that is not the flood.
-const CALM_TIERS: [f64; 3] = [2.0, 1.4, 1.0];
-const FLOOD_TIERS: [f64; 3] = [2.4, 1.7, 1.25];
+const TIERS: ([f64; 3], [f64; 3]) = ([2.0, 1.4, 1.0], [2.4, 1.7, 1.25]);
 
-/// Places that are added in a calm, for the chance queues of a small resource.
-const SLACK: f64 = 8.0;
+/// In a calm the room is this many times the limit, and some places more for the chance queues of a small resource.
+const ROOM: (f64, f64) = (1.5, 9.0);
 
 /// A burst that drains with no loss makes room for this many times its size, and at most multiplies the room by the
 /// second figure.
@@ -18,53 +17,69 @@ const LONGEST_PAUSE: f64 = 5.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Overdraft {
-    /// What bursts have earned.
-    room: f64,
-    /// The height of the burst that is going on, its refusals included, and whether it has turned out to be a flood.
+    /// The highest burst that has drained.
+    pub(super) burst: f64,
+    /// The height of the one that is going on, its refusals, and whether it has turned out to be a flood.
     height: f64,
     refused: f64,
     is_spoiled: bool,
+    /// What may pile up once the pause is over, and slow requests end.
+    after_pause: Option<f64>,
 }
 
 impl Overdraft {
-    /// Takes a tick. `limit` is that of a calm.
-    pub(super) fn observe(
-        &mut self,
-        in_flight: f64,
-        refused: f64,
-        limit: f64,
-        is_shedding: bool,
-        is_losing: bool,
-    ) {
+    fn room(&self, limit: f64) -> f64 {
+        (ROOM.0 * limit + ROOM.1).max(BURST_ROOM.0 * self.burst)
+    }
+
+    pub(super) fn observe(&mut self, tick: &Tally, limit: f64, is_shedding: bool, is_slow: bool) {
+        let (room, refused) = (self.room(limit), tick.refused.min(tick.held));
+        // A burst of quick requests may be over by the tick.
+        let overdrawn =
+            if tick.waiters == 0.0 && tick.held > 0.0 { (limit + tick.held).min(room) } else { 0.0 };
         self.refused += refused;
-        if in_flight > limit / 2.0 || refused > 0.0 || is_shedding {
-            self.height =
-                self.height.max(in_flight.max(self.base(limit) * f64::from(refused > 0.0)) + self.refused);
-            self.is_spoiled |= is_shedding;
+        self.after_pause = is_slow.then(|| self.after_pause.unwrap_or(BURST_ROOM.0 * tick.moving));
+        if tick.moving > limit / 2.0 || tick.held > 0.0 || is_shedding {
+            self.height = self.height.max(tick.moving.max(overdrawn) + self.refused);
+            self.is_spoiled |= is_shedding && self.refused > 3.0 * room;
         } else {
-            let earned = (BURST_ROOM.0 * self.height).min(BURST_ROOM.1 * self.base(limit));
-            *self = Self {
-                room: if self.is_spoiled { self.room } else { self.room.max(earned) },
-                ..Self::default()
-            };
-        }
-        if is_losing {
-            (self.room, self.is_spoiled) = (self.room.min(in_flight / BURST_ROOM.0), true);
+            let height =
+                if self.is_spoiled { 0.0 } else { self.height.min(BURST_ROOM.1 / BURST_ROOM.0 * room) };
+            *self = Self { burst: self.burst.max(height), ..Self::default() };
         }
     }
 
-    fn base(&self, limit: f64) -> f64 {
-        (limit + SLACK).max(self.room)
+    /// Requests were lost with this many in flight.
+    pub(super) fn lose(&mut self, in_flight: f64) {
+        (self.burst, self.is_spoiled) = (self.burst.min(in_flight / BURST_ROOM.0.powi(2)), true);
     }
 
     /// `usual_arrivals` are those of a second, or zero if demand has risen.
-    pub(super) fn in_calm(&self, priority: Priority, limit: f64, usual_arrivals: f64) -> f64 {
-        let for_pause = if self.is_spoiled { 0.0 } else { usual_arrivals * LONGEST_PAUSE };
-        (self.base(limit) * CALM_TIERS[priority.index()]).max(for_pause)
+    pub(super) fn in_calm(&self, rank: usize, limit: f64, usual_arrivals: f64) -> f64 {
+        let most = if self.is_spoiled { 0.0 } else { self.after_pause.unwrap_or(f64::INFINITY) };
+        (self.room(limit) * TIERS.0[rank]).max((usual_arrivals * LONGEST_PAUSE).min(most))
     }
 
-    pub(super) fn in_flood(priority: Priority, limit: f64) -> f64 {
-        let tier = FLOOD_TIERS[priority.index()];
-        limit * tier + (tier - 1.0) * SLACK / 2.0
+    pub(super) fn in_flood(rank: usize, limit: f64) -> f64 {
+        limit * TIERS.1[rank] + (TIERS.1[rank] - 1.0) * 4.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_that_drains_makes_room_and_one_that_loses_requests_does_not() {
+        let room_after = |is_lost| {
+            let mut overdraft = Overdraft::default();
+            overdraft.observe(&Tally { moving: 50.0, ..Tally::default() }, 10.0, false, false);
+            if is_lost {
+                overdraft.lose(50.0);
+            }
+            overdraft.observe(&Tally::default(), 10.0, false, false);
+            overdraft.in_calm(2, 10.0, 0.0)
+        };
+        assert_eq!([room_after(false), room_after(true)], [80.0, 24.0]);
     }
 }

@@ -1,25 +1,25 @@
 //! One resource and its limit. All classes share one pool, and a class that is set apart has one of its own.
 
-use super::baseline::Baseline;
-use super::flood::Flood;
-use super::limit::{Evidence, Limit};
-use super::meter::{Meter, is_losing};
+use super::baseline::{Baseline, STEP};
+use super::flood::{Flood, Pile, Verdict};
+use super::limit::Limit;
+use super::meter::Meter;
 use super::overdraft::Overdraft;
 use super::parked::Parked;
-use super::probe::{Finding, Level, Moment, Probe};
+use super::probe::Probe;
 use super::tally::{Tally, follow, ratio};
-use crate::Priority;
 
-/// The limit before anything has ended, and the share of later arrivals that it grows by until then.
-const FIRST_LIMIT: f64 = 8.0;
-const COLD_GROWTH: f64 = 0.25;
+/// By priority, how fast the first limit grows, in places a second, until a request ends.
+const FIRST_GROWTH: [f64; 3] = [400.0, 180.0, 45.0];
 
-/// By priority, what may be overdrawn in each tick until then.
+/// By priority, what may be overdrawn before the first tick.
 const FIRST_OVERDRAFT: [f64; 3] = [512.0, 128.0, 32.0];
 
-/// Slowdowns: up to the first there is no queue, and from the second there is one.
-const CLEAR: f64 = 1.25;
-const QUEUED: f64 = 1.4;
+/// For this many latencies after the start, no demand is usual yet.
+const YOUTH: f64 = 30.0;
+
+/// Slowdowns: up to the first there is no queue, from the second there is one, and the limit does not explain the third.
+const SLOWDOWN: (f64, f64, f64) = (1.25, 1.4, 2.0);
 
 /// By priority, multiples of the limit. A more important request need not wait for an end to find a place.
 const TIERS: [f64; 3] = [1.3, 1.07, 1.0];
@@ -27,342 +27,325 @@ const TIERS: [f64; 3] = [1.3, 1.07, 1.0];
 /// A dip's limit over what is being worked on, and at least over the work in flight.
 const DIP: (f64, f64) = (0.6, 0.33);
 
-/// What the pool's classes add up to in one tick.
+/// Shedding ends after this many latencies in which the limit has held nothing back from a queue.
+const CALM: f64 = 8.0;
+
+/// What a pool is told of a tick, beside what its classes did.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Reading {
-    pub(super) tick: Tally,
-    pub(super) in_flight: f64,
-    pub(super) admitted: f64,
-    pub(super) has_backlog: bool,
-    /// The share of quick errors that load does not cause, or may not.
-    pub(super) tolerated_errors: f64,
+pub(super) struct Setting {
     pub(super) time_of_day: f64,
     pub(super) target: Option<f64>,
+    pub(super) usual_errors: f64,
+    /// While a slow class may be the cause of a queue, how long its requests take.
+    pub(super) crowded_for: f64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pool {
-    meter: Meter,
-    baseline: Baseline,
-    limit: Limit,
+    pub(super) meter: Meter,
+    pub(super) baseline: Baseline,
+    pub(super) limit: Limit,
+    pub(super) probe: Probe,
+    pub(super) is_shedding: bool,
+    pub(super) is_losing: bool,
     flood: Flood,
-    probe: Probe,
     parked: Parked,
     overdraft: Overdraft,
-    /// Since the first request.
+    setting: Setting,
+    tick: Tally,
+    /// Since the first request, and since the limit last held one.
     age: f64,
-    last: Reading,
-    /// What the first limit has grown by.
-    cold_growth: f64,
+    calm_for: f64,
+    /// The age and the work in flight when the first request ended.
+    first_end: Option<(f64, f64)>,
     /// Work a second that is asked for, over the last few latencies.
     demand: f64,
-    /// The latency that is allowed, over what would be with no target.
-    tolerance: f64,
-    may_rise: bool,
-    is_losing: bool,
+    held_rounds: u32,
 }
 
 impl Pool {
     /// For a class whose baseline is known, and which has done this much work a second.
-    pub(super) fn known(pace: f64, throughput: f64, cost: f64) -> Self {
-        let mut pool = Self {
-            meter: Meter::for_class(throughput, cost),
-            baseline: Baseline::settled(pace),
-            tolerance: 1.0,
-            may_rise: true,
-            ..Self::default()
-        };
-        pool.limit.set_capacity(throughput);
+    pub(super) fn known(pace: f64, throughput: f64, cost: f64, is_shedding: bool) -> Self {
+        let mut pool = Self { baseline: Baseline::new(pace, f64::MAX), is_shedding, ..Self::default() };
+        (pool.meter.cost, pool.meter.usual, pool.limit.capacity) = (cost, throughput, throughput);
         pool
     }
 
-    pub(super) fn pace(&self) -> f64 {
-        self.baseline.pace()
-    }
-
-    pub(super) fn usual_cost(&self) -> f64 {
-        self.meter.usual_cost()
-    }
-
     pub(super) fn is_cold(&self) -> bool {
-        self.pace() == 0.0
+        self.baseline.pace == 0.0
     }
 
-    pub(super) fn is_shedding(&self) -> bool {
-        self.flood.is_shedding()
+    pub(super) fn is_young(&self) -> bool {
+        self.is_cold() || self.age < YOUTH * self.span()
     }
 
-    pub(super) fn is_probing(&self) -> bool {
-        self.probe.limit().is_some()
+    /// Of the average request, when nothing queues.
+    pub(super) fn least_latency(&self) -> f64 {
+        self.baseline.pace * self.meter.cost
     }
 
-    pub(super) fn next_dip(&self) -> Option<f64> {
-        self.probe.due()
+    /// The baseline, or what the user's target makes of it.
+    fn pace(&self) -> f64 {
+        let tolerance = self.setting.target.map_or(1.0, |target| ratio(target, 2.0 * self.least_latency()));
+        self.baseline.pace * tolerance.clamp(0.75, 1e6)
     }
 
-    /// Work a second.
-    pub(super) fn capacity(&self) -> f64 {
-        self.limit.capacity()
-    }
-
+    /// How long it takes to see a change. Where latency varies, the slow requests set that.
     pub(super) fn span(&self) -> f64 {
-        if self.is_cold() { self.age } else { self.meter.span(self.pace()) }
+        let warm = self.least_latency() * (0.5 + self.meter.variation / 2.0).max(1.0);
+        if self.is_cold() { self.age.min(self.meter.open.stay()) } else { warm }
+    }
+
+    fn slowdown_of(&self, tally: &Tally) -> f64 {
+        if self.is_cold() { 1.0 } else { tally.pace_in_flight(self.parked.count) / self.pace() }
     }
 
     /// Latency over the baseline, smoothed.
     pub(super) fn slowdown(&self) -> f64 {
-        self.slowdown_of(self.meter.smooth())
+        self.slowdown_of(&self.meter.smooth)
     }
 
-    fn slowdown_of(&self, tally: &Tally) -> f64 {
-        if self.is_cold() {
-            1.0
-        } else {
-            tally.pace_in_flight(self.parked.count()) / (self.pace() * self.tolerance)
-        }
-    }
-
-    /// How long a request takes now.
     pub(super) fn latency(&self) -> f64 {
-        self.span() * self.slowdown().clamp(1.0, 4.0)
+        self.span() * self.slowdown().clamp(1.0, STEP)
     }
 
-    /// Whether errors are a queue's doing, and so the limit's to answer.
-    pub(super) fn is_queued(&self) -> bool {
-        self.is_shedding() && self.slowdown() > CLEAR
+    fn has_risen(&self) -> bool {
+        let requests = (2.0 * self.span() * self.meter.smooth.asked).max(16.0);
+        self.demand > (1.2 + 1.6 / requests.sqrt()) * self.meter.usual
+    }
+
+    /// Whether those who can wait are held to a little over the capacity. That takes less evidence than a refusal.
+    fn is_tight(&self) -> bool {
+        self.is_shedding || self.has_risen() && self.slowdown() > SLOWDOWN.1 && self.limit.reach == 0.0
+    }
+
+    /// Whether errors may be those of a queue that overflows.
+    pub(super) fn may_overflow(&self) -> bool {
+        let chance = if self.limit.ceiling.is_some() { -0.1 } else { 0.15 * self.meter.variation.min(1.0) };
+        self.slowdown() > SLOWDOWN.0 + chance && self.meter.smooth.in_flight() > 1.5
     }
 
     /// Whether something outside the pool has taken capacity from it.
     pub(super) fn is_squeezed(&self) -> bool {
-        let (smooth, open, peak) = (self.meter.smooth(), self.meter.open(), self.meter.peak());
-        let has_less = smooth.work < 0.85 * peak || self.demand < 1.2 * peak && !self.is_shedding();
-        let is_slow = self.slowdown() > QUEUED * (1.0 + self.meter.error(32.0));
-        let is_piling = open.area
-            > 4.0 * (open.work + self.usual_cost()) * self.pace() + self.parked.count() * open.length;
-        !self.is_cold() && (is_slow && has_less || is_piling && self.demand < 2.0 * peak)
+        let has_less = !self.has_risen() || self.meter.smooth.throughput() < 0.7 * self.meter.usual;
+        has_less && self.slowdown_of(&self.meter.quick) > if self.is_shedding { 2.5 } else { 3.5 }
     }
 
-    /// Takes a timed request of the tick that is about to be read.
-    pub(super) fn observe(&mut self, seconds: f64, weight: f64, sample: &Tally, tick_length: f64) {
-        self.probe.observe(self.age + tick_length / 2.0 - seconds, weight, sample);
+    /// Whether requests that took this long were parked permits, which then are fewer.
+    pub(super) fn releases(&mut self, requests: f64, latency: f64) -> bool {
+        self.parked.release(requests, latency / self.span())
     }
 
     /// Takes a tick. Gives the pace of a round that it has ended, for the classes to learn their costs by.
-    pub(super) fn step(&mut self, reading: Reading) -> Option<f64> {
-        let (tick, in_flight) = (&reading.tick, reading.in_flight);
-        if self.age == 0.0 && in_flight + tick.asked == 0.0 {
-            return None;
-        }
-        let is_first = self.age == 0.0;
-        (self.age, self.last) = (self.age + tick.length, reading);
-        let baseline = self.pace() * self.usual_cost();
-        self.tolerance = reading.target.map_or(1.0, |target| ratio(target, 2.0 * baseline).clamp(0.75, 1e6));
-        let span = self.span();
-        follow(
-            &mut self.demand,
-            tick.demand / tick.length,
-            tick.length,
-            (2.0 * span).max(ratio(16.0, self.meter.smooth().asked).min(2.0)),
-        );
+    pub(super) fn step(&mut self, tick: &Tally, setting: Setting) -> Option<f64> {
+        self.age += if self.age + tick.moving + tick.asked > 0.0 { tick.length } else { 0.0 };
+        (self.tick, self.setting) = (*tick, setting);
+        let (span, smooth, limit) = (self.span(), self.meter.smooth, self.places());
+        let memory = (2.0 * span).max(ratio(16.0, smooth.asked).min(2.0));
+        follow(&mut self.demand, tick.demand / tick.length, tick.length, memory);
         if self.is_cold() {
-            self.cold_growth += if is_first {
-                0.0
-            } else {
-                COLD_GROWTH * tick.asked + FIRST_LIMIT * tick.length * tick.held.min(1.0)
-            };
-            return self.start(tick, in_flight);
+            return self.start(tick);
         }
-        let usual_arrivals = self.meter.usual() / self.usual_cost();
-        self.parked.observe(tick, in_flight, span, usual_arrivals, reading.has_backlog);
-        self.flood.cool(tick.length, tick.held > 0.0 || self.is_losing || self.probe.is_running(), span);
-        let moving = in_flight - self.parked.count();
-        let calm = self.limit.calm(self.pace() * self.tolerance);
-        self.overdraft.observe(moving, tick.refused.min(tick.held), calm, self.is_shedding(), self.is_losing);
-        let round = self.meter.add(tick, span, self.limit_now());
+        let gap = span.max(ratio(1.0, smooth.ended()).min(1.0));
+        let keeps_out = tick.held.min(tick.refused) + tick.waiters > 0.0 && !self.is_losing;
+        self.parked.trial *= f64::from(tick.lost == 0.0 && tick.pace() < 3.0 * self.pace());
+        self.parked.observe(tick, if tick.backlog > 0.0 { span } else { gap }, keeps_out.then_some(limit));
+        self.is_losing &= tick.moving + tick.asked > 0.0;
+        let has_queue = smooth.pace().max(self.meter.quick.pace()) > 1.15 * self.pace()
+            || self.limit.ceiling.or(self.probe.limit()).is_some();
+        self.calm_for =
+            if tick.held > 0.0 && has_queue || self.is_losing { 0.0 } else { self.calm_for + tick.length };
+        if self.calm_for > (CALM * gap).max(0.1) {
+            (self.is_shedding, self.probe.dip) = (false, None);
+        }
+        self.tick.moving -= self.parked.count;
+        let calm = self.limit.places(self.pace(), false, false);
+        self.overdraft.observe(&self.tick, calm, self.is_shedding, self.flood.anchor.is_some());
+        // A baseline that is far too high must not make its own correction slow.
+        let least = span * (2.0 * self.slowdown_of(&self.meter.quick)).clamp(0.1, 1.0);
+        let round = self.meter.add(tick, least, limit);
+        // Failures say nothing of latency.
+        let round =
+            round.filter(|round| round.served >= 4.0 || round.failed <= 3.0 * (round.served + round.lost));
         round.inspect(|round| self.judge(round));
-        self.step_probe(moving);
-        round.map(|round| round.pace())
+        self.step_probe();
+        round.map(|round| round.pace()).filter(|&pace| pace > 0.0)
     }
 
     /// Waits for the first requests to end.
-    fn start(&mut self, tick: &Tally, in_flight: f64) -> Option<f64> {
-        self.meter.add(tick, f64::INFINITY, 0.0);
-        let open = *self.meter.open();
-        if open.served + open.lost < (0.3 * in_flight).max(4.0) {
+    fn start(&mut self, tick: &Tally) -> Option<f64> {
+        self.meter.open.add(tick, f64::from(self.age > 0.0));
+        let round = self.meter.open;
+        // Cache hits end at once, and say nothing of the rest.
+        if ratio(tick.squares, tick.took) > 0.3 * self.age.max(0.025) || tick.lost > 0.0 {
+            self.first_end.get_or_insert((self.age, tick.moving));
+        }
+        let is_typical =
+            self.first_end.is_some() || self.age > 0.02 && round.took > 0.3 * (round.area - round.idle_time);
+        let enough = if is_typical { (0.2 * tick.moving).clamp(4.0, 100.0) } else { 1000.0 };
+        if round.served + (round.lost - round.failed).max(0.0) < enough {
             return None;
         }
-        let round = self.meter.restart();
-        if round.served > 0.0 {
-            // The first to end are the quickest.
-            let pace = round.pace() * ratio(round.area - round.idle_time, round.took).clamp(1.0, 2.0);
-            self.baseline.learn(pace, round.served);
-        } else {
-            self.baseline.back_off(round.lost_time / round.lost);
+        // The first to end are the quickest.
+        let pace = round.pace() * ratio(round.area - round.idle_time, round.took).clamp(1.0, 2.0);
+        self.baseline = Baseline::new(pace, round.served.min(32.0));
+        if round.lost > 1.0 + round.failed || round.served == 0.0 {
+            self.baseline.back_off((round.lost_time + round.lost_wait) / round.lost);
         }
         self.meter.learn(&round, true);
-        self.limit.set_capacity(round.in_flight().max(in_flight) / 2.0 / self.pace());
-        self.may_rise = true;
-        Some(round.pace())
+        (self.meter.open, self.meter.usual) = (Tally::default(), self.demand.min(2.0 * round.throughput()));
+        self.limit.capacity = round.in_flight().max(tick.moving) / self.baseline.pace;
+        Some(round.pace()).filter(|&pace| pace > 0.0)
     }
 
     fn judge(&mut self, round: &Tally) {
-        let (pace, error) = (self.pace() * self.tolerance, self.meter.error(round.served));
-        let (by_latency, by_count) = (round.pace() / pace, self.slowdown_of(round));
-        self.is_losing = is_losing(round);
-        let has_risen = self.demand > 1.3 * self.meter.usual().max(f64::MIN_POSITIVE);
-        self.parked.judge(
-            round,
-            (0.5..CLEAR + error).contains(&by_latency)
-                && !self.is_losing
-                && !has_risen
-                && !self.is_shedding(),
-        );
+        let (pace, error, is_young) = (self.pace(), self.meter.error(round.served), self.is_young());
+        let (by_latency, by_count, is_held) =
+            (round.pace() / pace, self.slowdown_of(round), round.held > 0.0);
+        self.is_losing = round.is_losing();
+        let is_quick = (0.4..SLOWDOWN.0 + error).contains(&by_latency) && !self.is_losing;
+        self.parked.judge(round, is_quick && (!self.has_risen() || self.tick.backlog > 0.0));
         if self.is_losing {
-            self.baseline.back_off(round.lost_time / round.lost / self.usual_cost());
-            if self.probe.is_rising() {
-                self.probe.cancel();
-                self.flood.set_shedding(true);
-            }
+            self.baseline.back_off((round.lost_time + round.lost_wait) / round.lost / self.meter.cost);
+            self.overdraft.lose(round.in_flight());
         }
-        if self.is_probing() {
+        if self.probe.limit().is_some() {
             return;
         }
-        self.meter.learn(round, by_count > QUEUED * (1.0 + error) && !self.baseline.is_young());
-        let (smooth, slowdown) = (*self.meter.smooth(), self.slowdown());
-        let moving = round.in_flight() - self.parked.count();
-        let is_held = round.held > 0.0;
-        let is_clear = by_latency.max(by_count / CLEAR) < CLEAR && slowdown < QUEUED && !self.is_losing;
-        let is_piled = slowdown.min(by_count) > QUEUED
-            && (is_held || moving > self.limit.calm(pace).min(3.0 * smooth.work * pace + 8.0));
-        if round.served > 0.0 && !self.is_losing && (!is_piled && !is_held || by_latency < CLEAR + error) {
-            self.baseline.learn(round.pace(), round.served / self.meter.variation().max(1.0));
-        }
-        // Cuts do not take hold in shadow mode, so no probe could conclude anything.
-        let is_enforced = round.waived == 0.0;
-        if self.flood.judge(round, is_piled, self.is_losing, self.span()) {
-            let usual = self.meter.usual();
-            let has_slowed = self.flood.throughput() < 0.85 * usual && round.throughput() < 1.1 * usual;
-            let is_in_doubt = (has_slowed || self.baseline.is_young() && is_held) && !self.is_losing;
-            self.limit.guard(if is_in_doubt { 0.4 * moving } else { 0.0 });
-            if is_in_doubt && is_enforced && std::mem::take(&mut self.may_rise) {
-                let before = Level { in_flight: moving, pace: self.flood_pace(round) };
-                return self.probe.begin(
-                    self.age,
-                    2.0 * moving.max(self.last.in_flight - self.parked.count()) + 1.0,
-                    before,
-                );
-            }
-            self.flood.set_shedding(true);
-            self.limit.set_capacity(self.capacity().min(smooth.work.max(round.throughput())));
-        }
-        self.may_rise |= is_clear && !is_held;
-        let proven = if is_held && is_clear && !self.is_shedding() {
-            0.7 * self.limit_now() / pace
-        } else {
-            round.throughput() / (1.0 + 2.0 * error)
-        };
-        let errors = self.last.tolerated_errors * round.ended();
-        let is_overflowing = self.is_queued() && round.failed > errors + 2.0 * errors.sqrt();
-        let (is_shedding, is_losing) = (self.is_shedding(), self.is_losing);
-        self.limit.learn(Evidence {
-            throughput: smooth.work,
-            proven,
-            is_held,
-            is_clear,
-            is_shedding,
-            is_losing,
-            is_overflowing,
-        });
-        if is_shedding && is_held && is_enforced && !is_losing && slowdown > CLEAR {
-            if slowdown > QUEUED * QUEUED && moving > 2.0 {
-                self.probe.note(false);
-            }
-            self.probe.plan(self.last.time_of_day, self.span());
-        }
-    }
-
-    fn flood_pace(&self, round: &Tally) -> f64 {
-        round.pace_in_flight(self.parked.count())
-    }
-
-    fn step_probe(&mut self, moving: f64) {
-        let smooth = *self.meter.smooth();
-        if !self.is_shedding() && !self.probe.is_running() {
-            self.probe.cancel();
-        } else if self.probe.due().is_some_and(|due| self.last.time_of_day >= due) {
-            let in_flight = (smooth.in_flight() - self.parked.count()).max(0.1);
-            let limit = (DIP.0 * (smooth.work * self.pace()).min(in_flight)).max(DIP.1 * in_flight);
-            self.probe.begin(self.age, limit, Level { in_flight, pace: self.flood_pace(&smooth) });
-        }
-        let was_probing = self.is_probing();
-        let latency = if self.probe.is_rising() {
-            self.span() * self.slowdown().max(1.0) / 2.0
-        } else {
-            self.latency()
-        };
-        let moment = Moment {
-            now: self.age,
-            in_flight: moving,
-            admitted: self.last.admitted,
-            latency,
-            variation: self.meter.variation(),
-        };
-        let tick = Tally {
-            area: self.last.tick.area - self.parked.count() * self.last.tick.length,
-            ..self.last.tick
-        };
-        let finding = self.probe.step(&tick, moment);
-        if was_probing && !self.is_probing() {
-            self.meter.restart();
-        }
-        finding.inspect(|finding| self.conclude(finding));
-    }
-
-    fn conclude(&mut self, finding: &Finding) {
-        let (pace, weight) = (finding.during.pace, finding.requests / self.meter.variation().max(0.25));
-        let has_followed = finding.elasticity() > 0.5;
-        if finding.is_dip
-            && (pace < self.pace() || !finding.met_backlog && (!has_followed || pace < QUEUED * self.pace()))
+        self.meter.learn(round, by_count.min(self.slowdown()) > SLOWDOWN.1 && (is_held || !is_young));
+        let (smooth, slowdown, variation) = (self.meter.smooth, self.slowdown(), self.meter.variation);
+        let usual = self.may_overflow().then_some(self.setting.usual_errors);
+        let overflows = self.limit.overflows(round, &smooth, usual, self.limit.capacity * pace);
+        // What ends as quickly as usual shows that the rest is parked. Cache hits show nothing.
+        let has_waited = by_latency.max(smooth.pace() / pace) > SLOWDOWN.1 || by_latency < 0.3;
+        let is_high = is_held || slowdown > SLOWDOWN.2 || self.flood.anchor.is_some();
+        let is_piled = is_high && has_waited && slowdown.min(by_count) > SLOWDOWN.1;
+        let verdict = self.watch(round, is_piled && !self.is_shedding, self.is_losing || overflows);
+        let is_filling =
+            by_count > SLOWDOWN.1 && round.asked > 1.6 * round.ended() + 2.0 * round.asked.sqrt();
+        if round.served > 0.0
+            && !self.is_losing
+            && (verdict == Verdict::Slower || slowdown.max(by_count) < 0.55)
         {
-            let is_confirmed = self.baseline.revise(pace, weight, false);
-            self.probe.note(is_confirmed);
-        } else if !finding.is_dip && !has_followed && !finding.met_backlog {
-            self.baseline.revise(pace, weight, true);
-            self.limit.set_capacity(self.capacity().min(finding.during.in_flight / pace));
-            self.flood.set_shedding(false);
-        } else if !finding.is_dip {
-            self.limit.set_capacity(self.capacity().min(self.meter.smooth().work));
-            return self.flood.set_shedding(true);
+            self.baseline.revise(
+                smooth.pace_in_flight(self.parked.count).min(2.0 * round.pace()),
+                round.served,
+                variation,
+            );
+        } else if round.served > 0.0 && !is_held && !is_filling {
+            self.baseline.learn(
+                round.pace_in_flight(self.parked.count).max(round.pace()),
+                round.served,
+                variation,
+                is_young,
+            );
         }
-        self.limit.guard(0.0);
+        let (is_tight, is_far_off) = (self.is_tight(), slowdown > SLOWDOWN.2);
+        self.limit.learn(smooth.throughput(), is_tight && (is_held || is_far_off) || self.is_losing);
+        let has_kept_up = by_count < SLOWDOWN.1 || by_latency > 0.75 && round.ended() >= 0.9 * round.admitted;
+        if is_held && by_latency < SLOWDOWN.0 && has_kept_up && !self.is_losing {
+            // A burst that meets no queue. Those who wait for a rate prove nothing.
+            let places = if self.tick.waiters > 0.0 { 3.0 * self.tick.moving + 4.0 } else { f64::INFINITY };
+            let proven = if is_tight { round.throughput() } else { 0.9 * self.places().min(places) / pace };
+            self.limit.learn(proven, false);
+        }
+        self.held_rounds = if is_held && is_tight { self.held_rounds + 1 } else { 0 };
+        if self.held_rounds > 0 && is_far_off && self.probe.dip.is_none() {
+            (self.probe.confirmed, self.held_rounds) = (self.probe.confirmed.min(0), 4);
+        }
+        // Cuts do not take hold in shadow mode, so no dip could conclude anything.
+        let needs_dip = self.held_rounds > 3 && slowdown > SLOWDOWN.1 && !self.is_losing || overflows;
+        if needs_dip && round.waived == 0.0 && (self.is_shedding || self.tick.waiters > 0.0) {
+            self.probe.plan(self.setting.time_of_day, self.span());
+        }
     }
 
-    /// For bulk work, and with what is parked left out.
-    fn limit_now(&self) -> f64 {
-        let pace = self.pace() * self.tolerance;
-        match self.probe.limit() {
-            _ if self.is_cold() => FIRST_LIMIT + self.cold_growth,
-            Some(limit) => limit,
-            None if self.is_shedding() => self.limit.in_flood(pace),
-            None => self.limit.calm(pace),
+    /// Looks for a flood in a round. `is_failing` says that a queue has cost requests.
+    fn watch(&mut self, round: &Tally, is_piled: bool, is_failing: bool) -> Verdict {
+        // A few requests cannot make a long queue.
+        let is_usual =
+            self.is_young() || !self.has_risen() || self.slowdown() > 3.0 * round.in_flight().max(2.0);
+        let excuse = if self.has_risen() { 0.0 } else { self.setting.crowded_for };
+        let latency = (self.span() * ratio(round.pace(), self.baseline.pace).max(1.0)).max(excuse);
+        let is_all_served =
+            round.refused + round.waived + self.tick.waiters + self.setting.crowded_for == 0.0;
+        let (variation, burst) = (self.meter.variation, self.overdraft.burst);
+        let pile = Pile { latency, variation, burst, is_all_served, is_usual };
+        let verdict = if is_piled { self.flood.judge(round, pile) } else { Verdict::Open };
+        self.is_shedding |= is_failing || verdict == Verdict::Flood;
+        if self.is_shedding || !is_piled {
+            (self.flood, self.limit.reach) = Default::default();
+        } else if verdict == Verdict::Growing && (is_usual || round.throughput() > self.limit.capacity) {
+            self.limit.reach = 2.0 * round.passing().min(round.in_flight()).min(self.places());
         }
+        verdict
     }
 
-    /// The limit and the overdraft of a priority. `above` is the demand of more important work over the capacity.
-    pub(super) fn limits(&self, priority: Priority, above: f64) -> (f64, f64) {
-        let (limit, tier) = (self.limit_now(), TIERS[priority.index()]);
-        let (limit, overdraft) = if self.is_cold() {
-            (limit * tier, FIRST_OVERDRAFT[priority.index()] + 2.0 * self.last.in_flight)
-        } else if self.is_shedding() {
-            // What cannot wait must also leave the queue behind the limit to more important work.
-            let yielding = if above > 1.0 { QUEUED * above * above } else { 1.0 };
-            let steady = self.limit.in_flood(self.pace() * self.tolerance).max(limit);
-            (limit * tier / yielding, Overdraft::in_flood(priority, steady) / yielding.powi(2))
-        } else {
-            let is_usual = self.demand < 1.5 * self.meter.usual() && !self.probe.is_rising();
-            let arrivals = if is_usual { self.meter.usual() / self.usual_cost() } else { 0.0 };
-            (limit * tier, self.overdraft.in_calm(priority, limit, arrivals))
+    fn step_probe(&mut self) {
+        let (smooth, was_probing) = (self.meter.smooth, self.probe.limit().is_some());
+        if self.probe.due.take_if(|due| self.setting.time_of_day >= *due).is_some() && self.is_tight() {
+            let in_flight = smooth.in_flight() - self.parked.count;
+            let limit =
+                (DIP.0 * in_flight.min(smooth.throughput() * self.baseline.pace)).max(DIP.1 * in_flight);
+            self.probe
+                .begin(limit.max(Limit::floor(&smooth) / TIERS[0]), smooth.pace_in_flight(self.parked.count));
+        }
+        // A few requests cannot make a long queue, so they take that long.
+        let latency =
+            self.latency().max(self.span() * (2.0 * self.slowdown() / smooth.in_flight().max(2.0)).min(1e4));
+        let dip = self.probe.step(&self.tick, latency, self.meter.variation);
+        if was_probing && self.probe.limit().is_none() {
+            (self.meter.open, self.held_rounds) = Default::default();
+        }
+        let Some((dip, cohort)) = dip.map(|dip| (dip, dip.cohort)) else { return };
+        self.limit.after_dip(&cohort, &smooth);
+        // Beside parked permits, those that are still out are likely to be more of them.
+        let (unserved, time) = match self.parked.count < 1.0 {
+            true => (cohort.lost + dip.out, cohort.took + cohort.lost_time),
+            false => (0.0, cohort.took),
         };
-        (limit + self.parked.count(), overdraft + self.parked.count())
+        let pace = ratio(time, cohort.work + unserved * self.meter.cost);
+        // If latency has fallen with the work in flight, it may have further to fall.
+        let has_fallen = pace < DIP.0 * dip.pace_before;
+        let met_backlog = has_fallen
+            || !dip.has_drained
+            || 15.0 * cohort.lost > cohort.ended()
+            || self.setting.crowded_for > 0.0;
+        if cohort.served > 0.0 && (pace < self.baseline.pace || !met_backlog) {
+            // With less in flight nothing is slower, but by chance.
+            let most = dip.pace_before * if dip.pace_before > 2.5 * self.baseline.pace { 2.0 } else { 0.9 };
+            let pace = pace.min(self.baseline.pace.max(most));
+            let is_confirmed = self.baseline.revise(pace, cohort.served + unserved, self.meter.variation);
+            self.probe.confirmed = if is_confirmed { self.probe.confirmed.clamp(0, 8) + 1 } else { -2 };
+        }
+    }
+
+    /// For bulk work, with what is parked left out.
+    fn places(&self) -> f64 {
+        let steady = self.limit.places(self.pace(), self.is_tight(), self.slowdown() > SLOWDOWN.1);
+        self.probe.limit().unwrap_or(steady.max(Limit::floor(&self.meter.smooth)))
+    }
+
+    /// The limit and the overdraft of a priority. It need not yield to the work `below` it that is over the limit.
+    pub(super) fn limits(&self, rank: usize, below: f64) -> (f64, f64) {
+        if self.is_cold() {
+            let (age, height) = self.first_end.unwrap_or((self.age, self.tick.moving));
+            let most = self.first_end.map_or(f64::INFINITY, |_| SLOWDOWN.1 * height + 4.0);
+            let first = FIRST_OVERDRAFT[rank] / if self.age > 0.0 { 4.0 } else { 1.0 };
+            return ((4.0 + FIRST_GROWTH[rank] * age).min(most), first + 2.5 * height);
+        }
+        let steady = self.limit.places(self.pace(), self.is_shedding, self.slowdown() > SLOWDOWN.1);
+        let overdraft = if self.is_shedding {
+            Overdraft::in_flood(rank, steady) + f64::from(!self.is_losing) * (below - steady).max(0.0)
+        } else {
+            self.overdraft.in_calm(
+                rank,
+                steady,
+                f64::from(!self.has_risen()) * self.meter.usual / self.meter.cost,
+            )
+        };
+        let ceiling = self.limit.ceiling.unwrap_or(f64::INFINITY) * TIERS[rank] / TIERS[0].sqrt();
+        let extra = self.parked.count + self.parked.trial;
+        ((self.places() * TIERS[rank]).min(ceiling) + extra, overdraft.min(ceiling) + extra)
     }
 }

@@ -1,12 +1,15 @@
-//! The classes' AIMD rates, as they answer errors and sensors. The rest of the time they are released.
+//! The classes' AIMD rates. Errors and sensors cut them, and else a class's door does, if its line stands.
 
-use super::errors::Advice;
-use super::tally::ratio;
-use crate::Priority;
-use crate::control::window::Outside;
+use super::door::Step;
+use super::errors::{Advice, Errors};
+use super::members::Member;
+use super::pool::Pool;
+use super::tally::{Tally, follow, ratio};
+use crate::admission::Cut;
+use crate::control::window::{Outside, Window};
 
 /// The table's increases are in this fraction of a flow, so that one table serves any size of service.
-pub(super) const INCREASE_UNIT: f64 = 1.0 / 300.0;
+const INCREASE_UNIT: f64 = 1.0 / 300.0;
 
 /// Rates take a step in each latency that ends this many requests, or in this many seconds.
 const STEP: (f64, f64) = (32.0, 0.25);
@@ -27,60 +30,105 @@ pub(super) enum Move {
     Shut(usize),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Rates {
-    /// Since the last cut.
+    pub(super) errors: Errors,
+    /// Since increases began to double. So classes with an initial rate grow from it as if after a cut.
     steps: f64,
 }
 
-impl Default for Rates {
-    /// Classes with an initial rate grow from it as if after a cut.
-    fn default() -> Self {
-        Self { steps: STEPS.0 }
-    }
-}
-
 impl Rates {
-    pub(super) fn are_cut(&self) -> bool {
-        self.steps < STEPS.1
+    fn choose(&mut self, advice: Advice, window: &Window<'_>, ended: f64, latency: f64) -> Move {
+        let (by_time, last) = (window.length / STEP.1, STEPS.1 - STEPS.0);
+        let steps =
+            (ended / STEP.0).clamp(by_time, 4.0 * by_time).min(ratio(window.length, latency)).min(1.0);
+        let chosen;
+        (chosen, self.steps) = match (advice, &window.outside) {
+            (_, Outside::Over(_, open)) => (Move::Shut(usize::from(*open)), -STEPS.0),
+            (Advice::Cut(calls), _) => (Move::Cut(calls), -STEPS.0),
+            (_, Outside::Easing(_) | Outside::Awaited(_)) => (Move::Hold, self.steps),
+            _ if advice == Advice::Release || self.steps >= last => (Move::Released, last),
+            (Advice::Hold, _) => (Move::Hold, self.steps),
+            _ => (Move::Grow(steps * (self.steps / 3.0).max(0.0).exp2()), self.steps + steps),
+        };
+        chosen
     }
 
-    /// `ended` requests did so in a tick of this `length`.
-    pub(super) fn choose(
-        &mut self,
-        advice: Advice,
-        outside: &Outside,
-        ended: f64,
-        length: f64,
-        latency: f64,
-    ) -> Move {
-        let chosen = match (advice, outside) {
-            (_, Outside::Over(_, open)) => Move::Shut(usize::from(*open)),
-            (Advice::Cut(calls), _) => Move::Cut(calls),
-            (_, Outside::Easing(_) | Outside::Awaited(_)) => Move::Hold,
-            (Advice::Release, _) => Move::Released,
-            _ if !self.are_cut() => Move::Released,
-            (Advice::Hold, _) => Move::Hold,
-            (Advice::Clear, _) => {
-                let steps = (ended / STEP.0)
-                    .clamp(length / STEP.1, 4.0 * length / STEP.1)
-                    .min(ratio(length, latency))
-                    .min(1.0);
-                self.steps += steps;
-                Move::Grow(steps * ((self.steps - STEPS.0) / 3.0).max(0.0).exp2())
+    pub(super) fn steer(&mut self, window: &Window<'_>, members: &mut [Member<'_>], common: &Pool) -> Move {
+        let (mut tick, mut used, mut sharing) =
+            (Tally { length: window.length, ..Tally::default() }, [0.0; 3], [0.0_f64; 3]);
+        for Member { class, rank, memory, tick: own, .. } in members.iter_mut() {
+            // While its rate is cut, a class's successes do not clear it.
+            let cleared = class.traffic.succeeded * f64::from(!class.can_grow || !memory.has_failed);
+            memory.streak = if own.failed > 0.0 { 0.0 } else { memory.streak + cleared };
+            memory.has_failed |= own.failed > 0.0;
+            sharing[*rank] += f64::from(class.can_grow);
+            if memory.is_suspect() {
+                (tick.served, tick.failed) =
+                    (tick.served + class.traffic.succeeded, tick.failed + own.failed);
+                tick.asked += 1.0;
+                used[*rank] += ratio(memory.recent.admitted, memory.recent.length);
             }
+        }
+        let (latency, is_cut) =
+            (common.latency().min(1.0), self.steps < STEPS.1 - STEPS.0 && sharing != [0.0; 3]);
+        let advice = self.errors.step(&tick, latency, common.may_overflow(), is_cut);
+        let ended = if used == [0.0; 3] { window.total.ended } else { tick.ended() };
+        let chosen = self.choose(advice, window, ended, latency);
+        // A rate on its floor must be able to leave it.
+        let flow = if used == [0.0; 3] {
+            common.meter.smooth.ended().min(ended / window.length)
+        } else {
+            self.errors.successes()
         };
-        match chosen {
-            Move::Cut(_) | Move::Shut(_) => self.steps = 0.0,
-            Move::Released => self.steps = STEPS.1,
-            Move::Grow(_) | Move::Hold => {}
+        for Member { class, rank, memory, decision, .. } in members {
+            let traffic = &class.traffic;
+            follow(
+                &mut memory.extra_tokens,
+                ratio(traffic.tokens, traffic.admitted) - 1.0,
+                traffic.admitted,
+                1.0,
+            );
+            let (tokens, calls) =
+                (1.0 + memory.extra_tokens, ratio(memory.recent.admitted, memory.recent.length));
+            let (from, share) = (tokens * calls, tokens * flow.max(10.0) / sharing[*rank].max(1.0));
+            // A class that only waits at the shut gate has added nothing.
+            let adds =
+                traffic.admitted > 0.0 || class.waiters == 0.0 && traffic.refused > 0.0 && class.rate > share;
+            decision.increase_unit = 0.0;
+            match chosen {
+                Move::Cut(allowed) if memory.is_suspect() && from > 0.0 => {
+                    let kept = ratio(allowed - used[..*rank].iter().sum::<f64>(), used[*rank]).max(0.0);
+                    memory.aim = (kept < 1.0).then_some(kept * from);
+                }
+                Move::Shut(first) if *rank >= first && adds => {
+                    decision.cut = Some(Cut { from: from.max(share), at_least: 0.0 })
+                }
+                Move::Grow(steps) => {
+                    (decision.increase_unit, memory.aim) = (steps * INCREASE_UNIT * share, None)
+                }
+                Move::Released => memory.aim = None,
+                _ => {}
+            }
+            if let Some(aim) = memory.aim.filter(|&aim| class.rate > 1.01 * aim) {
+                decision.cut = Some(Cut { from: from.max(aim), at_least: aim });
+            }
+            memory.door = memory.door.take().or_else(|| (class.waiters > class.backlog).then(Box::default));
+            let step = memory
+                .door
+                .as_mut()
+                .map(|door| door.step(class, class.rate / tokens, window.length, common.latency()));
+            memory.door.take_if(|_| step == Some(Step::Open));
+            decision.guards_line =
+                chosen == Move::Released && !matches!(step, None | Some(Step::Open | Step::Watch));
+            match step.filter(|_| decision.guards_line) {
+                Some(Step::Cut(asked, least)) => {
+                    decision.cut = Some(Cut { from: asked * tokens, at_least: least * tokens })
+                }
+                Some(Step::Grow(flow)) => decision.increase_unit = 3.0 * INCREASE_UNIT * flow * tokens,
+                _ => {}
+            }
         }
         chosen
     }
-}
-
-/// The share of its calls that a priority keeps, if the priorities make `used` a second and may make `allowed`.
-pub(super) fn kept(priority: Priority, used: [f64; 3], allowed: f64) -> f64 {
-    let above: f64 = used[..priority.index()].iter().sum();
-    ratio(allowed - above, used[priority.index()]).clamp(0.0, 1.0)
 }

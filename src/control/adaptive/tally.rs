@@ -8,26 +8,21 @@ use crate::control::window::sums;
 sums! {
     Tally {
         length,
-        /// The requests that came, and their work.
-        asked,
-        demand,
-        refused,
+        /// The requests that came, their work, and that work weighted by its cost once more.
+        asked, demand, demand_by_cost,
+        admitted, refused,
         /// Arrivals that the limit held, and those of them that shadow mode let in all the same.
-        held,
-        waived,
+        held, waived,
         /// The work in flight, summed over time.
         area,
         /// The successes that were timed, their latencies, their work, and the squares of their paces by that work.
-        served,
-        took,
-        work,
-        squares,
+        served, took, work, squares,
         /// Quick overloads, and the time in flight of all that ended with no lesson about latency.
-        failed,
-        idle_time,
-        /// Requests that timed out or were given up, and their latencies.
-        lost,
-        lost_time,
+        failed, idle_time,
+        /// Requests that timed out or were given up, their latencies, and about how long they had waited before.
+        lost, lost_time, lost_wait,
+        /// At the end of one tick: the work in flight, the waiters, and those of them that have no timeout.
+        moving, waiters, backlog,
     }
 }
 
@@ -40,9 +35,19 @@ impl Tally {
         ratio(self.area, self.length)
     }
 
-    /// Work a second.
+    /// The work in flight that what has ended accounts for.
+    pub(super) fn passing(&self) -> f64 {
+        ratio(self.took + self.idle_time + self.lost_time, self.length)
+    }
+
+    /// Work a second. What failed has taken its share of the resource too.
     pub(super) fn throughput(&self) -> f64 {
-        ratio(self.work, self.length)
+        ratio(self.work, self.length) * (1.0 + ratio(self.idle_time, self.took).min(3.0))
+    }
+
+    /// A request's mean time in flight, by Little's law.
+    pub(super) fn stay(&self) -> f64 {
+        self.area / (self.ended() + 1.0)
     }
 
     pub(super) fn pace(&self) -> f64 {
@@ -52,6 +57,17 @@ impl Tally {
     /// The same by Little's law, which also sees what has not ended: a stall, or a queue behind a cache.
     pub(super) fn pace_in_flight(&self, parked: f64) -> f64 {
         ratio((self.area - self.idle_time - parked * self.length).max(self.took / 2.0), self.work)
+    }
+
+    /// Whether over one request in 15 has timed out or was given up.
+    pub(super) fn is_losing(&self) -> bool {
+        self.lost > 1.0 && 15.0 * self.lost > self.ended()
+    }
+
+    /// One step of a moving sum, which keeps this share of its past.
+    pub(super) fn roll(&mut self, kept: f64, new: &Self) {
+        let past = std::mem::replace(self, *new);
+        self.add(&past, kept);
     }
 }
 

@@ -1,0 +1,130 @@
+//! A class whose requests stay in flight far longer than the others' is set apart, with a pool and a window of its
+//! own: long polls, calls to a dependency that hangs, slow jobs, or a fight over one lock.
+
+use super::members::Member;
+use super::pool::Pool;
+use super::slow::SlowWindow;
+use super::tally::{Tally, ratio};
+
+/// A class is slow when its requests take this many of the others' baselines longer than theirs do, and this many
+/// times as long. It comes back at half of both.
+const CONTRAST: (f64, f64) = (10.0, 3.0);
+
+/// It must also have this many in flight, or half of all in a flood. Else it would be in nobody's way.
+const LEAST_IN_FLIGHT: f64 = 3.0;
+
+/// When all turn slow at once, one may seem to be the first. So the others must end this many requests meanwhile.
+const WITNESSES: f64 = 4.0;
+
+#[derive(Debug, Default)]
+pub(super) struct Isolation {
+    /// A moving sum of the common pool's classes, those that sleep included.
+    pub(super) others: Tally,
+    /// By priority, when one of them last had a request.
+    pub(super) asked_at: [Option<f64>; 3],
+}
+
+/// A class beside the others.
+#[derive(Clone, Copy, Default)]
+struct Contrast {
+    is_slow: bool,
+    /// Whether its requests are known to take long.
+    is_costly: bool,
+    /// Whether they meet none of the queue that it does.
+    queues_alone: bool,
+}
+
+/// `pace` is the baseline of the `others`' pool. `None` if there are none to go by.
+fn compare(member: &Member<'_>, others: &Tally, pace: f64, cost: f64, now: f64) -> Option<Contrast> {
+    let (memory, typical) = (&member.memory, member.costs.typical);
+    let (pace, share) =
+        (if pace > 0.0 { pace } else { others.pace() }, if memory.apart.is_some() { 0.5 } else { 1.0 });
+    // The mean by time, or one class of cache hits would make all the rest look slow.
+    let (baseline, slowdown) =
+        (pace * ratio(others.demand_by_cost, others.demand), ratio(others.area, pace * others.work).max(1.0));
+    let (latency, stay) = (baseline * slowdown, memory.recent.stay().min(now - memory.quick_at).max(typical));
+    let excess = ratio(memory.recent.pace(), pace) - 1.0;
+    let is_alone = excess > 0.8 && 4.0 * (slowdown - 1.0) < excess;
+    (others.served > 0.5 && baseline > 0.0).then_some(Contrast {
+        is_slow: stay > (latency + share * CONTRAST.0 * baseline).max(share * CONTRAST.1 * latency),
+        is_costly: cost * pace > CONTRAST.0 * baseline || typical > CONTRAST.0 * latency,
+        queues_alone: cost * pace > 2.0 * baseline
+            && if memory.apart.is_some() { slowdown < 1.6 } else { is_alone },
+    })
+}
+
+impl Isolation {
+    /// Sets slow classes apart, and gives each its limit. `ticks` are the common pool's, by priority.
+    pub(super) fn step(&mut self, members: &mut [Member<'_>], common: &Pool, ticks: &[Tally; 3], now: f64) {
+        let (pace, is_squeezed) = (common.baseline.pace, common.is_squeezed());
+        // A class of which nothing ends is no gauge.
+        let is_gauge = |recent: &Tally| recent.served > 0.5 || recent.in_flight() < LEAST_IN_FLIGHT;
+        let (mut others, mut tick, mut served) = (self.others, Tally::default(), 0.0);
+        for member in members.iter().filter(|member| member.memory.apart.is_none()) {
+            others.add(&member.memory.recent, -f64::from(!is_gauge(&member.memory.recent)));
+            tick.add(&member.tick, 1.0);
+            served += if member.tick.pace() < 2.0 * pace { member.tick.served } else { 0.0 };
+        }
+        let is_asked = self.asked_at.map(|at| at.is_some_and(|at| now - at < 2.0 + 4.0 * common.latency()));
+        let least = if common.is_shedding {
+            (tick.moving / 2.0).clamp(1.0, LEAST_IN_FLIGHT)
+        } else {
+            LEAST_IN_FLIGHT
+        };
+        for member in members {
+            let (moving, recent, rank) = (member.tick.moving, member.memory.recent, member.rank);
+            let (is_apart, cost, mut rest) =
+                (member.memory.apart.is_some(), member.costs.cost(common.meter.cost), others);
+            rest.add(&recent, -f64::from(!is_apart && is_gauge(&recent)));
+            let is_like = member.tick.took * rest.served < CONTRAST.1 * rest.took * member.tick.served;
+            if moving == 0.0 || is_like && !is_squeezed {
+                member.memory.quick_at = now;
+            }
+            if !is_apart && moving < least {
+                continue;
+            }
+            let (contrast, memory) = (compare(member, &rest, pace, cost, now), &mut *member.memory);
+            // A flood of a few places keeps less important work out, though that may share no queue with it.
+            let keeps_out =
+                recent.area > 0.8 * others.area && is_asked[rank + 1..].contains(&true) && moving <= 8.0;
+            let floods =
+                memory.apart.as_ref().map_or(common.is_shedding && keeps_out, |apart| apart.0.is_shedding);
+            // The user has bounded a class that meets its `max_in_flight`, so its wait is no reason to hold the others.
+            let (it, is_capped) =
+                (contrast.unwrap_or_default(), contrast.is_some() && member.class.traffic.capped > 0.0);
+            let is_slow = it.is_slow || it.queues_alone && floods || is_capped;
+            if is_apart {
+                // In a squeeze the others are slow too, until it has drained.
+                let stays = is_slow || contrast.is_none() && moving > 0.0 || moving > 1.0 && is_squeezed;
+                memory.evidence = if stays { 0.0 } else { memory.evidence + ticks[0].length };
+                if memory.evidence > 2.0 * recent.stay() + CONTRAST.0 * common.least_latency() {
+                    (memory.apart, memory.evidence, memory.is_yielding) = Default::default();
+                    self.others.add(&recent, 1.0);
+                }
+            } else {
+                memory.evidence = f64::from(is_slow || contrast.is_none())
+                    * (memory.evidence + tick.served - member.tick.served);
+                let is_new = member.costs.slowest == 0.0 && !common.is_young();
+                if is_slow && (memory.evidence >= WITNESSES || is_new || it.is_costly || is_capped) {
+                    let throughput = ratio(recent.demand, recent.length).min(common.limit.capacity);
+                    let known = (member.costs.is_known() && pace > 0.0)
+                        .then(|| Pool::known(pace, throughput, cost, floods));
+                    memory.apart = Some(Box::new((known.unwrap_or_default(), SlowWindow::new(moving))));
+                    (memory.evidence, others) = (0.0, rest);
+                    self.others.add(&recent, -1.0);
+                }
+            }
+            let Some((pool, window)) = memory.apart.as_deref_mut() else { continue };
+            // It yields to work that is as important, and to any if more places gain it nothing.
+            let yields = is_asked[..=rank].contains(&true);
+            let is_behind = common.is_shedding && ticks[..rank].iter().any(|above| above.refused > 0.0);
+            let latencies = ticks[0].length / recent.stay().min(200.0 * common.least_latency()).max(0.025);
+            let by_window = window.step(moving, is_behind || is_squeezed && yields, latencies, served);
+            let is_bound = pool.is_shedding || (is_squeezed || contrast.is_none()) && !pool.is_cold();
+            let by_pool = if is_bound { pool.limits(2, 0.0).0.ceil() } else { f64::INFINITY };
+            memory.is_yielding = yields && by_window < by_pool;
+            member.decision.alone =
+                Some((if memory.is_yielding { by_window } else { by_pool } + member.class.aside) as u32);
+        }
+    }
+}
