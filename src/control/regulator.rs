@@ -87,6 +87,7 @@ impl Regulator {
         ledgers: &mut [Option<Ledger>],
         input: TickInput,
     ) -> Vec<usize> {
+        self.samples.shrink_to(4 * self.samples.len());
         // Samples first: each belongs to an admission that the counts below will then include.
         self.drain_samples(shared, ledgers, input.target);
         let slots = self.slots_to_read(shared, ledgers);
@@ -108,14 +109,8 @@ impl Regulator {
             outside: input.outside,
         };
         let mut decisions = vec![ClassDecision::default(); classes.len()];
-        let mut decision = self.law.decide(&window, &mut decisions);
+        let decision = self.law.decide(&window, &mut decisions);
         self.signal.in_flight = shared.limit.in_flight();
-        // Until it has a baseline, the law reckons with work as old as the engine. An idle engine has no such work.
-        if decision.baseline.is_none() && self.signal.in_flight == 0 {
-            for (of, first) in decision.limits.by_priority.iter_mut().zip(Limits::NONE.by_priority) {
-                of.patience = of.patience.min(first.patience);
-            }
-        }
         for (ledger, decision) in in_slots(ledgers, &slots).zip(decisions) {
             ledger.class.apply(decision, input.now);
         }

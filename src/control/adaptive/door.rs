@@ -5,7 +5,7 @@ use super::tally::follow;
 use crate::control::window::{ClassWindow, Traffic};
 
 /// In latencies, the wait that a standing line is kept to.
-pub(super) const SHORT_WAIT: f64 = 3.7;
+const SHORT_WAIT: f64 = 3.7;
 
 /// The rate takes a step in this many latencies, once this many requests have come.
 const STEP: (f64, f64) = (2.5, 8.0);

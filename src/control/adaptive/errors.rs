@@ -71,10 +71,9 @@ impl Errors {
         ratio(self.recent.served, self.recent.length)
     }
 
-    /// The `tick` is that of the classes with errors, and its `asked` is their number. `is_queued` says that latency
-    /// shows a queue, which may overflow. `is_throttled` says that rates are cut.
+    /// `is_queued` says that latency shows a queue, which may overflow. `is_throttled` says that rates are cut.
     pub(super) fn step(&mut self, tick: &Tally, latency: f64, is_queued: bool, is_throttled: bool) -> Advice {
-        self.recent.roll(f64::from(tick.asked > 0.0) * (-tick.length).exp(), tick);
+        self.recent.roll((-tick.length).exp(), tick);
         self.dry_for = if tick.served > 0.0 { 0.0 } else { self.dry_for + tick.length };
         // A quota that seems to shrink and shrink is tested again.
         let successes = self.successes();
@@ -157,7 +156,7 @@ mod tests {
         let (mut errors, mut calls) = (Errors::default(), 1000.0);
         for _ in 0..40 {
             let (served, failed) = (served(calls) / 20.0, (calls - served(calls)) / 20.0);
-            let tick = Tally { length: 0.05, asked: 1.0, served, failed, ..Tally::default() };
+            let tick = Tally { length: 0.05, served, failed, ..Tally::default() };
             match errors.step(&tick, 0.01, false, calls < 1000.0) {
                 Advice::Cut(allowed) => calls = allowed,
                 Advice::Release => calls = 1000.0,

@@ -59,7 +59,8 @@ impl Meter {
             follow(&mut self.variation, spread, round.served, self.variation_samples);
             self.variation_samples = (self.variation_samples + round.served).min(8.0 * ROUND.1);
             let memory = if self.usual > 0.0 { USUAL_ROUNDS } else { 0.0 };
-            let is_free = round.held == 0.0 || self.smooth.throughput() > self.usual;
+            let is_free =
+                round.held + round.refused + round.waiters == 0.0 || self.smooth.throughput() > self.usual;
             follow(&mut self.usual, self.smooth.throughput(), f64::from(is_free), memory);
         }
     }

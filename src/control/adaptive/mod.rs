@@ -184,6 +184,8 @@ impl Adaptive {
             let lost = if common.is_losing { ticks[rank] } else { Tally::default() };
             self.patience[rank].observe(&traffic[rank], &lost, window.length, latency);
             let below = ticks[rank + 1..].iter().map(|tick| tick.moving).sum::<f64>();
+            // The pile that less important work has made holds up this priority's too.
+            let below = below + ticks[rank].moving.min(2.0 * below);
             let (limit, overdraft) =
                 common.limits(rank, below * f64::from(self.demand[rank] < left[rank] / 1.3));
             // A stated figure is believed until a queue shows behind it.

@@ -204,7 +204,13 @@ impl Pool {
             (round.pace() / pace, self.slowdown_of(round), round.held > 0.0);
         self.is_losing = round.is_losing();
         let is_quick = (0.4..SLOWDOWN.0 + error).contains(&by_latency) && !self.is_losing;
-        self.parked.judge(round, is_quick && (!self.has_risen() || self.tick.backlog > 0.0));
+        self.parked.judge(
+            round,
+            is_quick
+                && (!self.has_risen()
+                    || self.tick.backlog > 0.0
+                    || !self.is_shedding && self.parked.count > 8.0),
+        );
         if self.is_losing {
             self.baseline.back_off((round.lost_time + round.lost_wait) / round.lost / self.meter.cost);
             self.overdraft.lose(round.in_flight());

@@ -66,7 +66,6 @@ impl Rates {
             if memory.is_suspect() {
                 (tick.served, tick.failed) =
                     (tick.served + class.traffic.succeeded, tick.failed + own.failed);
-                tick.asked += 1.0;
                 used[*rank] += ratio(memory.recent.admitted, memory.recent.length);
             }
         }
