@@ -16,6 +16,9 @@ use super::window::{Places, Window};
 /// How long a type keeps its places while it waits for permits, before it asks again what holds it.
 const HOLD: Duration = Duration::from_millis(250);
 
+/// The same under its own rate. With none, types that stand in line would hand their permits round for ever.
+const BRIEF_HOLD: Duration = Duration::from_millis(1);
+
 pub enum LinkState<B> {
     Usable(Arc<Publisher<B>>),
     /// By an alarm, which stops every replica alike.
@@ -81,7 +84,7 @@ impl<B: Broker> Gate<B> {
         let mut reserving = pin!(self.class.reserve(places.count() as u32, None));
         let answer = loop {
             let is_shut = self.window.is_shut_at(depths.pressure());
-            let hold = if is_shut || self.class.rate().is_infinite() { HOLD } else { Duration::ZERO };
+            let hold = if is_shut || self.class.rate().is_infinite() { HOLD } else { BRIEF_HOLD };
             match timeout(hold, &mut reserving).await {
                 Ok(Ok(permits)) => return Some((permits, places)),
                 Err(_) if is_shut => {}
