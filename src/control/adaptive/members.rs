@@ -1,6 +1,6 @@
 //! What the law keeps for each class. One that sleeps keeps only its costs.
 
-use super::class::Costs;
+use super::class::{Costs, PackedCosts};
 use super::door::Door;
 use super::pool::Pool;
 use super::slow::SlowWindow;
@@ -13,6 +13,7 @@ const INNOCENT_STREAK: f64 = 50.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
+    costs: Costs,
     pub(super) read_at: f64,
     /// When it last had nothing in flight, or ended a request as quickly as the others.
     pub(super) quick_at: f64,
@@ -30,6 +31,8 @@ pub(super) struct Memory {
     /// Its successes since its last error, and whether it has had one.
     pub(super) streak: f64,
     pub(super) has_failed: bool,
+    /// The latency of its last slow failure.
+    pub(super) last_failure: f64,
     /// The rate that errors have called for, until its cuts have come down to it.
     pub(super) aim: Option<f64>,
 }
@@ -52,8 +55,8 @@ pub(super) struct Member<'a> {
 
 #[derive(Debug, Default)]
 pub(super) struct Members {
-    /// By slot, with the class's id.
-    slots: Vec<(u64, Costs, Option<Box<Memory>>)>,
+    /// By slot, with the low half of the class's id, which is enough to tell it from the one before.
+    slots: Vec<(u32, PackedCosts, Option<Box<Memory>>)>,
     /// The slots that have a memory.
     remembered: Vec<usize>,
 }
@@ -72,7 +75,8 @@ impl Members {
         let recall = |(class, decision): (&'a ClassWindow, _)| {
             let (id, costs, memory) = std::mem::take(&mut self.slots[class.slot]);
             self.remembered.extend(memory.is_none().then_some(class.slot));
-            let (costs, memory) = if id == class.id { (costs, memory) } else { Default::default() };
+            let (costs, memory) = if id == class.id as u32 { (costs, memory) } else { Default::default() };
+            let costs = memory.as_ref().map_or_else(|| Costs::unpack(costs), |memory| memory.costs);
             let memory = memory.unwrap_or_else(|| Box::new(Memory { read_at: since, ..Memory::default() }));
             Member { class, rank: class.priority.index(), costs, memory, tick: Tally::default(), decision }
         };
@@ -81,8 +85,9 @@ impl Members {
 
     /// Forgets the classes that have slept since before `stale`, unless errors still concern them.
     pub(super) fn keep(&mut self, members: Vec<Member<'_>>, stale: f64) {
-        for Member { class, costs, memory, .. } in members {
-            self.slots[class.slot] = (class.id, costs, Some(memory));
+        for Member { class, costs, mut memory, .. } in members {
+            memory.costs = costs;
+            self.slots[class.slot] = (class.id as u32, costs.pack(), Some(memory));
         }
         self.remembered.retain(|&slot| {
             self.slots[slot]

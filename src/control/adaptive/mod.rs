@@ -89,11 +89,12 @@ impl Adaptive {
             let Member { costs, memory, tick, .. } = &mut members[sample.class];
             let pool = memory.apart.as_mut().map_or(&mut self.common, |apart| &mut apart.0);
             // A parked permit was no load, so it counts as if it had never come.
-            let tally =
-                match pool.releases(sample.weight, sample.seconds) && sample.outcome == Outcome::Success {
-                    true => Tally { asked: -sample.weight, ..Tally::default() },
-                    false => costs.observe(sample, pool.meter.cost, pool.baseline.pace),
-                };
+            let tally = match pool.releases(sample.weight, sample.seconds)
+                && sample.outcome == Outcome::Success
+            {
+                true => Tally { asked: -sample.weight, ..Tally::default() },
+                false => costs.observe(sample, pool.meter.cost, pool.baseline.pace, &mut memory.last_failure),
+            };
             pool.probe.observe(sample.seconds - window.length / 2.0, sample.weight, &tally);
             tick.add(&tally, 1.0);
         }
@@ -184,8 +185,6 @@ impl Adaptive {
             let lost = if common.is_losing { ticks[rank] } else { Tally::default() };
             self.patience[rank].observe(&traffic[rank], &lost, window.length, latency);
             let below = ticks[rank + 1..].iter().map(|tick| tick.moving).sum::<f64>();
-            // The pile that less important work has made holds up this priority's too.
-            let below = below + ticks[rank].moving.min(2.0 * below);
             let (limit, overdraft) =
                 common.limits(rank, below * f64::from(self.demand[rank] < left[rank] / 1.3));
             // A stated figure is believed until a queue shows behind it.
