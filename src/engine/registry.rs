@@ -49,11 +49,9 @@ impl Registry {
         let free_slot = self.free_slots.pop();
         let slot = free_slot.unwrap_or_else(|| {
             // Doubling would cost an idle class as much again.
-            self.ledgers.reserve_exact(if self.ledgers.len() == self.ledgers.capacity() {
-                self.ledgers.len() / 8 + 4
-            } else {
-                0
-            });
+            if self.ledgers.len() == self.ledgers.capacity() {
+                self.ledgers.reserve_exact(self.ledgers.len() / 8 + 4);
+            }
             self.ledgers.push(None);
             self.ledgers.len() as u32 - 1
         });

@@ -15,9 +15,10 @@ pub(super) struct Costs {
     /// Its requests' weight as work, and the samples behind that.
     cost: f64,
     samples: f64,
-    /// Latencies: the slowest of the last few hundred successes, and a typical one of the last few.
+    /// Latencies: the slowest of the last few hundred successes, a typical one of the last few, and the last slow failure.
     pub(super) slowest: f64,
     pub(super) typical: f64,
+    last_failure: f64,
     /// The mean wait at the gate.
     wait: f64,
     /// Since its cost was last learned.
@@ -25,18 +26,18 @@ pub(super) struct Costs {
     took: f64,
 }
 
-/// Half the size, as every class keeps one for as long as it lives.
+/// What a sleeping class keeps, at half the size.
 pub(super) type PackedCosts = [f32; 7];
 
 impl Costs {
     pub(super) fn pack(self) -> PackedCosts {
-        let Self { cost, samples, slowest, typical, wait, served, took } = self;
+        let Self { cost, samples, slowest, typical, wait, served, took, last_failure: _ } = self;
         [cost, samples, slowest, typical, wait, served, took].map(|figure| figure as f32)
     }
 
     pub(super) fn unpack(packed: PackedCosts) -> Self {
         let [cost, samples, slowest, typical, wait, served, took] = packed.map(f64::from);
-        Self { cost, samples, slowest, typical, wait, served, took }
+        Self { cost, samples, slowest, typical, wait, served, took, last_failure: 0.0 }
     }
 
     pub(super) fn is_known(&self) -> bool {
@@ -49,13 +50,7 @@ impl Costs {
     }
 
     /// `pace` is the baseline, or zero. Returns what the sample adds to the tick.
-    pub(super) fn observe(
-        &mut self,
-        sample: &Sample,
-        usual: f64,
-        pace: f64,
-        last_failure: &mut f64,
-    ) -> Tally {
+    pub(super) fn observe(&mut self, sample: &Sample, usual: f64, pace: f64) -> Tally {
         // A clock too coarse for the work must not give a baseline of zero.
         let (latency, weight, cost) = (sample.seconds.max(1e-9), sample.weight, self.cost(usual));
         let (time, is_first) = (latency * weight, self.slowest == 0.0);
@@ -68,9 +63,9 @@ impl Costs {
             return Tally { served: weight, took: time, work, squares, ..Tally::default() };
         }
         // Where they are no slower than successes, timeouts are known by their all taking the same time.
-        let is_same = latency > 0.05 && (latency / *last_failure - 1.0).abs() < 0.01;
+        let is_same = latency > 0.05 && (latency / self.last_failure - 1.0).abs() < 0.01;
         let is_late = !is_first && latency > (NEAR_SLOWEST.1 * self.slowest).max(0.01);
-        *last_failure = if latency > self.slowest / 2.0 { latency } else { *last_failure };
+        self.last_failure = if latency > self.slowest / 2.0 { latency } else { self.last_failure };
         let is_lost = match sample.outcome {
             Outcome::Cancelled => is_first || is_same || latency + self.wait / 2.0 > cost * pace,
             Outcome::Overload => is_late || is_same && latency > NEAR_SLOWEST.0 * self.slowest,
@@ -100,8 +95,7 @@ impl Costs {
         (tick.moving, tick.waiters, tick.backlog) =
             ((class.in_flight - class.aside).max(0.0), class.waiters, class.backlog);
         // Requests that are far shorter than a tick are seldom in flight at one.
-        let (by_latency, by_count) =
-            (tick.took + tick.idle_time + tick.lost_time, length * (before + tick.moving) / 2.0);
+        let (by_latency, by_count) = (tick.ended_time(), length * (before + tick.moving) / 2.0);
         let is_quick = by_latency < tick.ended() * length / 2.0 && by_count < 2.0 * (by_latency + length);
         (tick.area, tick.failed) =
             (if is_quick { by_latency } else { by_count }, (traffic.overloaded - tick.lost).max(0.0));

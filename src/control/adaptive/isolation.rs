@@ -36,7 +36,7 @@ struct Contrast {
 
 /// `pace` is the baseline of the `others`' pool. `None` if there are none to go by.
 fn compare(member: &Member<'_>, others: &Tally, pace: f64, cost: f64, now: f64) -> Option<Contrast> {
-    let (memory, typical) = (&member.memory, member.costs.typical);
+    let (memory, typical) = (&member.memory, member.memory.costs.typical);
     let (pace, share) =
         (if pace > 0.0 { pace } else { others.pace() }, if memory.apart.is_some() { 0.5 } else { 1.0 });
     // The mean by time, or one class of cache hits would make all the rest look slow.
@@ -74,7 +74,7 @@ impl Isolation {
         for member in members {
             let (moving, recent, rank) = (member.tick.moving, member.memory.recent, member.rank);
             let (is_apart, cost, mut rest) =
-                (member.memory.apart.is_some(), member.costs.cost(common.meter.cost), others);
+                (member.memory.apart.is_some(), member.memory.costs.cost(common.meter.cost), others);
             rest.add(&recent, -f64::from(!is_apart && is_gauge(&recent)));
             let is_like = member.tick.took * rest.served < CONTRAST.1 * rest.took * member.tick.served;
             if moving == 0.0 || is_like && !is_squeezed {
@@ -104,10 +104,10 @@ impl Isolation {
             } else {
                 memory.evidence = f64::from(is_slow || contrast.is_none())
                     * (memory.evidence + tick.served - member.tick.served);
-                let is_new = member.costs.slowest == 0.0 && !common.is_young();
+                let is_new = memory.costs.slowest == 0.0 && !common.is_young();
                 if is_slow && (memory.evidence >= WITNESSES || is_new || it.is_costly || is_capped) {
                     let throughput = ratio(recent.demand, recent.length).min(common.limit.capacity);
-                    let known = (member.costs.is_known() && pace > 0.0)
+                    let known = (memory.costs.is_known() && pace > 0.0)
                         .then(|| Pool::known(pace, throughput, cost, floods));
                     memory.apart = Some(Box::new((known.unwrap_or_default(), SlowWindow::new(moving))));
                     (memory.evidence, others) = (0.0, rest);

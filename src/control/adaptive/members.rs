@@ -13,7 +13,7 @@ const INNOCENT_STREAK: f64 = 50.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
-    costs: Costs,
+    pub(super) costs: Costs,
     pub(super) read_at: f64,
     /// When it last had nothing in flight, or ended a request as quickly as the others.
     pub(super) quick_at: f64,
@@ -31,8 +31,6 @@ pub(super) struct Memory {
     /// Its successes since its last error, and whether it has had one.
     pub(super) streak: f64,
     pub(super) has_failed: bool,
-    /// The latency of its last slow failure.
-    pub(super) last_failure: f64,
     /// The rate that errors have called for, until its cuts have come down to it.
     pub(super) aim: Option<f64>,
 }
@@ -47,7 +45,6 @@ impl Memory {
 pub(super) struct Member<'a> {
     pub(super) class: &'a ClassWindow,
     pub(super) rank: usize,
-    pub(super) costs: Costs,
     pub(super) memory: Box<Memory>,
     pub(super) tick: Tally,
     pub(super) decision: &'a mut ClassDecision,
@@ -76,24 +73,25 @@ impl Members {
             let (id, costs, memory) = std::mem::take(&mut self.slots[class.slot]);
             self.remembered.extend(memory.is_none().then_some(class.slot));
             let (costs, memory) = if id == class.id as u32 { (costs, memory) } else { Default::default() };
-            let costs = memory.as_ref().map_or_else(|| Costs::unpack(costs), |memory| memory.costs);
-            let memory = memory.unwrap_or_else(|| Box::new(Memory { read_at: since, ..Memory::default() }));
-            Member { class, rank: class.priority.index(), costs, memory, tick: Tally::default(), decision }
+            let wake =
+                || Box::new(Memory { costs: Costs::unpack(costs), read_at: since, ..Memory::default() });
+            let memory = memory.unwrap_or_else(wake);
+            Member { class, rank: class.priority.index(), memory, tick: Tally::default(), decision }
         };
         window.classes.iter().zip(decisions).map(recall).collect()
     }
 
     /// Forgets the classes that have slept since before `stale`, unless errors still concern them.
     pub(super) fn keep(&mut self, members: Vec<Member<'_>>, stale: f64) {
-        for Member { class, costs, mut memory, .. } in members {
-            memory.costs = costs;
-            self.slots[class.slot] = (class.id as u32, costs.pack(), Some(memory));
+        for Member { class, memory, .. } in members {
+            self.slots[class.slot] = (class.id as u32, PackedCosts::default(), Some(memory));
         }
+        let is_stale = |memory: &Memory| memory.read_at < stale - 60.0 * f64::from(memory.is_suspect());
         self.remembered.retain(|&slot| {
-            self.slots[slot]
-                .2
-                .take_if(|memory| memory.read_at < stale - 60.0 * f64::from(memory.is_suspect()))
-                .is_none()
+            let (_, packed, memory) = &mut self.slots[slot];
+            let Some(forgotten) = memory.take_if(|memory| is_stale(memory)) else { return true };
+            *packed = forgotten.costs.pack();
+            false
         });
         self.remembered.shrink_to(2 * self.remembered.len());
     }

@@ -86,15 +86,14 @@ impl Adaptive {
     /// Sums the tick into the pools. Returns the common pool's, by priority.
     fn measure(&mut self, window: &Window<'_>, members: &mut [Member<'_>]) -> [Tally; 3] {
         for sample in window.samples {
-            let Member { costs, memory, tick, .. } = &mut members[sample.class];
+            let Member { memory, tick, .. } = &mut members[sample.class];
             let pool = memory.apart.as_mut().map_or(&mut self.common, |apart| &mut apart.0);
             // A parked permit was no load, so it counts as if it had never come.
-            let tally = match pool.releases(sample.weight, sample.seconds)
-                && sample.outcome == Outcome::Success
-            {
-                true => Tally { asked: -sample.weight, ..Tally::default() },
-                false => costs.observe(sample, pool.meter.cost, pool.baseline.pace, &mut memory.last_failure),
-            };
+            let tally =
+                match pool.releases(sample.weight, sample.seconds) && sample.outcome == Outcome::Success {
+                    true => Tally { asked: -sample.weight, ..Tally::default() },
+                    false => memory.costs.observe(sample, pool.meter.cost, pool.baseline.pace),
+                };
             pool.probe.observe(sample.seconds - window.length / 2.0, sample.weight, &tally);
             tick.add(&tally, 1.0);
         }
@@ -107,9 +106,9 @@ impl Adaptive {
             crowded_for: 0.0,
         };
         let (mut setting, mut ticks) = (own, [Tally::default(); 3]);
-        for Member { class, rank, costs, memory, tick, .. } in members.iter_mut() {
+        for Member { class, rank, memory, tick, .. } in members.iter_mut() {
             let usual = memory.apart.as_ref().map_or(&self.common, |apart| &apart.0).meter.cost;
-            costs.close(tick, class, memory.moving, usual, length);
+            memory.costs.close(tick, class, memory.moving, usual, length);
             let deadline = self.patience[*rank].deadline.unwrap_or(0.0);
             tick.lost_wait = tick.lost_wait.max(0.8 * deadline * tick.lost - tick.lost_time);
             // A sleeping class is not read, so more than a tick may have passed.
@@ -142,17 +141,19 @@ impl Adaptive {
         if let Some(pace) = self.common.step(&all, setting) {
             let mut sharing: Vec<_> =
                 members.iter_mut().filter(|member| member.memory.apart.is_none()).collect();
-            sharing.iter_mut().for_each(|member| member.costs.discard_unless_steady(&member.memory.recent));
+            sharing
+                .iter_mut()
+                .for_each(|member| member.memory.costs.discard_unless_steady(&member.memory.recent));
             // A new class is compared with those that are known, or it would take its own cost for a queue.
             let (took, work) = sharing
                 .iter()
-                .map(|member| member.costs.known_sums())
+                .map(|member| member.memory.costs.known_sums())
                 .fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
             let (pace, usual) = (
                 if work > 4.0 * self.common.meter.cost { took / work } else { pace },
                 self.common.meter.cost,
             );
-            sharing.into_iter().for_each(|member| member.costs.learn(pace, usual));
+            sharing.into_iter().for_each(|member| member.memory.costs.learn(pace, usual));
         }
         ticks
     }

@@ -190,7 +190,7 @@ impl Pool {
         let pace = round.pace() * ratio(round.area - round.idle_time, round.took).clamp(1.0, 2.0);
         self.baseline = Baseline::new(pace, round.served.min(32.0));
         if round.lost > 1.0 + round.failed || round.served == 0.0 {
-            self.baseline.back_off((round.lost_time + round.lost_wait) / round.lost);
+            self.baseline.back_off(round.deadline());
         }
         self.meter.learn(&round, true);
         (self.meter.open, self.meter.usual) = (Tally::default(), self.demand.min(2.0 * round.throughput()));
@@ -212,7 +212,7 @@ impl Pool {
                     || !self.is_shedding && self.parked.count > 8.0),
         );
         if self.is_losing {
-            self.baseline.back_off((round.lost_time + round.lost_wait) / round.lost / self.meter.cost);
+            self.baseline.back_off(round.deadline() / self.meter.cost);
             self.overdraft.lose(round.in_flight());
         }
         if self.probe.limit().is_some() {

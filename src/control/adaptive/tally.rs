@@ -31,13 +31,23 @@ impl Tally {
         self.served + self.failed + self.lost
     }
 
+    /// The latencies of all that ended.
+    pub(super) fn ended_time(&self) -> f64 {
+        self.took + self.idle_time + self.lost_time
+    }
+
+    /// How long the callers of the lost requests stayed, on average, their wait included.
+    pub(super) fn deadline(&self) -> f64 {
+        (self.lost_time + self.lost_wait) / self.lost
+    }
+
     pub(super) fn in_flight(&self) -> f64 {
         ratio(self.area, self.length)
     }
 
     /// The work in flight that what has ended accounts for.
     pub(super) fn passing(&self) -> f64 {
-        ratio(self.took + self.idle_time + self.lost_time, self.length)
+        ratio(self.ended_time(), self.length)
     }
 
     /// Work a second. What failed has taken its share of the resource too.
