@@ -1,5 +1,6 @@
 //! Who goes next when requests wait in a layer with no setting. There is no runtime: the tests poll by hand.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::ready;
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,7 @@ use http::{Request, Response};
 use tidegate::Priority::{self, Bulk, Critical, Normal};
 use tidegate::client::ThrottleLayer;
 use tidegate::http::AdmissionLayer;
-use tidegate::{Class, Engine, Rejected};
+use tidegate::{Class, Engine, Permit, Rejected};
 use tower::{Layer, Service, ServiceExt};
 
 use crate::support::{Rig, millis};
@@ -86,9 +87,31 @@ where
     })
 }
 
+/// An engine that is told nothing, and has seen a calm service with four requests in flight.
+fn with_learned_limit() -> Rig {
+    let mut rig = Rig::new();
+    let class = rig.class("earlier", Normal);
+    let mut running = VecDeque::new();
+    for _ in 0..4000 {
+        running.extend(class.try_admit());
+        rig.advance(millis(5));
+        if running.len() == 4 {
+            running.pop_front().unwrap().success();
+        }
+    }
+    running.into_iter().for_each(Permit::success);
+    rig
+}
+
+/// Each layer, under a limit that is stated and under one that is learned.
+fn full_layers(stated_places: u32) -> impl Iterator<Item = (Side, Rig)> {
+    [Side::Http, Side::Grpc, Side::Client].into_iter().flat_map(move |side| {
+        [(side, Rig::from(Engine::builder().max_in_flight(stated_places))), (side, with_learned_limit())]
+    })
+}
+
 /// The keys of `requests` in the order in which they start. All come while the places are taken.
-fn starts(side: Side, places: u32, requests: &[(Priority, &str)]) -> Vec<String> {
-    let rig = Rig::from(Engine::builder().max_in_flight(places));
+fn starts(side: Side, rig: &Rig, requests: &[(Priority, &str)]) -> Vec<String> {
     let started = Arc::new(Mutex::new(Vec::new()));
     let log = started.clone();
     let handler = Handler(Arc::new(move |key| {
@@ -96,33 +119,36 @@ fn starts(side: Side, places: u32, requests: &[(Priority, &str)]) -> Vec<String>
         Body::from("holds its place")
     }));
     let guarded = Guarded::new(&rig.engine, side, handler);
-    let mut running: std::collections::VecDeque<_> =
-        (0..places).map(|_| guarded.send(Critical, "first").now_or_never().unwrap().unwrap()).collect();
+    let start_at_once = || guarded.send(Critical, "first").now_or_never().map(Option::unwrap);
+    let mut running: VecDeque<_> = std::iter::from_fn(start_at_once).take(1000).collect();
+    let places = running.len();
+    let learned = rig.engine.signal().concurrency_limits[0];
+    assert_eq!(rig.engine.snapshot().max_in_flight.map(u64::from).or(learned), Some(places as u64));
     let mut waiting: Vec<_> = requests.iter().map(|(priority, key)| guarded.send(*priority, key)).collect();
     loop {
         waiting.retain_mut(|answer| {
             answer.now_or_never().map(|body| running.push_back(body.unwrap())).is_none()
         });
-        assert!(running.len() <= places as usize);
+        assert!(running.len() <= places);
         if running.pop_front().is_none() {
-            return started.lock().unwrap().split_off(places as usize);
+            return started.lock().unwrap().split_off(places);
         }
     }
 }
 
 #[test]
 fn a_freed_place_goes_to_the_most_important_waiter() {
-    for side in [Side::Http, Side::Grpc, Side::Client] {
+    for (side, rig) in full_layers(1) {
         let requests = [(Bulk, "bulk"), (Normal, "normal"), (Critical, "critical")];
-        assert_eq!(starts(side, 1, &requests), ["critical", "normal", "bulk"], "{side:?}");
+        assert_eq!(starts(side, &rig, &requests), ["critical", "normal", "bulk"], "{side:?}");
     }
 }
 
 #[test]
 fn a_quiet_key_does_not_wait_behind_a_noisy_keys_backlog() {
-    for side in [Side::Http, Side::Grpc, Side::Client] {
+    for (side, rig) in full_layers(4) {
         let requests = [vec![(Normal, "noisy"); 100], vec![(Normal, "quiet")]].concat();
-        let order = starts(side, 4, &requests);
+        let order = starts(side, &rig, &requests);
         assert!(order.len() == 101 && order[..8].contains(&"quiet".to_owned()), "{side:?}: {order:?}");
     }
 }
