@@ -17,7 +17,7 @@ use crate::sync::{Acquire, AtomicBool, AtomicI64, AtomicU8, Relaxed, RelaxedCell
 /// The priorities that are open while no sensor is over its limit.
 pub(crate) const ALL_OPEN: u8 = Priority::ALL.len() as u8;
 
-/// A loan is one place, or this fraction of the room under the lowest limit, so that a recall is rare.
+/// A loan is this fraction of the room under the lowest limit, so that a recall is rare.
 const LOAN_DIVISOR: i64 = 4;
 
 #[derive(Debug, Default)]
@@ -199,21 +199,17 @@ impl SharedLimit {
         self.work.total.add(-places).is_awaited()
     }
 
-    /// Lends a thread up to `batch` places, if it has run out and every limit has room to spare.
+    /// Lends a thread up to `batch` places, if it has run out and every limit has room to spare. It may also keep the one
+    /// that it has just filled. That is all it gets under the small limit that very quick calls have.
     #[inline(never)]
     pub(crate) fn lend(&self, to: &LentPlaces, batch: u32) {
         if to.spare() > 0 {
             return;
         }
         let ceiling = self.lowest_ceiling();
-        let room = self.work.total.load().room(ceiling);
-        // Very quick calls need few places, so their limit is small.
-        let wanted = (room / LOAN_DIVISOR).max(i64::from(room > 1)).min(batch.into());
-        if wanted < 1 {
-            return;
-        }
+        let wanted = (self.work.total.load().room(ceiling) / LOAN_DIVISOR).clamp(0, batch.into());
         let Some((places, _)) = self.work.total.add_up_to(wanted, ceiling) else { return };
-        if to.accept(places, 2 * places) {
+        if to.accept(places, 2 * places + 1) {
             self.work.borrowers.fetch_add(1, Relaxed);
         }
         // A recall that raced this loan may have missed it. Then its reason shows here.

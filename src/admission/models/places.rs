@@ -66,13 +66,15 @@ fn two_recalls_take_each_empty_place_once() {
 
 #[test]
 fn of_two_racers_one_finds_the_last_place_although_it_is_lent() {
-    explore(|| {
-        let class = with_loan(8.0);
-        become_thread(MAX_THREADS);
-        (0..7).for_each(|_| _ = start(&class).unwrap());
-        let other = spawn(&class, admits);
-        assert_eq!(admits(&class) + other.join().unwrap(), 1);
-    });
+    for limit in [2, 8] {
+        explore(move || {
+            let class = with_loan(limit.into());
+            become_thread(MAX_THREADS);
+            (1..limit).for_each(|_| _ = start(&class).unwrap());
+            let other = spawn(&class, admits);
+            assert_eq!(admits(&class) + other.join().unwrap(), 1);
+        });
+    }
 }
 
 #[test]
