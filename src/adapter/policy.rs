@@ -146,21 +146,19 @@ impl<R> Policy<R> {
     /// Decides on one request. Closures read `request`, and the built-in rules read `head`, a view of it.
     #[inline]
     pub fn admit(&self, request: &R, head: &impl Head) -> Decision {
-        let mut decision = None;
+        let (mut call, mut decision) = (Call::default(), None);
         self.select(request, head, |class, treatment| {
-            let entry = match treatment.enter(class, || deadline(head)) {
-                Entry::Admitted(permit) => match run_queue::next_start() {
-                    Start::AfterYield => Entry::Admitted(permit),
-                    start => {
-                        let call = self.call(permit, treatment, start == Start::Metered);
-                        return decision = Some(Decision::Start(call));
-                    }
-                },
-                entry => entry,
-            };
-            decision = Some(self.refuse_or_defer(entry, class, treatment, head));
+            // Apart from the other answers, the usual one stays in registers.
+            if run_queue::is_next_plain()
+                && let Some(permit) = class.admit_if_leased(1, treatment.key.is_some(), true)
+            {
+                run_queue::next_start();
+                call = self.call(permit.into_owned(), treatment, false);
+            } else {
+                decision = Some(self.decide(class, treatment, head));
+            }
         });
-        decision.unwrap_or_else(|| Decision::Start(Call::default()))
+        decision.unwrap_or(Decision::Start(call))
     }
 
     /// Calls `chosen` unless the request is unguarded. A rule's key and wait go before the policy's. A switch is
@@ -185,13 +183,14 @@ impl<R> Policy<R> {
     }
 
     #[inline(never)]
-    fn refuse_or_defer(
-        &self,
-        entry: Entry,
-        class: &Class,
-        treatment: &Treatment,
-        head: &impl Head,
-    ) -> Decision {
+    fn decide(&self, class: &Class, treatment: &Treatment, head: &impl Head) -> Decision {
+        let entry = match treatment.enter(class, || deadline(head)) {
+            Entry::Admitted(permit) => match run_queue::next_start() {
+                Start::AfterYield => Entry::Admitted(permit),
+                start => return Decision::Start(self.call(permit, treatment, start == Start::Metered)),
+            },
+            entry => entry,
+        };
         let wording =
             Wording { explain: self.fixed.wording.explain || treatment.explain, ..self.fixed.wording };
         if let Entry::Refused(rejected) = entry {

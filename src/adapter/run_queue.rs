@@ -44,6 +44,12 @@ pub(super) enum Start {
     AfterYield,
 }
 
+/// Whether [`next_start`] will give [`Start::Plain`].
+#[inline]
+pub(super) fn is_next_plain() -> bool {
+    UNTIL_NEXT_TIMED.get() > 0
+}
+
 #[inline]
 pub(super) fn next_start() -> Start {
     let Some(left) = UNTIL_NEXT_TIMED.get().checked_sub(1) else { return next_metered_start() };

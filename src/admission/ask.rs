@@ -17,6 +17,7 @@ pub(super) enum Ask {
 
 impl Ask {
     /// The tokens without which it cannot be granted.
+    #[inline]
     pub(super) fn cost(self) -> u32 {
         match self {
             Ask::Permit(cost) => cost,

@@ -41,6 +41,7 @@ impl LineSummary {
     }
 
     /// `change` is 1 for a waiter that joins, and -1 for one that leaves.
+    #[inline]
     pub(super) fn add(&self, change: i64, cost: u32, is_backlog: bool) {
         for (word, each) in
             [(&self.waiters, 1 | i64::from(is_backlog) << u32::BITS), (&self.owed, cost.into())]

@@ -67,7 +67,7 @@ impl Class {
 
     /// The short way in. `None` is no refusal. A lease would hide a key, so a limited class has none for keys.
     #[inline(always)]
-    pub(super) fn admit_if_leased(&self, cost: u32, has_key: bool, can_wait: bool) -> Option<Permit<'_>> {
+    pub(crate) fn admit_if_leased(&self, cost: u32, has_key: bool, can_wait: bool) -> Option<Permit<'_>> {
         let (core, local) = (self.core(), self.local().filter(Local::is_leased)?);
         if has_key && core.fairness_or_new().is_limited() {
             return None;

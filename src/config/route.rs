@@ -17,14 +17,17 @@ pub(super) struct Route {
     written: String,
     /// With [`ANY`] for each `{name}`, and with no last `*`: `/users/?/files`.
     pattern: String,
+    /// The bytes of the pattern before its first [`ANY`], which are compared at once.
+    literal: usize,
     /// It ends in `*`, so anything may follow the pattern.
     is_open: bool,
 }
 
 impl Route {
     pub fn matches(&self, path: &str) -> bool {
-        let mut rest = path.as_bytes();
-        for expected in self.pattern.bytes() {
+        let (literal, pattern) = self.pattern.as_bytes().split_at(self.literal);
+        let Some(mut rest) = path.as_bytes().strip_prefix(literal) else { return false };
+        for &expected in pattern {
             let length = match rest.first() {
                 Some(_) if expected == ANY.as_bytes()[0] => rest.iter().take_while(|b| **b != b'/').count(),
                 Some(&byte) if byte == expected => 1,
@@ -47,7 +50,7 @@ impl FromStr for Route {
     fn from_str(text: &str) -> Result<Self, String> {
         let refuse = |cause: &str| format!("{} is not a route: {cause}", Quoted(text));
         let path = text.strip_prefix('/').ok_or_else(|| refuse("it must start with `/`"))?;
-        let mut route = Self { written: text.to_owned(), pattern: String::new(), is_open: false };
+        let mut route = Self { written: text.to_owned(), pattern: String::new(), literal: 0, is_open: false };
         for part in path.split('/') {
             if route.is_open {
                 return Err(refuse("`*` can only come last; write `{name}` for one segment"));
@@ -60,7 +63,7 @@ impl FromStr for Route {
                 None => route.pattern.extend(["/", literal(part).map_err(refuse)?]),
             }
         }
-        Ok(route)
+        Ok(Self { literal: route.pattern.find(ANY).unwrap_or(route.pattern.len()), ..route })
     }
 }
 

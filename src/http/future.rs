@@ -60,26 +60,21 @@ where
     B: Body<Data: Send> + Send + 'static,
 {
     #[inline(always)]
-    pub(super) fn start(inner: &mut S, call: Call, head: Parts, body: B, codes: Option<Codes>) -> Self {
-        let body = RequestBody::direct(body, &call);
+    pub(super) fn start(inner: &mut S, call: Call, request: Started<B>, codes: Option<Codes>) -> Self {
         let (meter, _priority) = call.step();
         // No wake-up is lost: the future's first poll asks again, with a real waker.
         let state = match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
             // Built where it is returned, as a handler's future is large.
             Poll::Ready(Ok(())) if meter.is_none() => {
                 drop(meter);
-                return Self {
-                    state: State::Running { future: inner.call(Request::from_parts(head, body)) },
-                    call,
-                    codes,
-                };
+                return Self { state: State::Running { future: inner.call(request) }, call, codes };
             }
-            Poll::Ready(Ok(())) => State::Running { future: inner.call(Request::from_parts(head, body)) },
+            Poll::Ready(Ok(())) => State::Running { future: inner.call(request) },
             Poll::Ready(Err(error)) => State::Failed { error: Some(error) },
             Poll::Pending => {
                 // The instance that was polled holds the place in the queue, so that one goes along.
                 let fresh = inner.clone();
-                let request = Some(Box::new(Request::from_parts(head, body)));
+                let request = Some(Box::new(request));
                 State::Unready { inner: Box::new(mem::replace(inner, fresh)), request }
             }
         };

@@ -50,7 +50,10 @@ where
             _ => self.policy.admit(&head, &head),
         };
         match decision {
-            Decision::Start(call) => ResponseFuture::start(&mut self.inner, call, head, body, self.codes),
+            Decision::Start(call) => {
+                let body = RequestBody::direct(body, &call);
+                ResponseFuture::start(&mut self.inner, call, Request::from_parts(head, body), self.codes)
+            }
             Decision::Defer(deferred) => ResponseFuture::defer(&self.inner, deferred, head, body, self.codes),
             Decision::Refuse(refusal) => ResponseFuture::refuse(refusal, head, body, self.codes),
         }

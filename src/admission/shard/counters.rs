@@ -11,10 +11,10 @@ use crate::{Outcome, Reason};
 pub(crate) enum Full {
     /// The law's limit for all classes, or the queue in front of it.
     Shared,
-    /// A sensor has shut the priority out.
-    Shut,
     /// The engine's `max_in_flight`.
     Stated,
+    /// A sensor has shut the priority out.
+    Shut,
     /// The engine's `max_rate`.
     Quota,
     /// The law's limit for this class alone.
@@ -25,7 +25,7 @@ pub(crate) enum Full {
 
 impl Full {
     pub(crate) const ALL: [Self; 6] =
-        [Self::Shared, Self::Shut, Self::Stated, Self::Quota, Self::Alone, Self::MaxInFlight];
+        [Self::Shared, Self::Stated, Self::Shut, Self::Quota, Self::Alone, Self::MaxInFlight];
 
     /// Whether it holds one class only.
     pub(crate) fn is_own(self) -> bool {
@@ -69,12 +69,12 @@ pub(crate) enum Count {
 }
 
 /// The counts that can move with every request come first. Each thread has its own of these.
-const FREQUENT: usize = 11;
+const FREQUENT: usize = 12;
 const ALL: usize = 34;
 const ENDS: Range<usize> = 1..5;
 
 impl Count {
-    #[inline]
+    #[inline(always)]
     fn index(self) -> usize {
         match self {
             Count::Admitted => 0,
@@ -120,7 +120,7 @@ impl<const N: usize> Default for Counters<N> {
 impl<const N: usize> Counters<N> {
     /// For a count with one writer, which needs no locked instruction: a thread's own, or one that moves only under
     /// the gate's lock. Is `false` if the count is not kept here.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_alone(&self, count: Count, amount: u64) -> bool {
         let Some(word) = self.0.get(count.index()) else { return false };
         word.store(word.load(Relaxed).wrapping_add(amount), Release);
