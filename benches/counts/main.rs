@@ -92,6 +92,10 @@ fn main() -> ExitCode {
 fn run(set_up: SetUp, time_per_call: Duration) -> Result<u64, String> {
     let mut engines = Stepped::default();
     let workload = set_up(&mut engines);
+    if let Workload::Tasks(_) = workload {
+        // Its count follows the number of places, and a law that sees calls take no time might allow fewer than are stated.
+        engines.controllers.clear();
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().build().map_err(|error| error.to_string())?;
     let (batch, mut caller): (u64, Box<dyn FnMut(u64, u64) -> u64>) = match &workload {
         Workload::Admitted(new_caller) | Workload::Refused(new_caller) => (256, new_caller()),
