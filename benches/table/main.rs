@@ -1,35 +1,12 @@
-//! Prints every speed and memory figure beside its target, and fails if one is missed.
+//! Prints the cost of each row beside its peer's, and fails if one is over its bound.
 //!
 //! `cargo bench --features config,tower --bench table -- [ROW]...` runs the rows named, or else all of them.
 
-mod footprint;
 mod ratios;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
-use std::alloc::System;
 use std::process::ExitCode;
-
-use cap::Cap;
-
-#[global_allocator]
-static HEAP: Cap<System> = Cap::new(System, usize::MAX);
-
-/// A figure that has no peer.
-struct Figure {
-    what: &'static str,
-    measured: String,
-    target: &'static str,
-    met: bool,
-}
-
-/// An error says that a row did not measure what it claims.
-type Figures = Result<Vec<Figure>, String>;
-
-type Measure = fn() -> Figures;
-
-const FIGURE_ROWS: [(&str, Measure); 2] =
-    [("memory", footprint::memory), ("thread", footprint::congestion_thread)];
 
 fn main() -> ExitCode {
     if cfg!(debug_assertions) {
@@ -37,7 +14,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let named: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    match print_tables(&named) {
+    match print_table(&named) {
         Ok(0) => return ExitCode::SUCCESS,
         Ok(missed) => eprintln!("\nTargets missed: {missed}."),
         Err(fault) => eprintln!("\nerror: {fault}"),
@@ -46,9 +23,8 @@ fn main() -> ExitCode {
 }
 
 /// Gives the number of targets missed.
-fn print_tables(named: &[String]) -> Result<usize, String> {
-    let known: Vec<&str> =
-        workloads::ROWS.iter().map(|row| row.id).chain(FIGURE_ROWS.map(|row| row.0)).collect();
+fn print_table(named: &[String]) -> Result<usize, String> {
+    let known: Vec<&str> = workloads::ROWS.iter().map(|row| row.id).collect();
     if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(format!("there is no row {unknown:?}; the rows are {}", known.join(", ")));
     }
@@ -60,15 +36,6 @@ fn print_tables(named: &[String]) -> Result<usize, String> {
     for row in workloads::ROWS.iter().filter(|row| is_wanted(row.id)) {
         missed += print_ratios(row)?;
     }
-
-    println!("\n| {:50} | {:>13} | {:>15} |", "Figure", "Measured", "Target");
-    println!("|{:-<52}|{:->15}|{:->17}|", "", ":", ":");
-    for (id, measure) in FIGURE_ROWS.into_iter().filter(|row| is_wanted(row.0)) {
-        for Figure { what, measured, target, met } in measure().map_err(|fault| format!("{id}: {fault}"))? {
-            println!("| {what:50} | {measured:>13} | {target:>15} |{}", mark(met));
-            missed += usize::from(!met);
-        }
-    }
     Ok(missed)
 }
 
@@ -79,15 +46,13 @@ fn print_ratios(row: &workloads::Row) -> Result<usize, String> {
         let ratio = ratios::measure(row, threads).map_err(|fault| format!("{id}: {fault}"))?;
         let ratios::Ratio { ours, peer, median, was_disturbed } = ratio;
         let met = median <= most;
-        let mark = [mark(met), if was_disturbed { " (the machine was busy)" } else { "" }].concat();
+        let mark =
+            [if met { "" } else { " MISSED" }, if was_disturbed { " (the machine was busy)" } else { "" }]
+                .concat();
         println!(
-            "| {id:10} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {most:7.1} |{mark}"
+            "| {id:10} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {most:7.2} |{mark}"
         );
         missed += usize::from(!met);
     }
     Ok(missed)
-}
-
-fn mark(met: bool) -> &'static str {
-    if met { "" } else { " MISSED" }
 }

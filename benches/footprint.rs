@@ -1,13 +1,20 @@
 //! What classes cost apart from their calls: memory, and the congestion thread's time.
+//!
+//! `cargo bench --features config,tower --bench footprint` fails if one is over its bound. It is apart from the speed
+//! table because counting the heap makes all threads write one word at each allocation.
 
+use std::alloc::System;
+use std::process::ExitCode;
 use std::sync::Barrier;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
+use cap::Cap;
 use cpu_time::{ProcessTime, ThreadTime};
 use tidegate::{Class, Engine, OwnedPermit, Permit, Priority};
 
-use crate::{Figure, Figures, HEAP};
+#[global_allocator]
+static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 
 const IDLE_CLASSES: usize = 10_000;
 const BUSY_CLASSES: usize = 1_000;
@@ -16,8 +23,44 @@ const BUSY_THREADS: usize = 64;
 /// Time for the threads of dropped engines to end, and for a new engine to settle.
 const SETTLE: Duration = Duration::from_millis(600);
 
+/// A class is idle a few ticks after its last call. Ticks are long while thousands of classes are awake.
+const FALL_ASLEEP: Duration = Duration::from_secs(2);
+
 /// Long enough for every idle class to get its periodic full reading.
 const WATCH: Duration = Duration::from_secs(3);
+
+/// What was measured, its value and its bound.
+type Figure = (&'static str, f64, f64);
+
+fn main() -> ExitCode {
+    if cfg!(debug_assertions) {
+        eprintln!("This needs an optimised build: cargo bench --features config,tower --bench footprint");
+        return ExitCode::SUCCESS;
+    }
+    let Ok(figures) = measure().inspect_err(|fault| eprintln!("error: {fault}")) else {
+        return ExitCode::FAILURE;
+    };
+    println!("| {:52} | Measured | At most |\n|{:-<54}|---------:|--------:|", "Figure", "");
+    for (what, value, most) in figures {
+        println!("| {what:52} | {value:8.2} | {most:7} |{}", if value <= most { "" } else { " MISSED" });
+    }
+    ExitCode::from(u8::from(figures.iter().any(|(_, value, most)| value > most)))
+}
+
+/// An error says that a figure did not measure what it claims.
+fn measure() -> Result<[Figure; 4], String> {
+    let busy = percent_of_core(BUSY_CLASSES, |classes| call_each(classes, 1))?;
+    let idle = percent_of_core(IDLE_CLASSES, |_| {
+        sleep(WATCH / 10);
+        Ok(())
+    })?;
+    Ok([
+        ("An idle class, bytes", bytes_per_idle_class()? as f64, 1536.0),
+        ("1,000 busy classes on 64 threads, MiB", bytes_of_busy_engine()? as f64 / f64::from(1 << 20), 16.0),
+        ("Congestion thread, 1,000 busy classes, % of a core", busy, 2.0),
+        ("Congestion thread, 10,000 idle classes, % of a core", idle, 1.0),
+    ])
+}
 
 fn engine() -> Engine {
     // An earlier row's engine would add its own thread's time, and free its memory during the count.
@@ -46,7 +89,7 @@ fn bytes_per_idle_class() -> Result<usize, String> {
     let before = HEAP.allocated();
     let classes = add_classes(&engine, IDLE_CLASSES);
     call_each(&classes, 1)?;
-    sleep(SETTLE);
+    sleep(FALL_ASLEEP);
     Ok((HEAP.allocated() - before) / classes.len())
 }
 
@@ -76,24 +119,6 @@ fn bytes_of_busy_engine() -> Result<usize, String> {
     }
 }
 
-pub fn memory() -> Figures {
-    let (idle, busy) = (bytes_per_idle_class()?, bytes_of_busy_engine()? as f64 / f64::from(1 << 20));
-    Ok(vec![
-        Figure {
-            what: "An idle class",
-            measured: format!("{idle} bytes"),
-            target: "at most 1536",
-            met: idle <= 1536,
-        },
-        Figure {
-            what: "1,000 busy classes on 64 threads",
-            measured: format!("{busy:.1} MiB"),
-            target: "at most 16",
-            met: busy <= 16.0,
-        },
-    ])
-}
-
 /// The percentage of a core that the congestion thread takes while this thread repeats `work`.
 fn percent_of_core(count: usize, work: impl Fn(&[Class]) -> Result<(), String>) -> Result<f64, String> {
     let engine = engine();
@@ -106,7 +131,7 @@ fn percent_of_core(count: usize, work: impl Fn(&[Class]) -> Result<(), String>) 
         }
         Ok::<Duration, String>(started.elapsed())
     };
-    work_for(SETTLE)?;
+    work_for(FALL_ASLEEP)?;
     let (ticks_before, process, own) = (engine.signal().ticks, ProcessTime::now(), ThreadTime::now());
     let length = work_for(WATCH)?;
     let own = own.elapsed();
@@ -118,18 +143,4 @@ fn percent_of_core(count: usize, work: impl Fn(&[Class]) -> Result<(), String>) 
     }
     // Late timers cost it ticks, which must not count as a saving.
     Ok(100.0 * others.div_duration_f64(length) * (due / ticks as f64).max(1.0))
-}
-
-pub fn congestion_thread() -> Figures {
-    let busy = percent_of_core(BUSY_CLASSES, |classes| call_each(classes, 1))?;
-    let idle = percent_of_core(IDLE_CLASSES, |_| {
-        sleep(WATCH / 10);
-        Ok(())
-    })?;
-    let figure =
-        |what, percent: f64, target, met| Figure { what, measured: format!("{percent:.2} %"), target, met };
-    Ok(vec![
-        figure("Congestion thread, 1,000 busy classes, of a core", busy, "at most 2", busy <= 2.0),
-        figure("Congestion thread, 10,000 idle classes, of a core", idle, "at most 1", idle <= 1.0),
-    ])
 }
