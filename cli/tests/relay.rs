@@ -119,7 +119,12 @@ fn the_most_specific_route_wins_in_any_order() {
 fn a_bad_config_is_refused_with_its_line_and_cause() {
     let long = format!("exchange = '{}'", "x".repeat(256));
     for (from, to, line, cause) in [
-        ("[nats]", "version = 2\nnew = 1\n[nats]", 1, "version: 2 is not supported"),
+        (
+            "[nats]",
+            "version = 3\nnew = 1\n[nats]",
+            1,
+            "3 is not supported; this release reads version 1 or 2",
+        ),
         ("nats://log", "http://log", 2, "nats.url"),
         ("nats://log", "", 2, "nats.url"),
         ("EVENTS", "EVENTS.all", 3, "nats.stream"),
@@ -289,28 +294,42 @@ route shipping.>: normal, exchange "events", the subject as routing key
 }
 
 #[test]
+fn a_file_of_version_1_with_no_queues_opens_and_its_unprotected_route_is_named() {
+    let first = include_str!("relay_files/first_release.toml");
+    for released in [first, include_str!("relay_files/second_release.toml")] {
+        let whole = String::from_utf8(relay(released, &["--check"], &[]).stdout).unwrap();
+        let bare = released.replace("[queues.notifications]\nmax_depth = 150", "");
+        for version in ["version = 1", ""] {
+            let output = relay(&bare.replace("version = 1", version), &["--check"], &[]);
+            let is_named = String::from_utf8_lossy(&output.stderr).contains("nothing keeps `campaigns.>`");
+            assert!(output.status.success() && is_named, "{output:?}");
+            let printed = String::from_utf8(output.stdout).unwrap();
+            assert_eq!(printed, whole.replace("queue \"notifications\": max_depth 150\n", ""));
+        }
+    }
+}
+
+#[test]
 fn a_queue_that_a_route_names_is_watched_and_any_other_needs_a_choice() {
     const BROKERS: &str = "nats = { url = 'nats://log', stream = 'S' }\nrabbitmq.url = 'amqp://broker'";
-    for (subject, rest, watched) in [
-        ("a.>", "exchange = ''\nrouting_key = 'mail'", Some(vec![("mail", 1000)])),
-        ("a.b", "exchange = ''", Some(vec![("a.b", 1000)])),
-        ("a.b", "exchange = ''\n[queues.'a.b']\nmax_depth = 5", Some(vec![("a.b", 5)])),
-        ("a.b", "exchange = ''\n[queues.q]\nmax_depth = 5", Some(vec![("a.b", 1000), ("q", 5)])),
-        ("a.b", "exchange = ''\n[queues]", Some(vec![])),
-        ("a.b", "exchange = 'events'\n[queues]", Some(vec![])),
-        ("a.b", "exchange = 'events'", None),
-        ("a.*", "exchange = ''", None),
+    for (subject, rest, watched, needs_a_choice) in [
+        ("a.>", "exchange = ''\nrouting_key = 'mail'", vec![("mail", 1000)], false),
+        ("a.b", "exchange = ''", vec![("a.b", 1000)], false),
+        ("a.b", "exchange = ''\n[queues.'a.b']\nmax_depth = 5", vec![("a.b", 5)], false),
+        ("a.b", "exchange = ''\n[queues.q]\nmax_depth = 5", vec![("a.b", 1000), ("q", 5)], false),
+        ("a.b", "exchange = ''\n[queues]", vec![], false),
+        ("a.b", "exchange = 'events'\n[queues]", vec![], false),
+        ("a.b", "exchange = 'events'", vec![], true),
+        ("a.*", "exchange = ''", vec![], true),
+        ("a.*', 'b.c", "exchange = ''", vec![("b.c", 1000)], true),
     ] {
-        match Config::parse(&format!(
-            "{BROKERS}\n[[routes]]\nsubjects = ['{subject}']\npriority = 'bulk'\n{rest}"
-        )) {
-            Ok(config) => {
-                let queues = config.queues.iter().map(|(name, depth)| (name.as_str(), *depth));
-                assert_eq!(Some(queues.collect()), watched, "{rest}");
-            }
-            Err(error) => {
-                assert!(watched.is_none() && error.to_string().contains("empty [queues]"), "{error}")
-            }
+        let text = format!("{BROKERS}\n[[routes]]\nsubjects = ['{subject}']\npriority = 'bulk'\n{rest}");
+        let config = parsed(&format!("version = 1\n{text}"));
+        let queues = Vec::from_iter(config.queues.iter().map(|(name, depth)| (name.as_str(), *depth)));
+        assert_eq!((queues, config.warning.is_some()), (watched, needs_a_choice), "{text}");
+        match Config::parse(&format!("version = 2\n{text}")) {
+            Ok(latest) => assert!(!needs_a_choice && latest.queues == config.queues, "{text}"),
+            Err(error) => assert!(needs_a_choice && error.to_string().contains("empty [queues]"), "{error}"),
         }
     }
 }

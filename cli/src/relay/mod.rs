@@ -47,6 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = Config::parse(&text).with_context(|| args.config.display().to_string())?;
     let folder = args.config.parent().unwrap_or(Path::new(""));
     log_to_stderr();
+    config.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
     if args.check {
         access::with_nats_tls(async_nats::ConnectOptions::new(), &config.nats.tls, folder)?;
         access::rabbitmq_tls(&config.rabbitmq, folder)?;

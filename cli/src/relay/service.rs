@@ -76,7 +76,7 @@ struct Relay {
 
 impl Relay {
     async fn connect(engine: Engine, config: Config, folder: &Path, tallies: Tallies) -> Result<Self> {
-        let Config { nats, rabbitmq, queues, routes, is_throttled, .. } = config;
+        let Config { nats, rabbitmq, queues, listed, routes, is_throttled, .. } = config;
         let dialer = Arc::new(Dialer::new(&rabbitmq, folder)?);
         let source = Arc::new(Source::connect(nats, folder, &routes, tallies.nats_up.clone()).await?);
         if source.traits().needs_interest {
@@ -88,7 +88,7 @@ impl Relay {
             let checked = publisher.broker().warn_if_missing(exchange).await;
             checked.with_context(|| format!("RabbitMQ at {}", rabbitmq.url))?;
         }
-        let depths = depth::watch(&engine, dialer.clone(), &queues, &tallies).await?;
+        let depths = depth::watch(&engine, dialer.clone(), &queues, &listed, &tallies).await?;
         let link = link::keep_up(&engine, dialer, publisher, tallies.rabbitmq_up.clone())?;
         let max_depth = depths.lowest_limit().filter(|_| is_throttled);
         let keys = Priority::ALL.into_iter().flat_map(|priority| [(priority, false), (priority, true)]);

@@ -69,6 +69,19 @@ pub async fn an_unreadable_queue_holds_bulk(site: &Site) -> anyhow::Result<()> {
     Ok(())
 }
 
+pub async fn a_routes_queue_is_watched(site: &Site) -> anyhow::Result<()> {
+    let (rig, named) = (Rig::new(site).await?, site.unique("named"));
+    let routes = route("bulk.>", Bulk, "") + &format!("routing_key = {named:?}\n");
+    let replica = Settings { routes, ..rig.settings(site) }.replica(site).await?;
+    rig.producer.land(Bulk, 20, 2).await;
+    replica.shows("tidegate_relay_unreadable_queues 1").await?;
+
+    rig.declare_queue(&named, None).await?;
+    let _consumer = rig.consume_from(&named, None);
+    rig.ledger.all_arrive(PATIENCE).await?;
+    replica.shows("tidegate_relay_unreadable_queues 0").await
+}
+
 pub async fn a_rival_is_refused(site: &Site) -> anyhow::Result<()> {
     let (rig, elsewhere) = (Rig::new(site).await?, site.unique("elsewhere"));
     rig.declare_exchange(&elsewhere).await?;

@@ -34,6 +34,10 @@ pub async fn run(site: &Site, only: &str, report: &Report) -> anyhow::Result<()>
             losses::an_unreadable_queue_holds_bulk(site),
         ),
         check(
+            "a queue that only a route names may come after the start, and is then watched",
+            losses::a_routes_queue_is_watched(site),
+        ),
+        check(
             "a second relay with another destination is refused, until the first stops",
             losses::a_rival_is_refused(site),
         ),

@@ -19,7 +19,8 @@ use super::event::short;
 use super::routes::{MAX_EVENT_TYPES, Route, Routes};
 use super::subject::{MAX_NAME_BYTES, Pattern};
 
-const FORMAT_VERSION: i64 = 1;
+/// Version 1 differs in one thing: a route whose queues are unknown needs no `[queues]`.
+const FORMAT_VERSION: i64 = 2;
 /// The latency target, unless the config has one. Confirms come in batches, after a disk write, so a healthy
 /// broker often takes many times its usual few milliseconds, and a third of a second for full batches.
 const CONFIRM_TARGET: Duration = Duration::from_secs(1);
@@ -36,6 +37,10 @@ pub struct Config {
     pub rabbitmq: RabbitMq,
     /// The depth that each watched queue should stay under.
     pub queues: BTreeMap<String, u32>,
+    /// Those of them that the file lists. The others only a route names.
+    pub listed: Vec<String>,
+    /// What would keep a file of version 1 from opening as version 2.
+    pub warning: Option<String>,
     pub routes: Routes,
 }
 
@@ -49,12 +54,12 @@ fn fault<T, V>(at: &Spanned<V>, message: impl Into<String>) -> Result<T, Fault> 
 impl Config {
     /// Reads no file and no variable, and connects to nothing.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        crate::version::check(text, FORMAT_VERSION)?;
-        Self::check(from_toml(text)?).map_err(|Fault(span, message)| ConfigError::at(text, span, message))
+        let version = crate::version::read(text, FORMAT_VERSION)?;
+        Self::check(version, from_toml(text)?).map_err(|Fault(span, why)| ConfigError::at(text, span, why))
     }
 
-    fn check(file: File) -> Result<Self, Fault> {
-        let (mut queues, listed) = (BTreeMap::new(), file.queues.as_ref().map(BTreeMap::len));
+    fn check(version: i64, file: File) -> Result<Self, Fault> {
+        let (mut queues, has_table) = (BTreeMap::new(), file.queues.is_some());
         for (name, queue) in file.queues.into_iter().flatten() {
             if name.get_ref().is_empty() {
                 return fault(&name, "queues: a queue's name cannot be empty");
@@ -71,29 +76,25 @@ impl Config {
         let (scratch, _controller) = (file.engine.builder().clock(ManualClock::new()).build_manual())
             .or_else(|error| fault(&file.routes, error.to_string()))?;
         let (routes_span, routes) = (file.routes.span(), routes(file.routes, &scratch)?);
+        let (listed, mut warning) = (Vec::from_iter(queues.keys().cloned()), None);
         // An empty `[queues]` table says that none is to be watched.
-        for (pattern, route) in routes.iter().filter(|_| listed != Some(0)) {
-            match route.queue(pattern).filter(|_| queues.len() < MAX_QUEUES) {
-                Some(name) => _ = queues.entry(name).or_insert(DEFAULT_MAX_DEPTH),
-                None if listed.is_some() => {}
-                None => {
-                    let message = format!(
-                        "queues: nothing would keep `{pattern}` from flooding its consumers. Add [queues.NAME] \
-                         with a max_depth for each queue that it feeds, or an empty [queues] to watch none"
-                    );
-                    return Err(Fault(routes_span, message));
-                }
+        for (pattern, route) in routes.iter().filter(|_| !(has_table && listed.is_empty())) {
+            if let Some(name) = route.queue(pattern).filter(|_| queues.len() < MAX_QUEUES) {
+                queues.entry(name).or_insert(DEFAULT_MAX_DEPTH);
+            } else if !has_table {
+                warning.get_or_insert(format!(
+                    "queues: nothing keeps `{pattern}` from flooding its consumers. Add [queues.NAME] with a \
+                     max_depth for each queue that it feeds, or an empty [queues] to watch none"
+                ));
             }
         }
-        Ok(Self {
-            engine: file.engine,
-            is_throttled: !scratch.snapshot().shadow,
-            latency_target: scratch.signal().latency_target.unwrap_or(CONFIRM_TARGET),
-            nats: brokers::nats(file.nats)?,
-            rabbitmq: brokers::rabbitmq(file.rabbitmq)?,
-            queues,
-            routes,
-        })
+        if let Some(message) = warning.take_if(|_| version > 1) {
+            return Err(Fault(routes_span, message));
+        }
+        let (engine, is_throttled) = (file.engine, !scratch.snapshot().shadow);
+        let latency_target = scratch.signal().latency_target.unwrap_or(CONFIRM_TARGET);
+        let (nats, rabbitmq) = (brokers::nats(file.nats)?, brokers::rabbitmq(file.rabbitmq)?);
+        Ok(Self { engine, is_throttled, latency_target, nats, rabbitmq, queues, listed, warning, routes })
     }
 }
 

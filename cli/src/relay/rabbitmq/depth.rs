@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 use futures_util::future::join_all;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::FieldTable;
@@ -27,11 +27,12 @@ struct Queue {
     index: usize,
 }
 
-/// Takes a first reading of each queue, which must succeed, and then keeps reading for ever.
+/// Reads each queue for ever. The first reading of a `listed` one must succeed, which catches a wrong name.
 pub async fn watch(
     engine: &Engine,
     dialer: Arc<Dialer>,
     limits: &BTreeMap<String, u32>,
+    listed: &[String],
     tallies: &Tallies,
 ) -> anyhow::Result<Depths> {
     let depths = Depths::new(limits.values().copied());
@@ -47,8 +48,8 @@ pub async fn watch(
     for (index, (name, &max_depth)) in limits.iter().enumerate() {
         let sensor = engine.sensor(name, READING_EXPIRY)?;
         let queue = Queue { name: name.clone(), max_depth, sensor, depths: depths.clone(), index };
-        if let Err(error) = queue.read(&channel).await {
-            bail!("cannot read the depth of queue {name:?}: {error}");
+        if listed.contains(name) {
+            queue.read(&channel).await.with_context(|| format!("cannot read the depth of queue {name:?}"))?;
         }
         queues.push(queue);
     }

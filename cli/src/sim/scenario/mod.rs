@@ -13,7 +13,7 @@ const VERSION: i64 = 1;
 
 /// Reads and checks a scenario. Opens no file.
 pub fn parse(text: &str) -> Result<Scenario, ConfigError> {
-    crate::version::check(text, VERSION)?;
+    crate::version::read(text, VERSION)?;
     let scenario = config::from_toml(text)?;
     check::across_keys(&scenario).map_err(|(span, message)| ConfigError::at(text, span, message))?;
     Ok(scenario)
