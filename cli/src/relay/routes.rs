@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tidegate::{Class, Engine, Priority};
 
+use super::flow::pace::MAX_BATCH_EVENTS;
 use super::subject::Pattern;
 
 /// Each type costs the server a consumer. Far more than this means ids in the subjects, not types.
@@ -38,7 +39,9 @@ impl Route {
         if let Some(rate) = self.max_rate {
             builder = builder.max_rate(rate);
         }
-        if let Some(burst) = self.burst {
+        // Types take turns, so one whose rate the law has cut must be able to save up for a whole batch.
+        let a_batch = self.min_rate.or(self.max_rate).is_none().then_some(MAX_BATCH_EVENTS as u32);
+        if let Some(burst) = self.burst.or(a_batch) {
             builder = builder.burst(burst);
         }
         builder.build()

@@ -9,7 +9,7 @@ pub mod depths;
 mod feed;
 pub mod gate;
 mod health;
-mod pace;
+pub mod pace;
 pub mod ports;
 pub mod publisher;
 pub mod pump;

@@ -15,7 +15,7 @@ use super::publisher::{Fault, Outcome};
 use crate::relay::retry::Backoff;
 
 /// Enough to hide the round trips, and a quarter of what JetStream lets a consumer leave unacked.
-const MAX_BATCH_EVENTS: usize = 256;
+pub const MAX_BATCH_EVENTS: usize = 256;
 /// Large events make for smaller batches.
 const MAX_BATCH_BYTES: usize = 1 << 20;
 /// Until a type has shown the size of its events.

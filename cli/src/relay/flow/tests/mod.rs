@@ -217,7 +217,6 @@ fn no_wait_causes_a_redelivery() {
 }
 
 #[test]
-#[ignore = "known miss: 5,563 fetches for 7,500 events"]
 fn a_campaign_over_hundreds_of_types_is_overtaken_and_moves_in_batches() {
     const BUSY: usize = 300;
     const QUIET: usize = 5;

@@ -17,10 +17,12 @@ use super::log::{Log, ModelConsumer};
 use super::rabbit::{CHANNELS, ModelBroker, Rabbit};
 use crate::relay::flow::depths::{Depths, READING_EXPIRY, READING_INTERVAL};
 use crate::relay::flow::gate::{Gate, LinkState};
+use crate::relay::flow::pace::RefusalBudget;
 use crate::relay::flow::ports::Destination;
 use crate::relay::flow::publisher::Publisher;
-use crate::relay::flow::pump::{Pump, RefusalBudget, Shared, Shutdown};
+use crate::relay::flow::pump::{Pump, Shared, Shutdown};
 use crate::relay::flow::window::{Window, keep_refilled};
+use crate::relay::routes::Route;
 use crate::relay::tally::Tallies;
 
 pub const MAX_DEPTH: u32 = 150;
@@ -155,7 +157,9 @@ impl World {
         let mut pumps = JoinSet::new();
         for (kind, &(priority, exchange, ref log)) in self.types.iter().enumerate() {
             let subject = format!("type{kind}");
-            let class = engine.class(&subject, priority).unwrap();
+            let (routing_key, min_rate, max_rate, burst) = Default::default();
+            let route = Route { priority, exchange: exchange.into(), routing_key, min_rate, max_rate, burst };
+            let class = route.class(&engine, &subject).unwrap();
             let gate = Gate { class, window: windows[priority as usize].clone(), link: link.subscribe() };
             let to =
                 Destination { subject: subject.into(), exchange: exchange.into(), routing_key: "".into() };
