@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use tidegate::{Class, Engine, Priority};
+use tidegate::{Class, ClassBuilder, Engine, Priority};
 
 use super::flow::pace::MAX_BATCH_EVENTS;
 use super::subject::Pattern;
@@ -32,19 +32,12 @@ impl Route {
     }
 
     pub fn class(&self, engine: &Engine, subject: &str) -> Result<Class, tidegate::Error> {
-        let mut builder = engine.class_builder(subject, self.priority);
-        if let Some(rate) = self.min_rate {
-            builder = builder.min_rate(rate);
-        }
-        if let Some(rate) = self.max_rate {
-            builder = builder.max_rate(rate);
-        }
+        let builder = engine.class_builder(subject, self.priority);
+        let builder = self.min_rate.into_iter().fold(builder, ClassBuilder::min_rate);
+        let builder = self.max_rate.into_iter().fold(builder, ClassBuilder::max_rate);
         // Types take turns, so one whose rate the law has cut must be able to save up for a whole batch.
         let a_batch = self.min_rate.or(self.max_rate).is_none().then_some(MAX_BATCH_EVENTS as u32);
-        if let Some(burst) = self.burst.or(a_batch) {
-            builder = builder.burst(burst);
-        }
-        builder.build()
+        self.burst.or(a_batch).into_iter().fold(builder, ClassBuilder::burst).build()
     }
 }
 

@@ -36,14 +36,11 @@ pub fn chosen<'a>(scenario: &'a Scenario, extra: &[&str]) -> Vec<&'a str> {
 impl Limiter {
     /// `name` is one of `Scenario::limiters`. The rivals are tuned with the backend's true figures at the start.
     pub fn named(name: &str, scenario: &Scenario) -> Self {
-        let backend = &scenario.backend;
-        let service_time = backend.service_time.0;
+        let (workers, service_time) = (scenario.backend.workers.0, scenario.backend.service_time.0);
         match name {
             "none" => Self::None,
             "counter" => Self::Counter,
-            "fixed" => {
-                Self::Fixed(backend.workers.0 as f64 / seconds(service_time) / scenario.replicas.0 as f64)
-            }
+            "fixed" => Self::Fixed(workers as f64 / seconds(service_time) / scenario.replicas.0 as f64),
             "classic" => Self::Engine(Box::new(
                 Engine::builder()
                     .law(Law::classic())

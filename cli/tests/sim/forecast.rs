@@ -251,7 +251,7 @@ fn a_log_of_months_is_cut_to_its_busiest_day() {
     let log = "time\n2024-01-01 10:00:00\n2024-03-01 10:00:00\n2024-03-01 10:00:09\n";
     let answer = forecast(&Folder::new().and("a.log", log), "");
     assert!(answer["log"]["requests"] == 3 && answer["cases"][0]["runs"][1]["total"]["offered"] == 2);
-    assert!(answer["assumed"]["notes"].to_string().contains("busiest day"));
+    assert!(answer["assumed"]["notes"].to_string().contains("are replayed: 2 requests"));
 }
 
 #[test]

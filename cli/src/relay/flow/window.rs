@@ -17,6 +17,8 @@ const MAX_BATCHES: usize = 32;
 /// From one event in each batch to full ones.
 const MIN_SIZE: usize = MAX_BATCHES;
 const MAX_SIZE: usize = MAX_BATCHES * 256;
+/// The multiple of a queue's limit at which the engine stops each priority, from critical to bulk.
+const STOPS_AT: [u8; Priority::ALL.len()] = [4, 2, 1];
 /// A window is this part of the depth that stops its priority: what a replica can overshoot by.
 const PARTS_OF_LIMIT: usize = 3;
 /// Below this share of that depth the consumers are keeping up, and a window that is in the way grows.
@@ -54,11 +56,7 @@ pub struct Places {
 impl Window {
     /// `max_depth` is the lowest of the watched queues, or `None` if no depth throttles the relay.
     pub fn new(priority: Priority, max_depth: Option<u32>) -> Arc<Self> {
-        let multiple: u8 = match priority {
-            Priority::Critical => 4,
-            Priority::Normal => 2,
-            Priority::Bulk => 1,
-        };
+        let multiple = STOPS_AT[priority as usize];
         let size_for = |depth: u32| (depth as usize / PARTS_OF_LIMIT).saturating_mul(multiple.into());
         let base = max_depth.map_or(MAX_SIZE, size_for).clamp(MIN_SIZE, MAX_SIZE);
         Arc::new(Self {

@@ -48,9 +48,8 @@ pub fn misfits(log: &[Arrival], replay: &Figures, model: &Model, flags: &Flags) 
         ));
     }
     let mut durations = Times::default();
-    log.iter()
-        .filter(|arrival| !arrival.took.is_nan())
-        .for_each(|arrival| durations.record(nanos(arrival.took.into())));
+    let known = log.iter().filter(|arrival| !arrival.took.is_nan());
+    known.for_each(|arrival| durations.record(nanos(arrival.took.into())));
     for ((rank, replayed), factor) in [(50.0, replay.p50_ms), (99.0, replay.p99_ms)].into_iter().zip(FACTORS)
     {
         if let (Some(logged), Some(replayed)) = (durations.percentile(rank).map(millis), replayed)

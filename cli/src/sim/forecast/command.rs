@@ -27,9 +27,8 @@ pub fn run(
     share: f64,
     out: &mut Vec<u8>,
 ) -> Result<Option<String>> {
-    let (arrivals, cut) = model::replayed(&log.trace.arrivals);
-    let mut model = Model::new(arrivals, log, flags);
-    model.notes.extend(cut.into_iter().chain(log.notes.iter().cloned()));
+    let parts @ [_, replayed] = model::parts(&log.trace.arrivals);
+    let model = Model::new(parts, log, flags);
     let scenarios = Vec::from_iter(CASES.into_iter().flat_map(|case| case.scenarios(log, &model)));
     let setups: Vec<Setup<'_>> =
         scenarios.iter().map(|(case, scenario)| case.setup(scenario, log, &model, form.seed)).collect();
@@ -52,7 +51,7 @@ pub fn run(
     let answer = Answer {
         log: Log::new(name, &log.trace),
         assumed: &model,
-        misfits: check::misfits(arrivals, &cases[0].runs[0].total, &model, flags),
+        misfits: check::misfits(replayed, &cases[0].runs[0].total, &model, flags),
         config: log.starter.as_deref(),
         seed: setups[0].seed,
         cases,

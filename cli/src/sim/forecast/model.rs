@@ -28,12 +28,18 @@ const AT_A_CEILING: Range<f64> = 0.3..0.9;
 const AMPLE: usize = 10;
 /// Few callers wait less than the first, or longer than the second.
 const DEADLINES: Range<Nanos> = SECOND..300 * SECOND;
-/// Seconds. A log longer than two of these is cut to its busiest, since idle time costs ticks too.
+/// Seconds. Of a log that is longer than two of these, the busiest is studied,
 const DAY: f64 = 86_400.0;
-/// A log with more requests is cut to its busiest stretch of about this many, since it is replayed many times,
-const MOST_REQUESTS: f64 = 1e5;
+/// or the stretch of it that holds this many requests on average.
+const STUDIED_REQUESTS: f64 = 2.5e5;
+/// A log is replayed many times, and idle time costs ticks too. So a long one is cut to these seconds,
+const CUT: f64 = 900.0;
+/// or to what holds this many requests on average,
+const CUT_REQUESTS: [f64; 2] = [2e3, 5e4];
 /// but to no less than these seconds.
 const SHORTEST_CUT: f64 = 20.0;
+/// A log is long if it has this many times a cut's seconds, or its most requests.
+const LONG: f64 = 4.0;
 /// Of `--service-time` and `--deadline`. The engine ticks all through the last request's life.
 const LONGEST_TIME: Nanos = 3600 * SECOND;
 
@@ -80,21 +86,28 @@ pub struct Model {
     pub rows: Vec<Option<Rows>>,
 }
 
-/// The part of a log that is replayed, and a note if that is not all.
-pub fn replayed(all: &[Arrival]) -> (&[Arrival], Option<String>) {
-    let span = all[all.len() - 1].seconds - all[0].seconds;
-    let length = (span * MOST_REQUESTS / all.len() as f64).clamp(SHORTEST_CUT, DAY);
-    if span <= 2.0 * length {
-        return (all, None);
-    }
-    let part = &all[busiest(all, length, |_| 1.0).0];
-    let name = if length == DAY { "day".into() } else { format!("{length:.0} s") };
-    (part, Some(format!("The log is long, so only its busiest {name} is replayed: {} requests.", part.len())))
+/// The part of a log that is studied, which needs quiet stretches too, and the part of that which is replayed.
+pub fn parts(all: &[Arrival]) -> [&[Arrival]; 2] {
+    let day = if span(all) > 2.0 * DAY { &all[busiest(all, DAY, |_| 1.0).0] } else { all };
+    let length = span(day) * STUDIED_REQUESTS / day.len() as f64;
+    let studied = &day[busiest(day, length.max(SHORTEST_CUT), |_| 1.0).0];
+    // Twice, as the first cut may be far busier than the mean that it was sized by.
+    [studied, cut(cut(studied))]
+}
+
+fn span(log: &[Arrival]) -> f64 {
+    log[log.len() - 1].seconds - log[0].seconds
+}
+
+fn cut(log: &[Arrival]) -> &[Arrival] {
+    let [shortest, longest] = CUT_REQUESTS.map(|requests| span(log) * requests / log.len() as f64);
+    let length = CUT.clamp(shortest, longest).max(SHORTEST_CUT);
+    if span(log) > LONG * length.min(longest) { &log[busiest(log, length, |_| 1.0).0] } else { log }
 }
 
 impl Model {
-    /// `arrivals` are a part of `log`.
-    pub fn new(arrivals: &[Arrival], log: &Classified, flags: &Flags) -> Self {
+    /// Takes the [`parts`] of `log`.
+    pub fn new([arrivals, replayed]: [&[Arrival]; 2], log: &Classified, flags: &Flags) -> Self {
         let (routes, mut notes) = (log.rows.len(), Vec::new());
         let (mut untimed, mut timed): (Vec<Arrival>, Vec<Arrival>) =
             arrivals.iter().partition(|arrival| log.rows[arrival.route as usize].1.untimed);
@@ -130,9 +143,9 @@ impl Model {
         let in_ms = millis(service_time);
         notes.insert(0, format!("Service times: {source} {in_ms:.1} ms on average (--service-time)."));
 
-        let (first, last) = (arrivals[0].seconds, arrivals[arrivals.len() - 1].seconds);
+        let (first, last) = (replayed[0].seconds, replayed[replayed.len() - 1].seconds);
         // One more gap after the last request, so that a replay can follow on.
-        let length = ((last - first) * (1.0 + 1.0 / arrivals.len() as f64)).max(1.0);
+        let length = ((last - first) * (1.0 + 1.0 / replayed.len() as f64)).max(1.0);
         let window = BUSIEST.max(10.0 * seconds(service_time)).min(length);
         let needed = busiest(&timed, window, |request| request.took.into()).1 / window;
         let in_flight = capacity::in_flight(&timed);
@@ -163,8 +176,14 @@ impl Model {
             flags.deadline.unwrap_or(nanos(rounded(slowest).ceil()).clamp(DEADLINES.start, LONGEST_TIME));
         notes.push(format!("Callers give up after {} s, and do not retry (--deadline).", seconds(deadline)));
 
+        let count = replayed.len();
+        let cut =
+            format!("The log is long, so only its busiest {length:.0} s are replayed: {count} requests.");
+        notes.extend((count < log.trace.arrivals.len()).then_some(cut).into_iter().chain(log.notes.clone()));
+
         let mut rows = vec![Vec::new(); routes];
-        for &Arrival { seconds: at, took, key, route, .. } in timed.iter().chain(&untimed) {
+        let kept = timed.iter().chain(&untimed).filter(|request| (first..=last).contains(&request.seconds));
+        for &Arrival { seconds: at, took, key, route, .. } in kept {
             let cost = if took.is_nan() { 1.0 } else { took / seconds(service_time) as f32 };
             rows[route as usize].push(Row { seconds: at, cost, key });
         }
@@ -232,17 +251,40 @@ fn busiest(arrivals: &[Arrival], length: f64, weight: impl Fn(&Arrival) -> f64) 
 mod tests {
     use super::*;
 
+    /// Stretches of so many seconds, at so many requests a second.
+    fn log(stretches: &[(u32, u32)]) -> Vec<Arrival> {
+        let (mut all, mut seconds) = (Vec::new(), 0.0);
+        for &(length, rate) in stretches {
+            for _ in 0..length * rate {
+                all.push(Arrival { seconds, cost: 1.0, took: 0.01, route: 0, key: 0, status: 200 });
+                seconds += 1.0 / f64::from(rate);
+            }
+        }
+        all
+    }
+
     #[test]
-    fn of_many_requests_the_busiest_stretch_is_replayed() {
-        let arrival =
-            |seconds: f64| Arrival { seconds, cost: 1.0, took: 0.01, route: 0, key: 0, status: 200 };
-        // 100 a second for 3,000 s, and then 400 a second for 500 s.
-        let quiet = (0..300_000).map(|index| f64::from(index) / 100.0);
-        let busy = (0..200_000).map(|index| 3000.0 + f64::from(index) / 400.0);
-        let all: Vec<Arrival> = quiet.chain(busy).map(arrival).collect();
-        let (part, note) = replayed(&all);
-        assert!(part.len().abs_diff(220_000) < 10 && part.ends_with(&all[300_000..]), "{}", part.len());
-        assert!(note.unwrap().contains("busiest 700 s"));
-        assert_eq!(replayed(&all[..150_000]), (&all[..150_000], None));
+    fn of_a_long_log_the_busiest_stretch_is_replayed_and_more_is_studied() {
+        for (quiet, busy) in [
+            ((3000, 100), (500, 400)),
+            ((40_000, 2), (1000, 8)),
+            ((400_000, 1), (2000, 3)),
+            ((90, 4000), (30, 5000)),
+        ] {
+            let all = log(&[quiet, busy, quiet]);
+            let [studied, replayed] = parts(&all);
+            let seconds = replayed[replayed.len() - 1].seconds - replayed[0].seconds;
+            assert!(replayed.len() as f64 >= 0.99 * seconds * f64::from(busy.1), "{quiet:?}");
+            assert!(seconds <= 2000.0 && (2000..200_000).contains(&replayed.len()), "{quiet:?}: {seconds} s");
+            assert!(studied.len() > replayed.len(), "{quiet:?}");
+        }
+    }
+
+    #[test]
+    fn an_hour_with_under_200_000_requests_is_replayed_whole() {
+        for stretch in [(3600, 1), (3600, 55), (100, 1900)] {
+            let all = log(&[stretch]);
+            assert_eq!(parts(&all).map(<[_]>::len), [all.len(); 2]);
+        }
     }
 }
