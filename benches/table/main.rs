@@ -8,6 +8,12 @@ mod workloads;
 
 use std::process::ExitCode;
 
+use ratios::Ratio;
+use workloads::Row;
+
+/// The median of this many runs counts. Each goes through all rows, so that a noisy spell spoils only one run of a row.
+const RUNS: usize = 3;
+
 fn main() -> ExitCode {
     if cfg!(debug_assertions) {
         eprintln!("The table needs an optimised build: cargo bench --features config,tower --bench table");
@@ -28,31 +34,37 @@ fn print_table(named: &[String]) -> Result<usize, String> {
     if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
         return Err(format!("there is no row {unknown:?}; the rows are {}", known.join(", ")));
     }
-    let is_wanted = |id: &str| named.is_empty() || named.iter().any(|name| name == id);
-    let mut missed = 0;
+    let is_wanted = |row: &&Row| named.is_empty() || named.iter().any(|name| name == row.id);
+    let cells: Vec<(&Row, usize)> = (workloads::ROWS.iter().filter(is_wanted))
+        .flat_map(|row| (1..=row.bounds.len()).map(move |threads| (row, threads)))
+        .collect();
+    let mut runs = vec![Vec::new(); cells.len()];
+    for run in 1..=RUNS {
+        eprintln!("Run {run} of {RUNS}.");
+        for (&(row, threads), runs) in cells.iter().zip(&mut runs) {
+            runs.push(ratios::measure(row, threads).map_err(|fault| format!("{}: {fault}", row.id))?);
+        }
+    }
 
     println!("| Row        | Peer                 | Threads | Ours, ns | Peer, ns | Ratio | At most |");
     println!("|------------|----------------------|--------:|---------:|---------:|------:|--------:|");
-    for row in workloads::ROWS.iter().filter(|row| is_wanted(row.id)) {
-        missed += print_ratios(row)?;
+    let mut missed = 0;
+    for ((row, threads), mut runs) in cells.into_iter().zip(runs) {
+        runs.sort_by(|a, b| a.median.total_cmp(&b.median));
+        missed += usize::from(!print_row(row, threads, runs[RUNS / 2]));
     }
     Ok(missed)
 }
 
-/// Gives the number of targets missed.
-fn print_ratios(row: &workloads::Row) -> Result<usize, String> {
-    let (id, name, mut missed) = (row.id, row.peer_name, 0);
-    for (threads, &most) in (1..).zip(row.bounds) {
-        let ratio = ratios::measure(row, threads).map_err(|fault| format!("{id}: {fault}"))?;
-        let ratios::Ratio { ours, peer, median, was_disturbed } = ratio;
-        let met = median <= most;
-        let mark =
-            [if met { "" } else { " MISSED" }, if was_disturbed { " (the machine was busy)" } else { "" }]
-                .concat();
-        println!(
-            "| {id:10} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {most:7.2} |{mark}"
-        );
-        missed += usize::from(!met);
-    }
-    Ok(missed)
+/// Returns whether the row is within its bound.
+fn print_row(row: &Row, threads: usize, ratio: Ratio) -> bool {
+    let Ratio { ours, peer, median, was_disturbed } = ratio;
+    let (id, name, most) = (row.id, row.peer_name, row.bounds[threads - 1]);
+    let met = median <= most;
+    let mark = [if met { "" } else { " MISSED" }, if was_disturbed { " (the machine was busy)" } else { "" }]
+        .concat();
+    println!(
+        "| {id:10} | {name:20} | {threads:7} | {ours:8.1} | {peer:8.1} | {median:5.2} | {most:7.2} |{mark}"
+    );
+    met
 }

@@ -11,6 +11,7 @@ const ROUNDS: usize = 15;
 const ROUND: Duration = Duration::from_millis(50);
 
 /// Medians over the rounds.
+#[derive(Clone, Copy)]
 pub struct Ratio {
     /// In nanoseconds a call.
     pub ours: f64,

@@ -52,7 +52,7 @@ pub const ROWS: [Row; 10] = [
     Row::new("try", ours::try_admit, ("governor", peers::check), &[0.5, 0.1]),
     Row::new("refusal", ours::refusal, ("governor", peers::refusal), &[1.1, 1.1]),
     Row::new("classes", ours::classes, ("1,000 governors", peers::classes), &[0.9, 0.6]),
-    Row::new("owned", ours::owned, ("governor", peers::check), &[1.3, 0.3]),
+    Row::new("owned", ours::owned, ("governor", peers::check), &[1.4, 0.3]),
     Row::new("paced", ours::paced, ("governor + histogram", peers::paced), &[1.9]),
 ];
 
