@@ -88,12 +88,10 @@ impl Law {
 
     pub(crate) fn validate_target(&self, target: Option<Duration>) -> Result<(), Error> {
         let allowed = Duration::from_micros(1)..=Duration::from_secs(3600);
+        let unset = "latency_target is not set, but the classic law needs one, such as 50ms";
         match target {
             Some(target) => Error::unless_within("latency_target", target, allowed),
-            None if self.classic => Err(Error::new(
-                "latency_target",
-                "latency_target is not set, but the classic law needs one, such as 50ms",
-            )),
+            None if self.classic => Err(Error::new("latency_target", unset)),
             None => Ok(()),
         }
     }

@@ -70,17 +70,15 @@ impl Ledger {
 
 fn totals(reading: &ClassReading) -> Traffic {
     let of = |count: Count| reading.counts[count] as f64;
-    let is_lack_of_room =
-        |reason: &&Reason| !matches!(reason, Reason::Paused | Reason::Closed | Reason::CostTooLarge);
-    let refused: f64 =
-        Reason::ALL.iter().filter(is_lack_of_room).map(|&reason| of(Count::Rejected(reason))).sum();
+    let is_users = |reason| matches!(reason, Reason::Paused | Reason::Closed | Reason::CostTooLarge);
+    let refused = Reason::ALL.iter().filter(|&&reason| !is_users(reason));
     Traffic {
         admitted: of(Count::Admitted),
         tokens: of(Count::Admitted) + of(Count::ExtraTokens),
         ended: reading.counts.ended() as f64,
         succeeded: of(Count::Ended(Outcome::Success)) + of(Count::LateSuccesses),
         overloaded: of(Count::Ended(Outcome::Overload)) + of(Count::LateOverloads),
-        refused: refused + of(Count::WouldReject),
+        refused: refused.map(|&reason| of(Count::Rejected(reason))).sum::<f64>() + of(Count::WouldReject),
         waived: of(Count::WouldReject) + of(Count::WouldWait),
         held: of(Count::Held(Full::Shared)),
         held_alone: of(Count::Held(Full::Alone)),

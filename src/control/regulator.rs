@@ -21,6 +21,9 @@ const SWEEP_TICKS: usize = 256;
 /// A window on a clock that stands still counts as this long, so that nothing is divided by zero.
 const SHORTEST_WINDOW: Nanos = Nanos::from_micros(1);
 
+/// Indexed by the slots that samples carry.
+type Ledgers = [Option<Ledger>];
+
 /// What the engine hands to a tick.
 #[derive(Debug)]
 pub(crate) struct TickInput {
@@ -46,11 +49,8 @@ pub(crate) struct Regulator {
 impl Law {
     /// What classes start from, before any tick.
     pub(crate) fn start(&self) -> (Defaults, Limits) {
-        let (initial_rate, limits) = if self.classic {
-            (classic::INITIAL_RATE, Limits::NONE)
-        } else {
-            (MAX_RATE, adaptive::first_limits())
-        };
+        let initial_rate = if self.classic { classic::INITIAL_RATE } else { MAX_RATE };
+        let limits = if self.classic { Limits::NONE } else { adaptive::first_limits() };
         (Defaults { coefficients: self.coefficients, initial_rate }, limits)
     }
 }
@@ -80,19 +80,13 @@ impl Regulator {
         self.troubled
     }
 
-    /// `ledgers` is indexed by the slots that samples carry. Returns the slots of the classes read.
-    pub(crate) fn tick(
-        &mut self,
-        shared: &Shared,
-        ledgers: &mut [Option<Ledger>],
-        input: TickInput,
-    ) -> Vec<usize> {
+    /// Returns the slots of the classes read.
+    pub(crate) fn tick(&mut self, shared: &Shared, ledgers: &mut Ledgers, input: TickInput) -> Vec<usize> {
         self.samples.shrink_to(4 * self.samples.len());
         // Samples first: each belongs to an admission that the counts below will then include.
         self.drain_samples(shared, ledgers, input.target);
         let slots = self.slots_to_read(shared, ledgers);
-        self.samples
-            .retain_mut(|sample| slots.binary_search(&sample.class).map(|at| sample.class = at).is_ok());
+        self.samples.retain_mut(|one| slots.binary_search(&one.class).map(|at| one.class = at).is_ok());
         let classes: Vec<ClassWindow> = in_slots(ledgers, &slots).map(Ledger::close_window).collect();
         let mut total = Traffic::default();
         classes.iter().for_each(|class| total.add(&class.traffic, 1.0));
@@ -133,19 +127,17 @@ impl Regulator {
     }
 
     /// The classes that are awake, and this tick's share of the rest, in order.
-    fn slots_to_read(&self, shared: &Shared, ledgers: &[Option<Ledger>]) -> Vec<usize> {
+    fn slots_to_read(&self, shared: &Shared, ledgers: &Ledgers) -> Vec<usize> {
         let sweep = self.signal.ticks as usize % SWEEP_TICKS;
         let mut slots = Vec::new();
         for ((slot, ledger), woken) in ledgers.iter().enumerate().zip(shared.activity.take()) {
             let is_due = |ledger: &Ledger| woken || slot % SWEEP_TICKS == sweep || !ledger.is_asleep();
-            if ledger.as_ref().is_some_and(is_due) {
-                slots.push(slot);
-            }
+            slots.extend(ledger.as_ref().is_some_and(is_due).then_some(slot));
         }
         slots
     }
 
-    fn drain_samples(&mut self, shared: &Shared, ledgers: &[Option<Ledger>], target: Option<Duration>) {
+    fn drain_samples(&mut self, shared: &Shared, ledgers: &Ledgers, target: Option<Duration>) {
         self.latencies.clear();
         self.samples.clear();
         let healthy = target.or(self.signal.baseline.map(|baseline| baseline.saturating_mul(2)));
@@ -179,7 +171,7 @@ impl Regulator {
 }
 
 /// The ledgers in `slots`, which must be in order.
-fn in_slots<'a>(ledgers: &'a mut [Option<Ledger>], slots: &[usize]) -> impl Iterator<Item = &'a mut Ledger> {
+fn in_slots<'a>(ledgers: &'a mut Ledgers, slots: &[usize]) -> impl Iterator<Item = &'a mut Ledger> {
     let (mut rest, mut next) = (ledgers.iter_mut(), 0);
     slots.iter().filter_map(move |&slot| rest.nth(slot - std::mem::replace(&mut next, slot + 1))?.as_mut())
 }

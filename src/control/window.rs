@@ -28,9 +28,8 @@ impl Latencies {
     }
 
     pub(super) fn record(&mut self, nanos: f32, weight: f64) {
-        if let Some(histogram) = &mut self.0 {
-            histogram.saturating_record_n(nanos as u64, (weight * COUNTS_PER_REQUEST).round() as u64);
-        }
+        let count = (weight * COUNTS_PER_REQUEST).round() as u64;
+        self.0.iter_mut().for_each(|histogram| histogram.saturating_record_n(nanos as u64, count));
     }
 
     /// The low edge of the percentile's bucket, so a latency exactly on a target is not over it.

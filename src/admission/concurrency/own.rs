@@ -10,7 +10,7 @@ use crate::sync::{AtomicI64, AtomicU64, Relaxed};
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct OwnLimit {
-    /// The user's limit, and the law's in the upper half, so that one reading says whether there is any. Zero is none.
+    /// The user's limit, and the law's in the upper half. Their bits are inverted, so that zero says there is neither.
     limits: AtomicU64,
     pub(crate) count: PlaceCount,
     /// What the shards' counts came to when they were last folded in.
@@ -24,7 +24,7 @@ fn shift(whose: Full) -> u32 {
 
 impl OwnLimit {
     pub(crate) fn new(max_in_flight: Option<u32>) -> Self {
-        Self { limits: AtomicU64::new(max_in_flight.unwrap_or(0).into()), ..Self::default() }
+        Self { limits: AtomicU64::new((!max_in_flight.unwrap_or(u32::MAX)).into()), ..Self::default() }
     }
 
     #[inline]
@@ -33,11 +33,11 @@ impl OwnLimit {
     }
 
     pub(crate) fn get(&self, whose: Full) -> Option<u32> {
-        Some((self.limits.load(Relaxed) >> shift(whose)) as u32).filter(|&limit| limit > 0)
+        Some(!(self.limits.load(Relaxed) >> shift(whose)) as u32).filter(|&limit| limit < u32::MAX)
     }
 
     pub(crate) fn set(&self, whose: Full, limit: Option<u32>) {
-        let [mask, half] = [u32::MAX, limit.unwrap_or(0)].map(|bits| u64::from(bits) << shift(whose));
+        let [mask, half] = [u32::MAX, !limit.unwrap_or(u32::MAX)].map(|bits| u64::from(bits) << shift(whose));
         let _ = self.limits.fetch_update(Relaxed, Relaxed, |word| Some(word & !mask | half));
     }
 

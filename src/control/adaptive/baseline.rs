@@ -1,71 +1,81 @@
 //! The pace of work when nothing queues. It is learned at the start. After that it rises only on evidence, or it
 //! would creep up with any queue that grows slowly.
 
-use super::tally::follow;
+use super::tally::{Tally, follow};
 
-/// It stands on this many requests for each unit of variation, and on the second figure after a change.
-const MEMORY: (f64, f64) = (110.0, 7.0);
+/// For each unit of variation, it is vague up to this many requests, and settled after the second figure.
+const REQUESTS: (f64, f64) = (45.0, 110.0);
 
-/// The most that one measure moves it, and the slowdown up to which a dip is timed by the latency.
-pub(super) const STEP: f64 = 4.3;
-
-/// A measure shows a change beyond this many standard errors, and this logarithm of a ratio.
-const CHANGE: (f64, f64) = (6.0, 0.42);
+/// A dip shows a change beyond this ratio, and this many standard errors more.
+const CHANGE: (f64, f64) = (1.1, 1.3);
 
 /// Callers allow this many latencies, so a baseline nearer to their deadline was learned in a queue. It then falls
 /// by the second figure in each round that loses requests.
-const DEADLINE: (f64, f64) = (8.0, 0.7);
+const DEADLINE: (f64, f64) = (9.0, 0.59);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Baseline {
     /// Zero until it is known.
     pub(super) pace: f64,
     requests: f64,
-    is_settled: bool,
+    /// Whether it was learned in a calm, or a dip has found it no higher. Until then plain traffic moves it.
+    pub(super) is_settled: bool,
 }
 
 impl Baseline {
+    /// One that goes on learning.
     pub(super) fn new(pace: f64, requests: f64) -> Self {
-        Self { pace, requests, is_settled: false }
+        Self { pace, requests: requests.min(36.0), ..Self::default() }
     }
 
-    fn take(&mut self, pace: f64, requests: f64) {
-        let before = self.pace;
-        follow(&mut self.pace, pace, requests, self.requests);
-        (self.pace, self.requests) =
-            (self.pace.clamp(before / STEP, before * STEP * STEP), self.requests + requests);
+    pub(super) fn known(pace: f64) -> Self {
+        Self { pace, requests: f64::MAX, is_settled: true }
     }
 
-    /// Takes a round that the limit had no part in. At the start the slowest requests have not ended, so it goes on
+    /// Whether it stands on too few requests to tell a queue by.
+    pub(super) fn is_vague(&self, variation: f64) -> bool {
+        self.requests < REQUESTS.0 * variation.max(1.0)
+    }
+
+    /// Takes a round with no sign of a queue. At the start the slowest requests have not ended, so it goes on
     /// learning while it `is_young`.
     pub(super) fn learn(&mut self, pace: f64, requests: f64, variation: f64, is_young: bool) {
-        self.is_settled |= self.requests > MEMORY.0 * variation.max(1.0) && !is_young;
+        let memory = REQUESTS.1 * variation.max(1.0);
+        self.is_settled |= self.requests > memory && !is_young;
         if !self.is_settled {
-            self.requests = self.requests.min((MEMORY.0 * variation.max(1.0)).max(2.0 * requests));
-            self.take(pace.min(STEP * self.pace), requests);
+            let (pace, before) = (pace.min(3.9 * self.pace), self.requests.min(memory.max(2.1 * requests)));
+            follow(&mut self.pace, pace, requests, before);
+            self.requests = before + requests;
         }
     }
 
-    /// Takes the pace of requests that met no queue. Returns whether it confirms the baseline.
-    pub(super) fn revise(&mut self, pace: f64, requests: f64, variation: f64) -> bool {
-        let differs = (pace / self.pace).ln().abs()
-            > (CHANGE.0 * (variation / requests).sqrt()).clamp(CHANGE.1, STEP.ln());
-        self.requests =
-            self.requests.min(if differs { MEMORY.1 * variation.min(1.0) } else { MEMORY.0 * variation });
-        self.take(pace, requests);
-        self.is_settled = true;
-        !differs
+    /// Takes what a dip saw, with this standard error. It rises to `most` at most. Returns whether it is confirmed.
+    pub(super) fn revise(&mut self, dip: &Tally, error: f64, most: f64) -> bool {
+        let (by_count, band) = (dip.pace_in_flight(0.0), CHANGE.0 + CHANGE.1 * error);
+        let (low, high) = (by_count.min(1.3 * dip.pace()), by_count.max(dip.pace()));
+        if high * band < self.pace && dip.lost == 0.0 {
+            (self.pace, self.is_settled) = (high * (1.03 + 0.76 * error), true);
+        } else if low < band * self.pace {
+            follow(&mut self.pace, low, dip.served * f64::from(most > 0.0), self.requests);
+            self.requests += dip.served;
+            self.is_settled |= self.requests > REQUESTS.1;
+            return true;
+        } else if most > self.pace && !dip.is_losing() {
+            // Replicas that took one another's queue for the baseline in full would drive it up in turn.
+            *self = Self { pace: low.min(most) / 1.14, requests: dip.served.min(44.0), ..*self };
+        }
+        false
     }
 
-    /// Callers have given up at this pace.
-    pub(super) fn back_off(&mut self, deadline: f64) {
-        let most = deadline / DEADLINE.0;
-        self.pace = if self.pace == 0.0 {
-            most
-        } else {
-            self.pace.min((DEADLINE.1 * self.pace).clamp(most, 2.0 * most))
-        };
-        self.is_settled = true;
+    /// Takes a round whose callers have given up. Those who spent their time at the gate say nothing of the baseline.
+    pub(super) fn back_off(&mut self, round: &Tally, cost: f64) {
+        if round.lost_time < round.lost_wait && self.pace > 0.0 {
+            return;
+        }
+        let most = (round.lost_time + round.lost_wait) / round.lost / cost / DEADLINE.0;
+        let pace = if self.pace == 0.0 { most } else { self.pace };
+        let pace = pace.min((DEADLINE.1 * pace).clamp(most, 2.9 * most));
+        *self = Self { pace, requests: self.requests * f64::from(pace == self.pace), is_settled: true };
     }
 }
 
@@ -74,20 +84,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_follows_a_change_but_not_noise_or_a_slow_rise() {
-        let mut baseline = Baseline::new(0.01, 200.0);
+    fn it_follows_a_dip_but_not_noise_or_a_slow_rise() {
+        let dip = |pace| Tally {
+            served: 100.0,
+            work: 100.0,
+            took: 100.0 * pace,
+            area: 100.0 * pace,
+            ..Tally::default()
+        };
+        let mut baseline = Baseline::known(0.01);
         baseline.learn(0.05, 100.0, 1.0, false);
+        assert!(baseline.revise(&dip(0.012), 0.2, 0.0));
+        assert!(!baseline.revise(&dip(0.04), 0.1, 0.0));
         assert_eq!(baseline.pace, 0.01);
-        assert!(baseline.revise(0.014, 10.0, 1.0));
-        assert!(baseline.pace < 0.0105);
-        assert!(!baseline.revise(0.04, 100.0, 1.0));
-        assert!(baseline.pace > 0.035);
+        baseline.revise(&dip(0.04), 0.1, 1.0);
+        assert!((0.03..0.04).contains(&baseline.pace));
+        baseline.revise(&dip(0.01), 0.1, 0.0);
+        assert!((0.01..0.013).contains(&baseline.pace));
     }
 
     #[test]
     fn one_that_was_learned_in_a_queue_gives_way_to_the_callers_deadline() {
         let mut baseline = Baseline::new(0.9, 200.0);
-        (0..3).for_each(|_| baseline.back_off(1.0));
-        assert_eq!(baseline.pace, 0.125);
+        (0..20)
+            .for_each(|_| baseline.back_off(&Tally { lost: 1.0, lost_time: 1.0, ..Tally::default() }, 1.0));
+        assert_eq!(baseline.pace, 1.0 / DEADLINE.0);
     }
 }

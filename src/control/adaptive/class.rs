@@ -55,10 +55,10 @@ impl Costs {
         let (latency, weight, cost) = (sample.seconds.max(1e-9), sample.weight, self.cost(usual));
         let (time, is_first) = (latency * weight, self.slowest == 0.0);
         if sample.outcome == Outcome::Success {
-            self.typical =
-                if is_first { latency } else { self.typical * (latency / self.typical).powf(0.25) };
-            (self.slowest, self.served, self.took) =
-                (latency.max(0.997 * self.slowest), self.served + weight, self.took + time);
+            let typical = if is_first { latency } else { self.typical };
+            self.typical = typical * (latency / typical).powf(0.25);
+            self.slowest = latency.max(0.997 * self.slowest);
+            (self.served, self.took) = (self.served + weight, self.took + time);
             let (work, squares) = (weight * cost, time * latency / cost);
             return Tally { served: weight, took: time, work, squares, ..Tally::default() };
         }
@@ -76,44 +76,31 @@ impl Costs {
     }
 
     /// Adds a tick's counts to the `tick` of its samples. `before` is the work in flight when it began.
-    pub(super) fn close(
-        &mut self,
-        tick: &mut Tally,
-        class: &ClassWindow,
-        before: f64,
-        usual: f64,
-        length: f64,
-    ) {
-        let (traffic, cost) = (&class.traffic, self.cost(usual));
+    pub(super) fn close(&mut self, tick: &mut Tally, class: &ClassWindow, before: f64, usual: f64) {
+        let (traffic, cost, length) = (&class.traffic, self.cost(usual), tick.length);
         let stayed = (traffic.waited - traffic.abandoned).max(traffic.admitted);
-        follow(
-            &mut self.wait,
-            ratio(traffic.wait_time - traffic.abandoned_time, stayed),
-            traffic.admitted,
-            SAMPLES.0,
-        );
-        (tick.moving, tick.waiters, tick.backlog) =
-            ((class.in_flight - class.aside).max(0.0), class.waiters, class.backlog);
+        let wait = ratio(traffic.wait_time - traffic.abandoned_time, stayed);
+        follow(&mut self.wait, wait, traffic.admitted, SAMPLES.0);
+        tick.moving = (class.in_flight - class.aside).max(0.0);
+        (tick.waiters, tick.backlog) = (class.waiters, class.backlog);
         // Requests that are far shorter than a tick are seldom in flight at one.
-        let (by_latency, by_count) = (tick.ended_time(), length * (before + tick.moving) / 2.0);
+        let by_latency = tick.took + tick.idle_time + tick.lost_time;
+        let by_count = length * (before + tick.moving) / 2.0;
         let is_quick = by_latency < tick.ended() * length / 2.0 && by_count < 2.0 * (by_latency + length);
         (tick.area, tick.failed) =
             (if is_quick { by_latency } else { by_count }, (traffic.overloaded - tick.lost).max(0.0));
-        (tick.asked, tick.demand) = (tick.asked + traffic.asked(), traffic.asked() * cost);
+        (tick.asked, tick.demand) = (traffic.asked() - tick.released, traffic.asked() * cost);
         (tick.demand_by_cost, tick.admitted) = (tick.demand * cost, traffic.admitted);
         (tick.refused, tick.waived) = (traffic.refused + traffic.abandoned, traffic.waived);
     }
 
-    /// While a class's work in flight grows, its quickest requests end, and while it shrinks, its slowest.
-    pub(super) fn discard_unless_steady(&mut self, recent: &Tally) {
-        if (recent.admitted - recent.ended()).abs() > 0.2 * recent.ended() + 2.0 {
-            (self.served, self.took) = (0.0, 0.0);
-        }
-    }
-
-    /// The latency and the work since the last lesson, if its cost is known.
-    pub(super) fn known_sums(&self) -> (f64, f64) {
-        if self.is_known() { (self.took, self.served * self.cost) } else { (0.0, 0.0) }
+    /// Gives the latency and the work since the last lesson, if its cost is known. While a class's work in flight
+    /// grows, its quickest requests end, and while it shrinks, its slowest. Those are left out.
+    pub(super) fn settle(&mut self, recent: &Tally) -> Tally {
+        let is_steady = f64::from((recent.admitted - recent.ended()).abs() <= 0.2 * recent.ended() + 2.0);
+        (self.served, self.took) = (is_steady * self.served, is_steady * self.took);
+        let known = f64::from(self.is_known());
+        Tally { took: known * self.took, work: known * self.served * self.cost, ..Tally::default() }
     }
 
     /// Learns how the class compares with others that went at this `pace`.

@@ -57,10 +57,6 @@ pub(super) struct Errors {
     dry_for: f64,
 }
 
-fn share(outcomes: &Tally) -> f64 {
-    ratio(outcomes.failed, outcomes.ended())
-}
-
 impl Errors {
     pub(super) fn is_outage(&self) -> bool {
         matches!(self.state, State::Outage(_))
@@ -80,14 +76,12 @@ impl Errors {
         self.quota.take_if(|quota| !is_throttled || successes < 0.6 * *quota);
         let advice;
         (self.state, advice) = match self.state {
-            State::Outage(_) if share(tick) >= NEARLY_ALL.0 => {
+            State::Outage(_) if tick.failing() >= NEARLY_ALL.0 => {
                 (State::Outage(0), Advice::Cut((AIM.0 * successes).max(NEARLY_ALL.1)))
             }
             State::Outage(2) if tick.served > 0.0 => (State::Watching, Advice::Release),
             State::Outage(good) => (State::Outage(good + u8::from(tick.served > 0.0)), Advice::Clear),
-            State::Testing(lag, before) if lag > 0.0 => {
-                (State::Testing(lag - tick.length, before), Advice::Hold)
-            }
+            State::Testing(lag, was) if lag > 0.0 => (State::Testing(lag - tick.length, was), Advice::Hold),
             State::Testing(_, before) => self.test(tick, before),
             State::Watching => self.watch(tick, latency, is_queued, is_throttled),
         };
@@ -96,7 +90,7 @@ impl Errors {
 
     fn watch(&mut self, tick: &Tally, latency: f64, is_queued: bool, is_throttled: bool) -> (State, Advice) {
         if !is_throttled && !is_queued {
-            follow(&mut self.usual, share(tick), tick.ended().min(100.0), 400.0);
+            follow(&mut self.usual, tick.failing(), tick.ended().min(100.0), 400.0);
             self.tested.1 += tick.length.min(tick.ended() / 100.0);
             // Without the bound, demand that creeps over a quota would be learned.
             self.usual = self.usual.min(self.tested.0 * f64::from(self.tested.1 < RETEST) + TOLERATED);
@@ -110,22 +104,20 @@ impl Errors {
         let has_lasted = self.run.length > 3.0 * latency.max(tick.length) && self.run.ended() >= 16.0;
         let is_dead = self.run.served == 0.0 && self.run.failed >= 12.0;
         if self.excess < ALARM * (1.0 + self.usual / TOLERATED) || !has_lasted && !is_dead {
-            return (
-                State::Watching,
-                if self.excess * tick.ended() > 0.0 { Advice::Hold } else { Advice::Clear },
-            );
+            let is_rising = self.excess * tick.ended() > 0.0;
+            return (State::Watching, if is_rising { Advice::Hold } else { Advice::Clear });
         }
         let (run, _) = (std::mem::take(&mut self.run), std::mem::take(&mut self.excess));
         let calls = ratio(run.served, run.length).clamp(0.6 * self.successes(), 1.2 * self.successes())
             / (1.0 - self.usual);
-        match share(&run) >= NEARLY_ALL.0 {
+        match run.failing() >= NEARLY_ALL.0 {
             true if self.dry_for > 1.0 || self.successes() == 0.0 => {
                 (State::Outage(0), Advice::Cut(NEARLY_ALL.1))
             }
             true => (State::Watching, Advice::Cut((AIM.0 * self.successes()).max(NEARLY_ALL.1))),
             false if self.quota.is_some() => (State::Watching, Advice::Cut(AIM.0 * calls)),
             // A quota's window may stay shut for a while after the cut.
-            false => (State::Testing(latency + 0.3, share(&run)), Advice::Cut(AIM.1 * calls)),
+            false => (State::Testing(latency + 0.3, run.failing()), Advice::Cut(AIM.1 * calls)),
         }
     }
 
@@ -133,15 +125,15 @@ impl Errors {
     fn test(&mut self, tick: &Tally, before: f64) -> (State, Advice) {
         self.run.add(tick, 1.0);
         let (stays, stops) = (0.6 * before, (self.usual + 0.08 * before).min(0.25 * before));
-        let evidence =
-            self.run.failed * (stays / stops).ln() + self.run.served * ((1.0 - stays) / (1.0 - stops)).ln();
+        let Tally { failed, served, .. } = self.run;
+        let evidence = failed * (stays / stops).ln() + served * ((1.0 - stays) / (1.0 - stops)).ln();
         if evidence.abs() < SURE.0 && self.run.length < SURE.1 {
             return (self.state, Advice::Hold);
         }
-        let now = share(&std::mem::take(&mut self.run));
+        let now = std::mem::take(&mut self.run).failing();
         self.quota = (evidence < 0.0).then_some(self.successes() / AIM.1);
-        self.usual =
-            if self.quota.is_some() { now.min(TOLERATED) } else { now.max(before).min(0.9 * NEARLY_ALL.0) };
+        let stayed = now.max(before).min(0.9 * NEARLY_ALL.0);
+        self.usual = if evidence < 0.0 { now.min(TOLERATED) } else { stayed };
         self.tested = (self.usual * f64::from(self.quota.is_none()), 0.0);
         (State::Watching, if self.quota.is_some() { Advice::Clear } else { Advice::Release })
     }

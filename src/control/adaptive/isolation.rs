@@ -3,7 +3,7 @@
 
 use super::members::Member;
 use super::pool::Pool;
-use super::slow::SlowWindow;
+use super::slow::{Others, SlowWindow};
 use super::tally::{Tally, ratio};
 
 /// A class is slow when its requests take this many of the others' baselines longer than theirs do, and this many
@@ -14,14 +14,15 @@ const CONTRAST: (f64, f64) = (10.0, 3.0);
 const LEAST_IN_FLIGHT: f64 = 3.0;
 
 /// When all turn slow at once, one may seem to be the first. So the others must end this many requests meanwhile.
-const WITNESSES: f64 = 4.0;
+const WITNESSES: f64 = 3.6;
 
 #[derive(Debug, Default)]
 pub(super) struct Isolation {
     /// A moving sum of the common pool's classes, those that sleep included.
     pub(super) others: Tally,
-    /// By priority, when one of them last had a request.
-    pub(super) asked_at: [Option<f64>; 3],
+    /// By priority, when one of them last had a request, and was last refused in a flood.
+    asked_at: [Option<f64>; 3],
+    refused_at: [Option<f64>; 3],
 }
 
 /// A class beside the others.
@@ -37,65 +38,64 @@ struct Contrast {
 /// `pace` is the baseline of the `others`' pool. `None` if there are none to go by.
 fn compare(member: &Member<'_>, others: &Tally, pace: f64, cost: f64, now: f64) -> Option<Contrast> {
     let (memory, typical) = (&member.memory, member.memory.costs.typical);
-    let (pace, share) =
-        (if pace > 0.0 { pace } else { others.pace() }, if memory.apart.is_some() { 0.5 } else { 1.0 });
+    let pace = if pace > 0.0 { pace.min(1.5 * others.pace()) } else { others.pace() };
+    let share = if memory.apart.is_some() { 0.5 } else { 1.0 };
     // The mean by time, or one class of cache hits would make all the rest look slow.
-    let (baseline, slowdown) =
-        (pace * ratio(others.demand_by_cost, others.demand), ratio(others.area, pace * others.work).max(1.0));
+    let baseline = pace * ratio(others.demand_by_cost, others.demand);
+    let slowdown = ratio(others.area, pace * others.work).max(1.0);
     let (latency, stay) = (baseline * slowdown, memory.recent.stay().min(now - memory.quick_at).max(typical));
     let excess = ratio(memory.recent.pace(), pace) - 1.0;
-    let is_alone = excess > 0.8 && 4.0 * (slowdown - 1.0) < excess;
-    (others.served > 0.5 && baseline > 0.0).then_some(Contrast {
+    let is_alone = if share < 1.0 { slowdown < 1.8 } else { excess > (4.0 * (slowdown - 1.0)).max(0.88) };
+    (others.served > 1.5 && baseline > 0.0).then_some(Contrast {
         is_slow: stay > (latency + share * CONTRAST.0 * baseline).max(share * CONTRAST.1 * latency),
         is_costly: cost * pace > CONTRAST.0 * baseline || typical > CONTRAST.0 * latency,
-        queues_alone: cost * pace > 2.0 * baseline
-            && if memory.apart.is_some() { slowdown < 1.6 } else { is_alone },
+        queues_alone: cost * pace > 2.0 * baseline && is_alone,
     })
 }
 
 impl Isolation {
     /// Sets slow classes apart, and gives each its limit. `ticks` are the common pool's, by priority.
     pub(super) fn step(&mut self, members: &mut [Member<'_>], common: &Pool, ticks: &[Tally; 3], now: f64) {
-        let (pace, is_squeezed) = (common.baseline.pace, common.is_squeezed());
+        let (pace, is_squeezed) = (common.baseline.pace, common.squeeze(0.0) > 3.0);
         // A class of which nothing ends is no gauge.
         let is_gauge = |recent: &Tally| recent.served > 0.5 || recent.in_flight() < LEAST_IN_FLIGHT;
-        let (mut others, mut tick, mut served) = (self.others, Tally::default(), 0.0);
+        let (mut others, mut tick) = (self.others, Tally::default());
         for member in members.iter().filter(|member| member.memory.apart.is_none()) {
             others.add(&member.memory.recent, -f64::from(!is_gauge(&member.memory.recent)));
             tick.add(&member.tick, 1.0);
-            served += if member.tick.pace() < 2.0 * pace { member.tick.served } else { 0.0 };
         }
-        let is_asked = self.asked_at.map(|at| at.is_some_and(|at| now - at < 2.0 + 4.0 * common.latency()));
-        let least = if common.is_shedding {
-            (tick.moving / 2.0).clamp(1.0, LEAST_IN_FLIGHT)
-        } else {
-            LEAST_IN_FLIGHT
-        };
+        for (rank, tick) in ticks.iter().enumerate() {
+            self.asked_at[rank] = (tick.asked > 0.0).then_some(now).or(self.asked_at[rank]);
+            let at = (tick.refused > 0.0 && common.is_shedding).then_some(now).or(self.refused_at[rank]);
+            self.refused_at[rank] = at.filter(|at| now - at < 1.5 * common.latency());
+        }
+        let is_asked = self.asked_at.map(|at| at.is_some_and(|at| now - at < 1.8 + 4.0 * common.latency()));
+        let half = if common.is_shedding { tick.moving / 2.0 } else { LEAST_IN_FLIGHT };
+        let least = half.clamp(1.0, LEAST_IN_FLIGHT).max(0.12 * tick.moving);
         for member in members {
             let (moving, recent, rank) = (member.tick.moving, member.memory.recent, member.rank);
-            let (is_apart, cost, mut rest) =
-                (member.memory.apart.is_some(), member.memory.costs.cost(common.meter.cost), others);
+            let (is_apart, mut rest) = (member.memory.apart.is_some(), others);
+            let cost = member.memory.costs.cost(common.meter.cost);
             rest.add(&recent, -f64::from(!is_apart && is_gauge(&recent)));
             let is_like = member.tick.took * rest.served < CONTRAST.1 * rest.took * member.tick.served;
-            if moving == 0.0 || is_like && !is_squeezed {
-                member.memory.quick_at = now;
-            }
+            let is_quick = moving == 0.0 || is_like && !is_squeezed;
+            member.memory.quick_at = if is_quick { now } else { member.memory.quick_at };
             if !is_apart && moving < least {
                 continue;
             }
             let (contrast, memory) = (compare(member, &rest, pace, cost, now), &mut *member.memory);
             // A flood of a few places keeps less important work out, though that may share no queue with it.
-            let keeps_out =
-                recent.area > 0.8 * others.area && is_asked[rank + 1..].contains(&true) && moving <= 8.0;
-            let floods =
-                memory.apart.as_ref().map_or(common.is_shedding && keeps_out, |apart| apart.0.is_shedding);
+            let keeps_out = recent.area > 0.64 * others.area && is_asked[rank + 1..].contains(&true);
+            let floods = common.is_shedding && keeps_out && moving <= 8.0;
+            let floods = memory.apart.as_ref().map_or(floods, |apart| apart.0.is_shedding);
             // The user has bounded a class that meets its `max_in_flight`, so its wait is no reason to hold the others.
-            let (it, is_capped) =
-                (contrast.unwrap_or_default(), contrast.is_some() && member.class.traffic.capped > 0.0);
+            let is_capped = contrast.is_some() && member.class.traffic.capped > 0.0;
+            let it = contrast.unwrap_or_default();
             let is_slow = it.is_slow || it.queues_alone && floods || is_capped;
-            if is_apart {
+            if let Some((_, window)) = memory.apart.as_deref() {
                 // In a squeeze the others are slow too, until it has drained.
-                let stays = is_slow || contrast.is_none() && moving > 0.0 || moving > 1.0 && is_squeezed;
+                let is_unclear = contrast.is_none() && moving > 0.0 || moving > 1.0 && is_squeezed;
+                let stays = is_slow || is_unclear || window.is_curbed();
                 memory.evidence = if stays { 0.0 } else { memory.evidence + ticks[0].length };
                 if memory.evidence > 2.0 * recent.stay() + CONTRAST.0 * common.least_latency() {
                     (memory.apart, memory.evidence, memory.is_yielding) = Default::default();
@@ -107,8 +107,8 @@ impl Isolation {
                 let is_new = memory.costs.slowest == 0.0 && !common.is_young();
                 if is_slow && (memory.evidence >= WITNESSES || is_new || it.is_costly || is_capped) {
                     let throughput = ratio(recent.demand, recent.length).min(common.limit.capacity);
-                    let known = (memory.costs.is_known() && pace > 0.0)
-                        .then(|| Pool::known(pace, throughput, cost, floods));
+                    let is_known = memory.costs.is_known() && pace > 0.0;
+                    let known = is_known.then(|| Pool::known(pace, throughput, cost, floods));
                     memory.apart = Some(Box::new((known.unwrap_or_default(), SlowWindow::new(moving))));
                     (memory.evidence, others) = (0.0, rest);
                     self.others.add(&recent, -1.0);
@@ -117,14 +117,22 @@ impl Isolation {
             let Some((pool, window)) = memory.apart.as_deref_mut() else { continue };
             // It yields to work that is as important, and to any if more places gain it nothing.
             let yields = is_asked[..=rank].contains(&true);
-            let is_behind = common.is_shedding && ticks[..rank].iter().any(|above| above.refused > 0.0);
-            let latencies = ticks[0].length / recent.stay().min(200.0 * common.least_latency()).max(0.025);
-            let by_window = window.step(moving, is_behind || is_squeezed && yields, latencies, served);
-            let is_bound = pool.is_shedding || (is_squeezed || contrast.is_none()) && !pool.is_cold();
-            let by_pool = if is_bound { pool.limits(2, 0.0).0.ceil() } else { f64::INFINITY };
+            let waiters = ticks[..=rank].iter().map(|tick| tick.waiters).sum();
+            let is_behind = self.refused_at[..=rank].iter().any(Option::is_some);
+            // A small resource has long queues by chance.
+            let is_queued = common.squeeze(waiters) > 1.4 + 2.5 / (1.0 + common.busy()).sqrt();
+            let (is_slow, busy, served) = (is_squeezed, common.busy(), tick.served);
+            let is_squeezed = yields && (is_behind || is_queued || common.is_losing);
+            let latencies = ticks[0].length / recent.stay().max(0.029);
+            let by_window = window.step(moving, latencies, Others { is_squeezed, is_slow, busy, served });
+            let by_window = by_window.max(0.7 * common.calm_places() * f64::from(!window.is_curbed()));
+            // Long polls look like a flood until the first of them have ended.
+            let is_sure = !pool.is_young() || pool.is_losing || memory.costs.is_known();
+            let is_bound = pool.is_shedding && is_sure || (is_slow || contrast.is_none()) && !pool.is_cold();
+            let by_pool = if is_bound { pool.limits(2, 0.0, 0.0).0.ceil() } else { f64::INFINITY };
             memory.is_yielding = yields && by_window < by_pool;
-            member.decision.alone =
-                Some((if memory.is_yielding { by_window } else { by_pool } + member.class.aside) as u32);
+            let places = if memory.is_yielding { by_window } else { by_pool };
+            member.decision.alone = Some((places + member.class.aside) as u32);
         }
     }
 }

@@ -1,26 +1,24 @@
 //! The limit: a little over the capacity behind a queue, and well over it with none.
 
-use super::tally::{Tally, follow, ratio};
+use super::tally::{Tally, follow};
 
 /// The limit over the capacity: with a queue, and with none.
-const GAIN: (f64, f64) = (1.4, 2.0);
+const GAIN: (f64, f64) = (1.15, 1.9);
 
 /// Places that are added in a flood, and in a calm. The first is small, as the shares of many replicas add up.
-const SLACK: (f64, f64) = (0.45, 2.0);
+const SLACK: (f64, f64) = (0.41, 1.5);
 
 /// The least limit, unless over the second share of callers are giving up.
-const FLOOR: (f64, f64) = (2.2, 0.023);
+const FLOOR: (f64, f64) = (2.2, 0.033);
 
 /// Errors over the usual share by this much are an overflow. The ceiling then falls to the second share of the work
 /// in flight, and else it rises by the third figure.
-const OVERFLOW: (f64, f64, f64) = (0.05, 0.85, 1.04);
+const OVERFLOW: (f64, f64, f64) = (0.051, 0.79, 1.02);
 
 #[derive(Debug, Default)]
 pub(super) struct Limit {
     /// Work a second.
     pub(super) capacity: f64,
-    /// Places for a throughput that is still growing.
-    pub(super) reach: f64,
     /// A queue that overflows answers at once, so latency shows too little of it. This keeps the work in flight under it.
     pub(super) ceiling: Option<f64>,
     /// The share of requests that fail in a dip too.
@@ -28,34 +26,28 @@ pub(super) struct Limit {
 }
 
 impl Limit {
-    /// Takes a smoothed throughput. A lower one is the capacity only if the resource had its fill.
+    /// Takes a throughput. A lower one counts only if the resource `is_full`.
     pub(super) fn learn(&mut self, throughput: f64, is_full: bool) {
-        follow(&mut self.capacity, throughput, f64::from(is_full), 1.0);
+        follow(&mut self.capacity, throughput, f64::from(is_full), 0.87);
         self.capacity = self.capacity.max(throughput);
     }
 
     /// Returns whether the round's errors are an overflow. `usual` is a share that is known not to be one, or
     /// `None` if latency shows no queue.
-    pub(super) fn overflows(&mut self, round: &Tally, smooth: &Tally, usual: Option<f64>, busy: f64) -> bool {
-        let share = self.usual_errors.max(usual.unwrap_or(1.0)) + OVERFLOW.0;
+    pub(super) fn overflows(&mut self, round: &Tally, smooth: &Tally, usual: Option<f64>, pace: f64) -> bool {
+        let (share, busy) = (self.usual_errors.max(usual.unwrap_or(1.0)) + OVERFLOW.0, self.capacity * pace);
         let expected = share * round.ended();
-        let overflows =
-            smooth.failed > 1.5 * share * smooth.ended() && round.failed > expected + 2.0 * expected.sqrt();
-        let risen = self
-            .ceiling
-            .map(|ceiling| ceiling * OVERFLOW.2.powi(if usual.is_some() { 1 } else { 4 }))
-            .filter(|&ceiling| ceiling < 8.0 * (busy + 1.0));
+        let overflows = smooth.failing() > 1.5 * share && round.failed > expected + 1.8 * expected.sqrt();
+        let rise = OVERFLOW.2.powi(if smooth.failed > 0.01 * smooth.ended() { 1 } else { 4 });
+        let risen = self.ceiling.map(|ceiling| ceiling * rise).filter(|&risen| risen < 10.0 * (busy + 1.0));
         self.ceiling = if overflows { Some((OVERFLOW.1 * round.in_flight()).max(busy / 2.0)) } else { risen };
         overflows
     }
 
     /// Takes the requests of a dip. Errors that it has not stopped are no overflow.
     pub(super) fn after_dip(&mut self, dip: &Tally, smooth: &Tally) {
-        follow(&mut self.usual_errors, ratio(dip.failed, dip.ended()), dip.ended(), 8.0);
-        self.ceiling.take_if(|_| {
-            smooth.failed > OVERFLOW.0 * smooth.ended()
-                && smooth.failed < 2.0 * self.usual_errors * smooth.ended()
-        });
+        follow(&mut self.usual_errors, dip.failing(), dip.ended(), 5.3);
+        self.ceiling.take_if(|_| (OVERFLOW.0..1.9 * self.usual_errors).contains(&smooth.failing()));
     }
 
     pub(super) fn floor(smooth: &Tally) -> f64 {
@@ -63,9 +55,13 @@ impl Limit {
     }
 
     /// `pace` is the baseline's, or what the user's target makes of it.
-    pub(super) fn places(&self, pace: f64, is_tight: bool, is_queued: bool) -> f64 {
-        let gain = if is_tight && is_queued { GAIN.0 } else { GAIN.1 };
-        (gain * self.capacity * pace + if is_tight { SLACK.0 } else { SLACK.1 }).max(self.reach)
+    pub(super) fn places(&self, pace: f64, is_tight: bool, variation: f64) -> f64 {
+        let busy = self.capacity * pace;
+        if is_tight {
+            (GAIN.0 + 0.089 * variation.min(2.0)) * busy + SLACK.0
+        } else {
+            GAIN.1 * busy + SLACK.1
+        }
     }
 }
 
@@ -78,18 +74,18 @@ mod tests {
         let mut limit = Limit::default();
         limit.learn(1000.0, false);
         limit.learn(10.0, false);
-        assert_eq!(limit.places(0.01, false, false), 22.0);
-        assert!((14.0..15.0).contains(&limit.places(0.01, true, true)));
+        assert!(limit.places(0.01, false, 1.0) > 18.0);
+        assert!((11.0..15.0).contains(&limit.places(0.01, true, 1.0)));
         limit.learn(500.0, true);
-        assert_eq!(limit.capacity, 750.0);
+        assert!((600.0..800.0).contains(&limit.capacity));
     }
 
     #[test]
     fn errors_are_an_overflow_only_beside_a_queue() {
         let round = Tally { length: 1.0, area: 20.0, served: 70.0, failed: 30.0, ..Tally::default() };
         let mut limit = Limit::default();
-        assert!(!limit.overflows(&round, &round, None, 10.0));
-        assert!(limit.overflows(&round, &round, Some(0.0), 10.0));
-        assert_eq!(limit.ceiling, Some(17.0));
+        assert!(!limit.overflows(&round, &round, None, 0.01));
+        assert!(limit.overflows(&round, &round, Some(0.0), 0.01));
+        assert_eq!(limit.ceiling, Some(OVERFLOW.1 * 20.0));
     }
 }

@@ -56,16 +56,12 @@ pub(super) struct Members {
     slots: Vec<(u32, PackedCosts, Option<Box<Memory>>)>,
     /// The slots that have a memory.
     remembered: Vec<usize>,
+    /// Seconds since the start.
+    pub(super) now: f64,
 }
 
 impl Members {
-    /// `since` is when the window began.
-    pub(super) fn recall<'a>(
-        &mut self,
-        window: &Window<'a>,
-        decisions: &'a mut [ClassDecision],
-        since: f64,
-    ) -> Vec<Member<'a>> {
+    pub(super) fn wake<'a>(&mut self, window: &Window<'a>, to: &'a mut [ClassDecision]) -> Vec<Member<'a>> {
         let slots = window.classes.iter().map(|class| class.slot + 1).fold(self.slots.len(), usize::max);
         self.slots.reserve_exact(slots.next_multiple_of(16) - self.slots.len());
         self.slots.resize_with(slots, Default::default);
@@ -73,12 +69,12 @@ impl Members {
             let (id, costs, memory) = std::mem::take(&mut self.slots[class.slot]);
             self.remembered.extend(memory.is_none().then_some(class.slot));
             let (costs, memory) = if id == class.id as u32 { (costs, memory) } else { Default::default() };
-            let wake =
-                || Box::new(Memory { costs: Costs::unpack(costs), read_at: since, ..Memory::default() });
-            let memory = memory.unwrap_or_else(wake);
-            Member { class, rank: class.priority.index(), memory, tick: Tally::default(), decision }
+            let (costs, read_at) = (Costs::unpack(costs), self.now);
+            let memory = memory.unwrap_or_else(|| Box::new(Memory { costs, read_at, ..Memory::default() }));
+            let tick = Tally { length: window.length, ..Tally::default() };
+            Member { class, rank: class.priority.index(), memory, tick, decision }
         };
-        window.classes.iter().zip(decisions).map(recall).collect()
+        window.classes.iter().zip(to).map(recall).collect()
     }
 
     /// Forgets the classes that have slept since before `stale`, unless errors still concern them.

@@ -6,14 +6,11 @@ use super::tally::Tally;
 const TIERS: ([f64; 3], [f64; 3]) = ([2.0, 1.4, 1.0], [2.4, 1.7, 1.25]);
 
 /// In a calm the room is this many times the limit, and some places more for the chance queues of a small resource.
-const ROOM: (f64, f64) = (1.5, 9.0);
+const ROOM: (f64, f64) = (1.06, 7.6);
 
 /// A burst that drains with no loss makes room for this many times its size, and at most multiplies the room by the
 /// second figure.
-const BURST_ROOM: (f64, f64) = (1.6, 4.0);
-
-/// In seconds: while demand is as usual, so much of it may pile up behind a pause, or a resource that has turned slow.
-const LONGEST_PAUSE: f64 = 5.0;
+const BURST_ROOM: (f64, f64) = (1.6, 5.0);
 
 #[derive(Debug, Default)]
 pub(super) struct Overdraft {
@@ -22,42 +19,39 @@ pub(super) struct Overdraft {
     /// The height of the one that is going on, its refusals, and whether it has turned out to be a flood.
     height: f64,
     refused: f64,
-    is_spoiled: bool,
-    /// What may pile up once the pause is over, and slow requests end.
-    after_pause: Option<f64>,
+    pub(super) is_spoiled: bool,
+    /// The room, as far as losses have shown it. That is forgotten in some minutes.
+    most: Option<f64>,
 }
 
 impl Overdraft {
     fn room(&self, limit: f64) -> f64 {
-        (ROOM.0 * limit + ROOM.1).max(BURST_ROOM.0 * self.burst)
+        (ROOM.0 * limit + ROOM.1).max(BURST_ROOM.0 * self.burst).min(self.most.unwrap_or(f64::INFINITY))
     }
 
-    pub(super) fn observe(&mut self, tick: &Tally, limit: f64, is_shedding: bool, is_slow: bool) {
-        let (room, refused) = (self.room(limit), tick.refused.min(tick.held));
+    pub(super) fn observe(&mut self, tick: &Tally, limit: f64, is_shedding: bool) {
+        self.refused += tick.refused.min(tick.held);
+        let (room, unserved) = (self.room(limit), if is_shedding { 0.0 } else { self.refused });
         // A burst of quick requests may be over by the tick.
-        let overdrawn =
-            if tick.waiters == 0.0 && tick.held > 0.0 { (limit + tick.held).min(room) } else { 0.0 };
-        self.refused += refused;
-        self.after_pause = is_slow.then(|| self.after_pause.unwrap_or(BURST_ROOM.0 * tick.moving));
-        if tick.moving > limit / 2.0 || tick.held > 0.0 || is_shedding {
-            self.height = self.height.max(tick.moving.max(overdrawn) + self.refused);
+        let overdrawn = (limit + tick.held).min(room) * f64::from(tick.waiters == 0.0 && tick.held > 0.0);
+        self.most = self.most.map(|most| most * (1.0 + tick.length / 120.0));
+        if tick.moving > limit / 2.7 || tick.held > 0.0 || is_shedding {
+            self.height = self.height.max(tick.moving.max(overdrawn) + unserved);
             self.is_spoiled |= is_shedding && self.refused > 3.0 * room;
         } else {
-            let height =
-                if self.is_spoiled { 0.0 } else { self.height.min(BURST_ROOM.1 / BURST_ROOM.0 * room) };
-            *self = Self { burst: self.burst.max(height), ..Self::default() };
+            let height = self.height.min(BURST_ROOM.1 / BURST_ROOM.0 * room) * f64::from(!self.is_spoiled);
+            *self = Self { burst: self.burst.max(height), most: self.most, ..Self::default() };
         }
     }
 
     /// Requests were lost with this many in flight.
     pub(super) fn lose(&mut self, in_flight: f64) {
+        self.most = Some(0.3 * in_flight).filter(|_| !self.is_spoiled).or(self.most);
         (self.burst, self.is_spoiled) = (self.burst.min(in_flight / BURST_ROOM.0.powi(2)), true);
     }
 
-    /// `usual_arrivals` are those of a second, or zero if demand has risen.
-    pub(super) fn in_calm(&self, rank: usize, limit: f64, usual_arrivals: f64) -> f64 {
-        let most = if self.is_spoiled { 0.0 } else { self.after_pause.unwrap_or(f64::INFINITY) };
-        (self.room(limit) * TIERS.0[rank]).max((usual_arrivals * LONGEST_PAUSE).min(most))
+    pub(super) fn in_calm(&self, rank: usize, limit: f64) -> f64 {
+        self.room(limit) * TIERS.0[rank]
     }
 
     pub(super) fn in_flood(rank: usize, limit: f64) -> f64 {
@@ -73,13 +67,13 @@ mod tests {
     fn a_burst_that_drains_makes_room_and_one_that_loses_requests_does_not() {
         let room_after = |is_lost| {
             let mut overdraft = Overdraft::default();
-            overdraft.observe(&Tally { moving: 50.0, ..Tally::default() }, 10.0, false, false);
+            overdraft.observe(&Tally { moving: 50.0, ..Tally::default() }, 10.0, false);
             if is_lost {
                 overdraft.lose(50.0);
             }
-            overdraft.observe(&Tally::default(), 10.0, false, false);
-            overdraft.in_calm(2, 10.0, 0.0)
+            overdraft.observe(&Tally::default(), 10.0, false);
+            overdraft.in_calm(2, 10.0)
         };
-        assert_eq!([room_after(false), room_after(true)], [80.0, 24.0]);
+        assert_eq!([room_after(false), room_after(true)], [80.0, 15.0]);
     }
 }

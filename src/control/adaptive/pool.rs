@@ -1,34 +1,30 @@
 //! One resource and its limit. All classes share one pool, and a class that is set apart has one of its own.
 
-use super::baseline::{Baseline, STEP};
-use super::flood::{Flood, Pile, Verdict};
+use super::baseline::Baseline;
+use super::flood::{Flood, Verdict};
 use super::limit::Limit;
 use super::meter::Meter;
 use super::overdraft::Overdraft;
 use super::parked::Parked;
+use super::pause::Pause;
 use super::probe::Probe;
+use super::start::Start;
 use super::tally::{Tally, follow, ratio};
 
-/// By priority, how fast the first limit grows, in places a second, until a request ends.
-const FIRST_GROWTH: [f64; 3] = [400.0, 180.0, 45.0];
-
-/// By priority, what may be overdrawn before the first tick.
-const FIRST_OVERDRAFT: [f64; 3] = [512.0, 128.0, 32.0];
-
-/// For this many latencies after the start, no demand is usual yet.
-const YOUTH: f64 = 30.0;
+/// For this many latencies after the start, the slowest requests may not have ended.
+const YOUTH: f64 = 33.0;
 
 /// Slowdowns: up to the first there is no queue, from the second there is one, and the limit does not explain the third.
-const SLOWDOWN: (f64, f64, f64) = (1.25, 1.4, 2.0);
+const SLOWDOWN: (f64, f64, f64) = (1.21, 1.5, 2.5);
 
 /// By priority, multiples of the limit. A more important request need not wait for an end to find a place.
-const TIERS: [f64; 3] = [1.3, 1.07, 1.0];
+const TIERS: [f64; 3] = [1.5, 1.06, 1.0];
 
 /// A dip's limit over what is being worked on, and at least over the work in flight.
-const DIP: (f64, f64) = (0.6, 0.33);
+const DIP: (f64, f64) = (0.72, 0.27);
 
-/// Shedding ends after this many latencies in which the limit has held nothing back from a queue.
-const CALM: f64 = 8.0;
+/// A queue is over after this many latencies in which the limit has held nothing back from it.
+const CALM: f64 = 9.6;
 
 /// What a pool is told of a tick, beside what its classes did.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,8 +32,9 @@ pub(super) struct Setting {
     pub(super) time_of_day: f64,
     pub(super) target: Option<f64>,
     pub(super) usual_errors: f64,
-    /// While a slow class may be the cause of a queue, how long its requests take.
-    pub(super) crowded_for: f64,
+    /// Whether a slow class has work in flight, and whether that may be the cause of a queue.
+    pub(super) has_slow: bool,
+    pub(super) is_crowded: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,27 +43,30 @@ pub(super) struct Pool {
     pub(super) baseline: Baseline,
     pub(super) limit: Limit,
     pub(super) probe: Probe,
+    /// Whether those who can wait are held to a little over the capacity. That takes less evidence than a refusal.
+    is_tight: bool,
     pub(super) is_shedding: bool,
     pub(super) is_losing: bool,
+    start: Start,
     flood: Flood,
-    parked: Parked,
+    pub(super) parked: Parked,
+    pause: Pause,
     overdraft: Overdraft,
     setting: Setting,
     tick: Tally,
-    /// Since the first request, and since the limit last held one.
+    /// Since the first request, and since the limit last held one back from a queue.
     age: f64,
     calm_for: f64,
-    /// The age and the work in flight when the first request ended.
-    first_end: Option<(f64, f64)>,
-    /// Work a second that is asked for, over the last few latencies.
+    /// Work a second: what is asked for, and the most that was done since the baseline was last confirmed.
     demand: f64,
-    held_rounds: u32,
+    best: f64,
 }
 
 impl Pool {
     /// For a class whose baseline is known, and which has done this much work a second.
     pub(super) fn known(pace: f64, throughput: f64, cost: f64, is_shedding: bool) -> Self {
-        let mut pool = Self { baseline: Baseline::new(pace, f64::MAX), is_shedding, ..Self::default() };
+        let mut pool = Self { baseline: Baseline::known(pace), is_shedding, ..Self::default() };
+        pool.is_tight = is_shedding;
         (pool.meter.cost, pool.meter.usual, pool.limit.capacity) = (cost, throughput, throughput);
         pool
     }
@@ -92,8 +92,8 @@ impl Pool {
 
     /// How long it takes to see a change. Where latency varies, the slow requests set that.
     pub(super) fn span(&self) -> f64 {
-        let warm = self.least_latency() * (0.5 + self.meter.variation / 2.0).max(1.0);
-        if self.is_cold() { self.age.min(self.meter.open.stay()) } else { warm }
+        let warm = self.least_latency() * (0.45 + self.meter.variation / 1.6).max(1.0);
+        if self.is_cold() { self.age.min(self.start.seen.stay()) } else { warm }
     }
 
     fn slowdown_of(&self, tally: &Tally) -> f64 {
@@ -106,252 +106,213 @@ impl Pool {
     }
 
     pub(super) fn latency(&self) -> f64 {
-        self.span() * self.slowdown().clamp(1.0, STEP)
+        self.span() * self.slowdown().clamp(1.0, 3.7)
     }
 
     fn has_risen(&self) -> bool {
-        let requests = (2.0 * self.span() * self.meter.smooth.asked).max(16.0);
-        self.demand > (1.2 + 1.6 / requests.sqrt()) * self.meter.usual
-    }
-
-    /// Whether those who can wait are held to a little over the capacity. That takes less evidence than a refusal.
-    fn is_tight(&self) -> bool {
-        self.is_shedding || self.has_risen() && self.slowdown() > SLOWDOWN.1 && self.limit.reach == 0.0
+        let requests = (2.0 * self.span() * self.meter.smooth.asked).max(29.0);
+        self.demand > (1.17 + 2.5 / requests.sqrt()) * self.meter.usual
     }
 
     /// Whether errors may be those of a queue that overflows.
     pub(super) fn may_overflow(&self) -> bool {
-        let chance = if self.limit.ceiling.is_some() { -0.1 } else { 0.15 * self.meter.variation.min(1.0) };
-        self.slowdown() > SLOWDOWN.0 + chance && self.meter.smooth.in_flight() > 1.5
+        let chance = if self.limit.ceiling.is_some() { -0.11 } else { 0.14 * self.meter.variation.min(1.0) };
+        (self.slowdown() > SLOWDOWN.0 + chance || self.is_tight) && self.meter.smooth.in_flight() > 1.26
     }
 
-    /// Whether something outside the pool has taken capacity from it.
-    pub(super) fn is_squeezed(&self) -> bool {
-        let has_less = !self.has_risen() || self.meter.smooth.throughput() < 0.7 * self.meter.usual;
-        has_less && self.slowdown_of(&self.meter.quick) > if self.is_shedding { 2.5 } else { 3.5 }
+    /// The places that are worked on.
+    pub(super) fn busy(&self) -> f64 {
+        self.meter.smooth.throughput() * self.baseline.pace
     }
 
-    /// Whether requests that took this long were parked permits, which then are fewer.
-    pub(super) fn releases(&mut self, requests: f64, latency: f64) -> bool {
-        self.parked.release(requests, latency / self.span())
+    /// Whether requests take far longer than they should, if the time of these `waiters` is counted.
+    pub(super) fn squeeze(&self, waiters: f64) -> f64 {
+        self.slowdown_of(&self.meter.quick) * (1.0 + 0.27 * waiters / self.tick.moving.max(1.0))
     }
 
     /// Takes a tick. Gives the pace of a round that it has ended, for the classes to learn their costs by.
     pub(super) fn step(&mut self, tick: &Tally, setting: Setting) -> Option<f64> {
         self.age += if self.age + tick.moving + tick.asked > 0.0 { tick.length } else { 0.0 };
         (self.tick, self.setting) = (*tick, setting);
-        let (span, smooth, limit) = (self.span(), self.meter.smooth, self.places());
-        let memory = (2.0 * span).max(ratio(16.0, smooth.asked).min(2.0));
+        self.setting.is_crowded &= !self.is_young();
+        let (span, limit) = (self.span(), self.places());
+        let memory = (1.8 * span).max(ratio(22.0, self.meter.smooth.asked).min(2.5));
         follow(&mut self.demand, tick.demand / tick.length, tick.length, memory);
         if self.is_cold() {
-            return self.start(tick);
+            self.baseline = self.start.step(tick)?;
+            let seen = self.start.seen;
+            self.meter.learn(&seen, true);
+            (self.best, self.meter.usual) = (seen.throughput(), self.demand.min(2.0 * seen.throughput()));
+            self.limit.capacity = seen.in_flight().max(tick.moving) / self.baseline.pace;
+            [self.is_tight, self.is_shedding] = [self.start.is_flood(); 2];
+            return Some(seen.pace());
         }
-        let gap = span.max(ratio(1.0, smooth.ended()).min(1.0));
-        let keeps_out = tick.held.min(tick.refused) + tick.waiters > 0.0 && !self.is_losing;
-        self.parked.trial *= f64::from(tick.lost == 0.0 && tick.pace() < 3.0 * self.pace());
-        self.parked.observe(tick, if tick.backlog > 0.0 { span } else { gap }, keeps_out.then_some(limit));
+        let gap = span.max(ratio(1.0, self.meter.smooth.ended()).min(1.0));
+        self.make_way(span, gap);
         self.is_losing &= tick.moving + tick.asked > 0.0;
-        let has_queue = smooth.pace().max(self.meter.quick.pace()) > 1.15 * self.pace()
-            || self.limit.ceiling.or(self.probe.limit()).is_some();
-        self.calm_for =
-            if tick.held > 0.0 && has_queue || self.is_losing { 0.0 } else { self.calm_for + tick.length };
-        if self.calm_for > (CALM * gap).max(0.1) {
-            (self.is_shedding, self.probe.dip) = (false, None);
+        let (quick, is_probing) = (self.slowdown_of(&self.meter.quick), self.probe.dip.is_some());
+        let has_queue = self.slowdown().max(quick) > 1.18 || self.limit.ceiling.is_some() || is_probing;
+        let is_held = (tick.held > 0.0 || self.tick.moving > limit) && has_queue || self.is_losing;
+        self.calm_for = if is_held { 0.0 } else { self.calm_for + tick.length };
+        if self.calm_for > (CALM * gap).max(0.051) {
+            self.relax(self.meter.quick.held > 1.0);
         }
-        self.tick.moving -= self.parked.count;
-        let calm = self.limit.places(self.pace(), false, false);
-        self.overdraft.observe(&self.tick, calm, self.is_shedding, self.flood.anchor.is_some());
+        self.overdraft.observe(&self.tick, self.calm_places(), self.is_shedding);
         // A baseline that is far too high must not make its own correction slow.
-        let least = span * (2.0 * self.slowdown_of(&self.meter.quick)).clamp(0.1, 1.0);
-        let round = self.meter.add(tick, least, limit);
-        // Failures say nothing of latency.
-        let round =
-            round.filter(|round| round.served >= 4.0 || round.failed <= 3.0 * (round.served + round.lost));
+        let round = self.meter.add(tick, span * (1.7 * quick).clamp(0.076, 1.0), limit);
         round.inspect(|round| self.judge(round));
         self.step_probe();
-        round.map(|round| round.pace()).filter(|&pace| pace > 0.0)
+        round.map(|round| round.pace())
     }
 
-    /// Waits for the first requests to end.
-    fn start(&mut self, tick: &Tally) -> Option<f64> {
-        self.meter.open.add(tick, f64::from(self.age > 0.0));
-        let round = self.meter.open;
-        // Cache hits end at once, and say nothing of the rest.
-        if ratio(tick.squares, tick.took) > 0.3 * self.age.max(0.025) || tick.lost > 0.0 {
-            self.first_end.get_or_insert((self.age, tick.moving));
-        }
-        let is_typical =
-            self.first_end.is_some() || self.age > 0.02 && round.took > 0.3 * (round.area - round.idle_time);
-        let enough = if is_typical { (0.2 * tick.moving).clamp(4.0, 100.0) } else { 1000.0 };
-        if round.served + (round.lost - round.failed).max(0.0) < enough {
-            return None;
-        }
-        // The first to end are the quickest.
-        let pace = round.pace() * ratio(round.area - round.idle_time, round.took).clamp(1.0, 2.0);
-        self.baseline = Baseline::new(pace, round.served.min(32.0));
-        if round.lost > 1.0 + round.failed || round.served == 0.0 {
-            self.baseline.back_off(round.deadline());
-        }
-        self.meter.learn(&round, true);
-        (self.meter.open, self.meter.usual) = (Tally::default(), self.demand.min(2.0 * round.throughput()));
-        self.limit.capacity = round.in_flight().max(tick.moving) / self.baseline.pace;
-        Some(round.pace()).filter(|&pace| pace > 0.0)
+    /// Allows for work in flight that may be no queue: parked permits, and what piles up in a pause.
+    fn make_way(&mut self, span: f64, gap: f64) {
+        let (Meter { smooth, quick, usual, cost, .. }, has_risen) = (self.meter, self.has_risen());
+        let tick = &mut self.tick;
+        // Callers who give up undo a deadlock themselves, slow work explains a silence, and a flood would fill a stall.
+        let is_explained = smooth.lost > 1e-4 * smooth.ended() || self.setting.has_slow || has_risen;
+        let gap = gap.max(0.04) * if is_explained { 6.0 } else { 1.0 };
+        let period = 5.0 * if tick.backlog > 0.0 { span.max(0.04) } else { gap };
+        let flow = quick.throughput() + cost * ratio(quick.released, quick.length);
+        let is_starved = self.parked.count > 8.0 && flow < 0.3 * self.best && !self.is_losing;
+        let is_stuck = (self.pause.still_for > period || is_starved) && tick.held > 0.0;
+        self.parked.observe(tick, period, is_stuck);
+        self.probe.dip.take_if(|_| is_stuck);
+        tick.moving -= self.parked.count;
+        tick.area -= self.parked.count * tick.length;
+        let is_known = self.is_shedding || self.setting.has_slow || self.overdraft.is_spoiled;
+        let is_usual = !has_risen || self.pause.has_stopped && self.demand < 2.5 * usual;
+        self.pause.step(&self.tick, usual / cost, span, self.is_tight, is_usual && !is_known);
+    }
+
+    /// The queue is gone. A flood is over only once the limit holds nothing.
+    fn relax(&mut self, is_held: bool) {
+        (self.is_tight, self.probe.dip, self.probe.due, self.flood) = Default::default();
+        self.is_shedding &= is_held;
     }
 
     fn judge(&mut self, round: &Tally) {
-        let (pace, error, is_young) = (self.pace(), self.meter.error(round.served), self.is_young());
-        let (by_latency, by_count, is_held) =
-            (round.pace() / pace, self.slowdown_of(round), round.held > 0.0);
+        let (pace, is_young, has_risen) = (self.pace(), self.is_young(), self.has_risen());
+        let (by_latency, by_count) = (round.pace() / pace, self.slowdown_of(round));
+        let (error, is_held) = (self.meter.error(round.served), round.held > 0.0);
         self.is_losing = round.is_losing();
-        let is_quick = (0.4..SLOWDOWN.0 + error).contains(&by_latency) && !self.is_losing;
-        self.parked.judge(
-            round,
-            is_quick
-                && (!self.has_risen()
-                    || self.tick.backlog > 0.0
-                    || !self.is_shedding && self.parked.count > 8.0),
-        );
+        let is_troubled = self.is_losing || self.setting.is_crowded;
+        let is_quick = (0.4..SLOWDOWN.0 + error).contains(&by_latency) && !is_troubled;
+        let is_usual = !has_risen || self.tick.backlog > 0.0 || !self.is_shedding && self.parked.count > 5.0;
+        self.parked.judge(round, self.span(), is_quick && is_usual);
         if self.is_losing {
-            self.baseline.back_off(round.deadline() / self.meter.cost);
             self.overdraft.lose(round.in_flight());
+            self.baseline.back_off(round, self.meter.cost);
         }
-        if self.probe.limit().is_some() {
+        if self.probe.dip.is_some() {
             return;
         }
-        self.meter.learn(round, by_count.min(self.slowdown()) > SLOWDOWN.1 && (is_held || !is_young));
-        let (smooth, slowdown, variation) = (self.meter.smooth, self.slowdown(), self.meter.variation);
+        let is_slow = by_count.min(self.slowdown()) > SLOWDOWN.1;
+        self.meter.learn(round, is_slow && (is_held || !is_young) || is_troubled);
+        let (Meter { smooth, variation, .. }, slowdown) = (self.meter, self.slowdown());
         let usual = self.may_overflow().then_some(self.setting.usual_errors);
-        let overflows = self.limit.overflows(round, &smooth, usual, self.limit.capacity * pace);
+        let is_failing = self.limit.overflows(round, &smooth, usual, pace) || self.is_losing;
+        let is_filling = by_count > SLOWDOWN.1 && round.asked > 2.0 * round.ended() + round.asked.sqrt();
+        let is_free = round.throughput() > 1.1 * self.best || by_latency < SLOWDOWN.1;
+        let is_new = is_young && self.baseline.is_vague(variation) && is_free;
+        if round.served > 0.0 && !self.is_losing && slowdown.max(by_count) < 0.37 {
+            self.baseline.pace = (1.11 * pace * slowdown).min(self.baseline.pace);
+        } else if round.served > 0.0 && !self.is_tight && (!is_held && !is_filling || is_new) {
+            self.baseline.learn(pace * by_count.max(by_latency), round.served, variation, is_young);
+        }
         // What ends as quickly as usual shows that the rest is parked. Cache hits show nothing.
-        let has_waited = by_latency.max(smooth.pace() / pace) > SLOWDOWN.1 || by_latency < 0.3;
-        let is_high = is_held || slowdown > SLOWDOWN.2 || self.flood.anchor.is_some();
-        let is_piled = is_high && has_waited && slowdown.min(by_count) > SLOWDOWN.1;
-        let verdict = self.watch(round, is_piled && !self.is_shedding, self.is_losing || overflows);
-        let is_filling =
-            by_count > SLOWDOWN.1 && round.asked > 1.6 * round.ended() + 2.0 * round.asked.sqrt();
-        if round.served > 0.0
-            && !self.is_losing
-            && (verdict == Verdict::Slower || slowdown.max(by_count) < 0.55)
+        let has_waited = by_latency.max(smooth.pace() / pace) > SLOWDOWN.1 || by_latency < 0.23 || !is_usual;
+        let in_flight = round.in_flight() - self.parked.count;
+        let is_over = is_held || in_flight > self.places() || slowdown > 2.7 && has_risen;
+        self.is_tight |= is_over && has_waited && slowdown.min(by_count) > SLOWDOWN.1 || is_failing;
+        let is_queued = self.is_tight && is_over;
+        let verdict = is_queued.then(|| self.flood.judge(round, self.overdraft.burst, has_risen));
+        self.is_shedding |= is_failing || verdict == Some(Verdict::Flood);
+        if verdict == Some(Verdict::Slower) && by_latency > 3.0 && !self.is_shedding && !self.setting.has_slow
         {
-            self.baseline.revise(
-                smooth.pace_in_flight(self.parked.count).min(2.0 * round.pace()),
-                round.served,
-                variation,
-            );
-        } else if round.served > 0.0 && !is_held && !is_filling {
-            self.baseline.learn(
-                round.pace_in_flight(self.parked.count).max(round.pace()),
-                round.served,
-                variation,
-                is_young,
-            );
+            self.baseline = Baseline::new(pace * by_latency.min(by_count), round.served);
+            self.relax(false);
         }
-        let (is_tight, is_far_off) = (self.is_tight(), slowdown > SLOWDOWN.2);
-        self.limit.learn(smooth.throughput(), is_tight && (is_held || is_far_off) || self.is_losing);
-        let has_kept_up = by_count < SLOWDOWN.1 || by_latency > 0.75 && round.ended() >= 0.9 * round.admitted;
-        if is_held && by_latency < SLOWDOWN.0 && has_kept_up && !self.is_losing {
+        // A lower throughput is the capacity only if the resource had its fill.
+        self.limit.learn(smooth.throughput(), is_queued && slowdown > 1.06 || self.is_losing);
+        self.best = self.best.max(smooth.throughput());
+        if is_held && by_latency < SLOWDOWN.0 + error / 2.0 && by_count < 1.8 && !self.is_tight {
             // A burst that meets no queue. Those who wait for a rate prove nothing.
-            let places = if self.tick.waiters > 0.0 { 3.0 * self.tick.moving + 4.0 } else { f64::INFINITY };
-            let proven = if is_tight { round.throughput() } else { 0.9 * self.places().min(places) / pace };
-            self.limit.learn(proven, false);
+            let places = if self.tick.waiters > 0.0 { 2.6 * self.tick.moving + 3.4 } else { f64::INFINITY };
+            self.limit.learn(0.85 * self.places().min(places) / pace, false);
         }
-        self.held_rounds = if is_held && is_tight { self.held_rounds + 1 } else { 0 };
-        if self.held_rounds > 0 && is_far_off && self.probe.dip.is_none() {
-            (self.probe.confirmed, self.held_rounds) = (self.probe.confirmed.min(0), 4);
-        }
-        // Cuts do not take hold in shadow mode, so no dip could conclude anything.
-        let needs_dip = self.held_rounds > 3 && slowdown > SLOWDOWN.1 && !self.is_losing || overflows;
-        if needs_dip && round.waived == 0.0 && (self.is_shedding || self.tick.waiters > 0.0) {
-            self.probe.plan(self.setting.time_of_day, self.span());
-        }
+        let is_far_off = is_held && slowdown.min(by_count) > SLOWDOWN.2 + error;
+        self.probe.after_round(is_far_off && self.may_be_slower());
     }
 
-    /// Looks for a flood in a round. `is_failing` says that a queue has cost requests.
-    fn watch(&mut self, round: &Tally, is_piled: bool, is_failing: bool) -> Verdict {
-        // A few requests cannot make a long queue.
-        let is_usual =
-            self.is_young() || !self.has_risen() || self.slowdown() > 3.0 * round.in_flight().max(2.0);
-        let excuse = if self.has_risen() { 0.0 } else { self.setting.crowded_for };
-        let latency = (self.span() * ratio(round.pace(), self.baseline.pace).max(1.0)).max(excuse);
-        let is_all_served =
-            round.refused + round.waived + self.tick.waiters + self.setting.crowded_for == 0.0;
-        let (variation, burst) = (self.meter.variation, self.overdraft.burst);
-        let pile = Pile { latency, variation, burst, is_all_served, is_usual };
-        let verdict = if is_piled { self.flood.judge(round, pile) } else { Verdict::Open };
-        self.is_shedding |= is_failing || verdict == Verdict::Flood;
-        if self.is_shedding || !is_piled {
-            (self.flood, self.limit.reach) = Default::default();
-        } else if verdict == Verdict::Growing && (is_usual || round.throughput() > self.limit.capacity) {
-            self.limit.reach = 2.0 * round.passing().min(round.in_flight()).min(self.places());
-        }
-        verdict
+    /// Whether the baseline may be too low. A queue behind other replicas is short, and leaves the throughput as it was.
+    fn may_be_slower(&self) -> bool {
+        let Meter { smooth, variation, usual, .. } = self.meter;
+        let is_long = self.slowdown() > 2.2 * smooth.in_flight().max(2.5);
+        let is_usual = (0.6 * self.best..8.0 * usual).contains(&smooth.throughput());
+        is_long || !is_usual || !self.baseline.is_settled || self.baseline.is_vague(variation)
     }
 
     fn step_probe(&mut self) {
-        let (smooth, was_probing) = (self.meter.smooth, self.probe.limit().is_some());
-        if self.probe.due.take_if(|due| self.setting.time_of_day >= *due).is_some() && self.is_tight() {
-            let in_flight = smooth.in_flight() - self.parked.count;
-            let limit =
-                (DIP.0 * in_flight.min(smooth.throughput() * self.baseline.pace)).max(DIP.1 * in_flight);
-            self.probe
-                .begin(limit.max(Limit::floor(&smooth) / TIERS[0]), smooth.pace_in_flight(self.parked.count));
+        let (before, old) = (self.meter.smooth, self.baseline.pace);
+        let in_flight = before.in_flight() - self.parked.count;
+        // Cuts do not take hold in shadow mode, so no dip could conclude anything.
+        let is_cut = (self.is_shedding || self.tick.waiters > 0.0) && before.waived < 1e-3 * before.admitted;
+        let is_paused = self.pause.has_stopped && self.pause.places >= self.tick.moving;
+        let is_due = self.is_tight && is_cut && self.probe.is_due(self.setting.time_of_day, self.span());
+        if is_due && !self.is_losing && !self.setting.is_crowded && !is_paused {
+            let most = in_flight.max(self.tick.moving).min(2.3 * self.places().max(self.best * old));
+            self.probe.begin((DIP.0 * in_flight.min(self.busy())).max(DIP.1 * most));
         }
-        // A few requests cannot make a long queue, so they take that long.
-        let latency =
-            self.latency().max(self.span() * (2.0 * self.slowdown() / smooth.in_flight().max(2.0)).min(1e4));
-        let dip = self.probe.step(&self.tick, latency, self.meter.variation);
-        if was_probing && self.probe.limit().is_none() {
-            (self.meter.open, self.held_rounds) = Default::default();
+        let Some(dip) = self.probe.step(&self.tick, self.meter.variation, old) else { return };
+        self.limit.after_dip(&dip, &before);
+        let was = before.pace_in_flight(self.parked.count);
+        let has_stayed = dip.pace_in_flight(0.0) > 0.5 * was && dip.in_flight() < (0.86 * in_flight).max(3.1);
+        let most = 1.4 * was * f64::from(has_stayed && self.may_be_slower() && !self.setting.is_crowded);
+        if dip.served > 0.0 && self.baseline.revise(&dip, self.meter.error(dip.served), most) {
+            self.best = before.throughput();
+        } else if self.baseline.pace > old {
+            self.limit.learn(self.best.min(0.54 * in_flight / self.baseline.pace), false);
+            // After a great change the past says nothing.
+            self.is_tight &= self.baseline.pace < 2.5 * old;
+            self.meter.smooth.roll(f64::from(self.is_tight), &Tally::default());
+            self.meter.learn(&dip, true);
         }
-        let Some((dip, cohort)) = dip.map(|dip| (dip, dip.cohort)) else { return };
-        self.limit.after_dip(&cohort, &smooth);
-        // Beside parked permits, those that are still out are likely to be more of them.
-        let (unserved, time) = match self.parked.count < 1.0 {
-            true => (cohort.lost + dip.out, cohort.took + cohort.lost_time),
-            false => (0.0, cohort.took),
-        };
-        let pace = ratio(time, cohort.work + unserved * self.meter.cost);
-        // If latency has fallen with the work in flight, it may have further to fall.
-        let has_fallen = pace < DIP.0 * dip.pace_before;
-        let met_backlog = has_fallen
-            || !dip.has_drained
-            || 15.0 * cohort.lost > cohort.ended()
-            || self.setting.crowded_for > 0.0;
-        if cohort.served > 0.0 && (pace < self.baseline.pace || !met_backlog) {
-            // With less in flight nothing is slower, but by chance.
-            let most = dip.pace_before * if dip.pace_before > 2.5 * self.baseline.pace { 2.0 } else { 0.9 };
-            let pace = pace.min(self.baseline.pace.max(most));
-            let is_confirmed = self.baseline.revise(pace, cohort.served + unserved, self.meter.variation);
-            self.probe.confirmed = if is_confirmed { self.probe.confirmed.clamp(0, 8) + 1 } else { -2 };
-        }
+        self.probe.in_vain *= f64::from((self.baseline.pace / old).ln().abs() < 0.085);
+        self.meter.open = Tally::default();
+    }
+
+    pub(super) fn calm_places(&self) -> f64 {
+        self.limit.places(self.pace(), false, 0.0)
     }
 
     /// For bulk work, with what is parked left out.
     fn places(&self) -> f64 {
-        let steady = self.limit.places(self.pace(), self.is_tight(), self.slowdown() > SLOWDOWN.1);
-        self.probe.limit().unwrap_or(steady.max(Limit::floor(&self.meter.smooth)))
+        let steady = self.limit.places(self.pace(), self.is_tight, self.meter.variation);
+        self.probe.dip.map_or(steady, |dip| dip.limit)
     }
 
-    /// The limit and the overdraft of a priority. It need not yield to the work `below` it that is over the limit.
-    pub(super) fn limits(&self, rank: usize, below: f64) -> (f64, f64) {
+    /// The limit and the overdraft of a priority. The work a second `above` it comes first, and it need not yield to
+    /// the work in flight `below` it.
+    pub(super) fn limits(&self, rank: usize, above: f64, below: f64) -> (f64, f64) {
         if self.is_cold() {
-            let (age, height) = self.first_end.unwrap_or((self.age, self.tick.moving));
-            let most = self.first_end.map_or(f64::INFINITY, |_| SLOWDOWN.1 * height + 4.0);
-            let first = FIRST_OVERDRAFT[rank] / if self.age > 0.0 { 4.0 } else { 1.0 };
-            return ((4.0 + FIRST_GROWTH[rank] * age).min(most), first + 2.5 * height);
+            return self.start.limits(rank);
         }
-        let steady = self.limit.places(self.pace(), self.is_shedding, self.slowdown() > SLOWDOWN.1);
+        let (places, share_above) = (self.places(), ratio(above, self.limit.capacity));
+        // With no line to keep the order, what is behind the flood must leave it the places.
+        let is_behind = self.is_tight && self.meter.smooth.waiters < 0.01 && share_above > 1.0;
+        let floor = Limit::floor(&self.meter.smooth) * f64::from(share_above < 0.05);
+        let limit = (places * if is_behind { 0.52 } else { TIERS[rank] }).max(floor);
+        let limit = if self.pause.has_stopped { limit.max(self.pause.places) } else { limit };
         let overdraft = if self.is_shedding {
+            // A dip that is to raise the baseline must hold all work back.
+            let tight = self.limit.places(self.pace(), true, self.meter.variation);
+            let steady = if self.may_be_slower() { tight.min(places) } else { tight };
             Overdraft::in_flood(rank, steady) + f64::from(!self.is_losing) * (below - steady).max(0.0)
         } else {
-            self.overdraft.in_calm(
-                rank,
-                steady,
-                f64::from(!self.has_risen()) * self.meter.usual / self.meter.cost,
-            )
+            self.overdraft.in_calm(rank, self.calm_places()).max(self.pause.places)
         };
         let ceiling = self.limit.ceiling.unwrap_or(f64::INFINITY) * TIERS[rank] / TIERS[0].sqrt();
-        let extra = self.parked.count + self.parked.trial;
-        ((self.places() * TIERS[rank]).min(ceiling) + extra, overdraft.min(ceiling) + extra)
+        [limit, overdraft].map(|places| places.min(ceiling) + self.parked.count).into()
     }
 }

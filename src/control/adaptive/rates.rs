@@ -9,7 +9,7 @@ use crate::admission::Cut;
 use crate::control::window::{Outside, Window};
 
 /// The table's increases are in this fraction of a flow, so that one table serves any size of service.
-const INCREASE_UNIT: f64 = 1.0 / 300.0;
+const UNIT: f64 = 1.0 / 300.0;
 
 /// Rates take a step in each latency that ends this many requests, or in this many seconds.
 const STEP: (f64, f64) = (32.0, 0.25);
@@ -40,8 +40,7 @@ pub(super) struct Rates {
 impl Rates {
     fn choose(&mut self, advice: Advice, window: &Window<'_>, ended: f64, latency: f64) -> Move {
         let (by_time, last) = (window.length / STEP.1, STEPS.1 - STEPS.0);
-        let steps =
-            (ended / STEP.0).clamp(by_time, 4.0 * by_time).min(ratio(window.length, latency)).min(1.0);
+        let steps = (ended / STEP.0).clamp(by_time, 4.0 * by_time).min(window.length / latency).min(1.0);
         let chosen;
         (chosen, self.steps) = match (advice, &window.outside) {
             (_, Outside::Over(_, open)) => (Move::Shut(usize::from(*open)), -STEPS.0),
@@ -55,41 +54,34 @@ impl Rates {
     }
 
     pub(super) fn steer(&mut self, window: &Window<'_>, members: &mut [Member<'_>], common: &Pool) -> Move {
-        let (mut tick, mut used, mut sharing) =
-            (Tally { length: window.length, ..Tally::default() }, [0.0; 3], [0.0_f64; 3]);
+        let mut tick = Tally { length: window.length, ..Tally::default() };
+        let (mut used, mut sharing) = ([0.0; 3], [0.0_f64; 3]);
         for Member { class, rank, memory, tick: own, .. } in members.iter_mut() {
             // While its rate is cut, a class's successes do not clear it.
-            let cleared = class.traffic.succeeded * f64::from(!class.can_grow || !memory.has_failed);
+            let succeeded = class.traffic.succeeded;
+            let cleared = succeeded * f64::from(!class.can_grow || !memory.has_failed);
             memory.streak = if own.failed > 0.0 { 0.0 } else { memory.streak + cleared };
             memory.has_failed |= own.failed > 0.0;
             sharing[*rank] += f64::from(class.can_grow);
             if memory.is_suspect() {
-                (tick.served, tick.failed) =
-                    (tick.served + class.traffic.succeeded, tick.failed + own.failed);
+                (tick.served, tick.failed) = (tick.served + succeeded, tick.failed + own.failed);
                 used[*rank] += ratio(memory.recent.admitted, memory.recent.length);
             }
         }
-        let (latency, is_cut) =
-            (common.latency().min(1.0), self.steps < STEPS.1 - STEPS.0 && sharing != [0.0; 3]);
+        let latency = common.latency().clamp(1e-12, 1.0);
+        let is_cut = self.steps < STEPS.1 - STEPS.0 && sharing != [0.0; 3];
         let advice = self.errors.step(&tick, latency, common.may_overflow(), is_cut);
         let ended = if used == [0.0; 3] { window.total.ended } else { tick.ended() };
         let chosen = self.choose(advice, window, ended, latency);
         // A rate on its floor must be able to leave it.
-        let flow = if used == [0.0; 3] {
-            common.meter.smooth.ended().min(ended / window.length)
-        } else {
-            self.errors.successes()
-        };
+        let in_all = common.meter.smooth.ended().min(ended / window.length);
+        let flow = if used == [0.0; 3] { in_all } else { self.errors.successes() };
+        let cut = |from, at_least| Some(Cut { from, at_least });
         for Member { class, rank, memory, decision, .. } in members {
-            let traffic = &class.traffic;
-            follow(
-                &mut memory.extra_tokens,
-                ratio(traffic.tokens, traffic.admitted) - 1.0,
-                traffic.admitted,
-                1.0,
-            );
-            let (tokens, calls) =
-                (1.0 + memory.extra_tokens, ratio(memory.recent.admitted, memory.recent.length));
+            let (traffic, calls) = (&class.traffic, ratio(memory.recent.admitted, memory.recent.length));
+            let extra = ratio(traffic.tokens, traffic.admitted) - 1.0;
+            follow(&mut memory.extra_tokens, extra, traffic.admitted, 1.0);
+            let tokens = 1.0 + memory.extra_tokens;
             let (from, share) = (tokens * calls, tokens * flow.max(10.0) / sharing[*rank].max(1.0));
             // A class that only waits at the shut gate has added nothing.
             let adds =
@@ -100,31 +92,22 @@ impl Rates {
                     let kept = ratio(allowed - used[..*rank].iter().sum::<f64>(), used[*rank]).max(0.0);
                     memory.aim = (kept < 1.0).then_some(kept * from);
                 }
-                Move::Shut(first) if *rank >= first && adds => {
-                    decision.cut = Some(Cut { from: from.max(share), at_least: 0.0 })
-                }
-                Move::Grow(steps) => {
-                    (decision.increase_unit, memory.aim) = (steps * INCREASE_UNIT * share, None)
-                }
+                Move::Shut(first) if *rank >= first && adds => decision.cut = cut(from.max(share), 0.0),
+                Move::Grow(steps) => (decision.increase_unit, memory.aim) = (steps * UNIT * share, None),
                 Move::Released => memory.aim = None,
                 _ => {}
             }
-            if let Some(aim) = memory.aim.filter(|&aim| class.rate > 1.01 * aim) {
-                decision.cut = Some(Cut { from: from.max(aim), at_least: aim });
-            }
+            let aim = memory.aim.filter(|&aim| class.rate > 1.01 * aim);
+            decision.cut = aim.map_or(decision.cut, |aim| cut(from.max(aim), aim));
             memory.door = memory.door.take().or_else(|| (class.waiters > class.backlog).then(Box::default));
-            let step = memory
-                .door
-                .as_mut()
-                .map(|door| door.step(class, class.rate / tokens, window.length, common.latency()));
-            memory.door.take_if(|_| step == Some(Step::Open));
-            decision.guards_line =
-                chosen == Move::Released && !matches!(step, None | Some(Step::Open | Step::Watch));
-            match step.filter(|_| decision.guards_line) {
-                Some(Step::Cut(asked, least)) => {
-                    decision.cut = Some(Cut { from: asked * tokens, at_least: least * tokens })
-                }
-                Some(Step::Grow(flow)) => decision.increase_unit = 3.0 * INCREASE_UNIT * flow * tokens,
+            let (rate, latency) = (class.rate / tokens, common.latency());
+            let step = memory.door.as_mut().map(|door| door.step(class, rate, window.length, latency));
+            let is_open = memory.door.take_if(|_| step == Some(Step::Open)).is_some();
+            let step = step.filter(|&step| chosen == Move::Released && step != Step::Watch && !is_open);
+            decision.guards_line = step.is_some();
+            match step {
+                Some(Step::Cut(asked, least)) => decision.cut = cut(asked * tokens, least * tokens),
+                Some(Step::Grow(flow)) => decision.increase_unit = 3.0 * UNIT * flow * tokens,
                 _ => {}
             }
         }

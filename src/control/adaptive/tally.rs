@@ -17,8 +17,8 @@ sums! {
         area,
         /// The successes that were timed, their latencies, their work, and the squares of their paces by that work.
         served, took, work, squares,
-        /// Quick overloads, and the time in flight of all that ended with no lesson about latency.
-        failed, idle_time,
+        /// Quick overloads, the time in flight of all that ended with no lesson about latency, and parked ones that ended.
+        failed, idle_time, released,
         /// Requests that timed out or were given up, their latencies, and about how long they had waited before.
         lost, lost_time, lost_wait,
         /// At the end of one tick: the work in flight, the waiters, and those of them that have no timeout.
@@ -31,23 +31,13 @@ impl Tally {
         self.served + self.failed + self.lost
     }
 
-    /// The latencies of all that ended.
-    pub(super) fn ended_time(&self) -> f64 {
-        self.took + self.idle_time + self.lost_time
-    }
-
-    /// How long the callers of the lost requests stayed, on average, their wait included.
-    pub(super) fn deadline(&self) -> f64 {
-        (self.lost_time + self.lost_wait) / self.lost
+    /// The share of those that were quick overloads.
+    pub(super) fn failing(&self) -> f64 {
+        ratio(self.failed, self.ended())
     }
 
     pub(super) fn in_flight(&self) -> f64 {
         ratio(self.area, self.length)
-    }
-
-    /// The work in flight that what has ended accounts for.
-    pub(super) fn passing(&self) -> f64 {
-        ratio(self.ended_time(), self.length)
     }
 
     /// Work a second. What failed has taken its share of the resource too.

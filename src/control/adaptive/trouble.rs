@@ -33,35 +33,24 @@ impl Trouble {
         self.last = self.last.map(|(sign, priority, slot, age)| (sign, priority, slot, age + window.length));
         self.last.take_if(|last| last.3 > SHOWN_FOR);
         for (index, class) in window.classes.iter().enumerate() {
-            let failing =
-                if class.priority == Priority::Critical { self.failing(class, lost(index)) } else { None };
+            let is_critical = class.priority == Priority::Critical;
+            let failing = is_critical.then(|| self.failing(class, lost(index))).flatten();
             let traffic = &class.traffic;
-            let is_held =
-                traffic.held + traffic.held_alone + traffic.capped + traffic.rationed + traffic.expired > 0.0;
+            let held = traffic.held + traffic.held_alone + traffic.capped + traffic.rationed;
             // What a user's own rate refuses is no trouble.
-            let refusing = (traffic.refused > 0.0 && (is_held || class.can_grow)).then_some(if is_held {
-                Sign::Limit
-            } else {
-                Sign::Rate
-            });
-            if let Some(sign) = refusing.or(failing)
-                && self
-                    .last
-                    .is_none_or(|(_, priority, _, age)| class.priority <= priority || age > SHOWN_FOR / 2.0)
-            {
-                self.last = Some((sign, class.priority, class.slot, 0.0));
-            }
+            let by_rate = class.can_grow.then_some(Sign::Rate);
+            let cause = if held + traffic.expired > 0.0 { Some(Sign::Limit) } else { by_rate };
+            let leads = self.last.is_none_or(|last| class.priority <= last.1 || last.3 > SHOWN_FOR / 2.0);
+            let sign = cause.filter(|_| traffic.refused > 0.0).or(failing).filter(|_| leads);
+            self.last = sign.map(|sign| (sign, class.priority, class.slot, 0.0)).or(self.last);
         }
         self.last.map(|(sign, _, slot, _)| (sign, slot))
     }
 
     fn failing(&mut self, class: &ClassWindow, lost: f64) -> Option<Sign> {
         let traffic = &class.traffic;
-        let new = [
-            traffic.ended + traffic.abandoned,
-            (traffic.overloaded - lost).max(0.0),
-            lost + traffic.abandoned,
-        ];
+        let (ended, gone) = (traffic.ended + traffic.abandoned, lost + traffic.abandoned);
+        let new = [ended, (traffic.overloaded - lost).max(0.0), gone];
         self.critical = [0, 1, 2].map(|at| self.critical[at] * (-new[0] / 40.0).exp() + new[at]);
         let [ended, failed, given_up] = self.critical;
         let is_failing = new[1] + new[2] > 0.0 && failed + given_up > (FAILING * ended).max(2.0);

@@ -1,0 +1,77 @@
+//! The limits until the first requests have ended, and the first baseline.
+
+use super::baseline::Baseline;
+use super::tally::{Tally, ratio};
+
+/// By priority, how fast the limit grows, in places a second, until a request ends.
+const GROWTH: [f64; 3] = [400.0, 180.0, 45.0];
+
+/// By priority, what may be overdrawn before the first tick. After it, a quarter of that over what is in flight.
+const OVERDRAFT: [f64; 3] = [512.0, 128.0, 32.0];
+
+#[derive(Debug, Default)]
+pub(super) struct Start {
+    /// All since the first request.
+    pub(super) seen: Tally,
+    /// The time and the work in flight: now, or when the first request ended.
+    height: (f64, f64),
+    has_ended: bool,
+}
+
+impl Start {
+    /// Gives the baseline once enough requests have ended.
+    pub(super) fn step(&mut self, tick: &Tally) -> Option<Baseline> {
+        self.seen.add(tick, f64::from(self.seen.length + tick.moving + tick.asked > 0.0));
+        let (seen, age, time) = (&self.seen, self.seen.length, self.seen.area - self.seen.idle_time);
+        self.height = if self.has_ended { self.height } else { (age, tick.moving) };
+        // Cache hits end at once, and say nothing of the rest.
+        self.has_ended |= ratio(tick.squares, tick.took) > 0.3 * age.max(0.025) || tick.lost > 0.0;
+        let is_typical = self.has_ended || age > 0.02 && seen.took > 0.3 * time.max(0.5 * tick.moving * age);
+        // The first to end are the quickest. But beyond the limit, those that have not ended may be queued.
+        let (share, most) = if tick.moving > self.limits(0).0 + 1.0 { (0.2, 1.4) } else { (0.6, 2.0) };
+        let enough = if is_typical { (share * tick.moving).clamp(4.0, 100.0) } else { 300.0 };
+        if seen.served + (seen.lost - seen.failed).max(0.0) < enough || !is_typical && age < 0.8 {
+            return None;
+        }
+        let most = if self.is_flood() { 1.0 } else { most };
+        let mut baseline = Baseline::new(seen.pace() * ratio(time, seen.took).clamp(1.0, most), seen.served);
+        if seen.lost > 1.0 + seen.failed || seen.served == 0.0 {
+            baseline.back_off(seen, 1.0);
+        }
+        Some(baseline)
+    }
+
+    pub(super) fn is_flood(&self) -> bool {
+        self.seen.refused > 0.3 * self.seen.admitted
+    }
+
+    /// The limit and the overdraft of a priority.
+    pub(super) fn limits(&self, rank: usize) -> (f64, f64) {
+        let (age, height) = self.height;
+        let most = if self.has_ended { 1.4 * height } else { f64::INFINITY };
+        let overdraft = OVERDRAFT[rank] / if age > 0.0 { 4.0 } else { 1.0 };
+        (4.0 + (GROWTH[rank] * age).min(most), overdraft + 2.5 * height)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cache_hits_beside_requests_that_have_not_ended_are_no_baseline() {
+        let mut start = Start::default();
+        let hits = Tally {
+            length: 0.1,
+            moving: 20.0,
+            area: 2.0,
+            served: 100.0,
+            work: 100.0,
+            took: 0.01,
+            ..Tally::default()
+        };
+        assert!((0..5).all(|_| start.step(&hits).is_none()));
+        let misses = Tally { served: 20.0, work: 20.0, took: 10.0, squares: 5.0, ..hits };
+        assert!(start.step(&misses).is_some_and(|baseline| baseline.pace > 0.02));
+    }
+}
