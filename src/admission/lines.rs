@@ -57,6 +57,7 @@ pub(super) struct Patience {
     pub(super) longest: RelaxedCell<Nanos>,
     pub(super) stale_after: RelaxedCell<Nanos>,
     pub(super) gone_after: RelaxedCell<Nanos>,
+    pub(super) starved_after: RelaxedCell<Nanos>,
     short_line: RelaxedCell<i64>,
 }
 
@@ -64,7 +65,6 @@ pub(super) struct Patience {
 pub(super) struct Lines {
     pub(super) waiting: CachePadded<[LineSummary; 3]>,
     pub(super) patience: [Patience; 3],
-    pub(super) starved_after: RelaxedCell<Nanos>,
     retry_after: RelaxedCell<Nanos>,
     time_per_waiter: RelaxedCell<Nanos>,
 }
@@ -76,11 +76,11 @@ impl Lines {
             patience.longest.update(limits.patience);
             patience.stale_after.update(limits.stale_after);
             patience.gone_after.update(limits.gone_after);
+            patience.starved_after.update(limits.starved_after);
             patience.short_line.update(limits.short_line.into());
         }
         self.retry_after.update(limits.retry_after);
         self.time_per_waiter.update(limits.time_per_waiter);
-        self.starved_after.update(limits.starved_after);
     }
 
     /// A backlog does not count.

@@ -7,7 +7,7 @@ use super::window::{Outside, Window};
 use super::{Cause, Law};
 use crate::admission::{ClassDecision, Growth, Limits};
 
-const DEFAULT_TICK: Duration = Duration::from_secs(1);
+pub(super) const DEFAULT_TICK: Duration = Duration::from_secs(1);
 
 /// Tokens a second for a class that sets none: a few of the table's increases.
 pub(super) const INITIAL_RATE: f64 = 100.0;
@@ -27,21 +27,14 @@ pub(super) struct Classic {
 
 impl Classic {
     pub(super) fn new(law: &Law) -> Self {
-        Self {
-            percentile: law.percentile.unwrap_or(50.0),
-            smoothing: law.smoothing.unwrap_or(1.0),
-            hysteresis: law.hysteresis.unwrap_or(1.0),
-            latency: None,
-            slow: false,
-        }
+        let [smoothing, hysteresis] = [law.smoothing, law.hysteresis].map(|share| share.unwrap_or(1.0));
+        Self { percentile: law.percentile.unwrap_or(50.0), smoothing, hysteresis, latency: None, slow: false }
     }
 
     fn is_slow(&mut self, window: &Window<'_>) -> bool {
-        let Some((measured, target)) = window.latencies.percentile(self.percentile).zip(window.target) else {
-            return false;
-        };
-        let latency =
-            self.latency.map_or(measured, |old| old * (1.0 - self.smoothing) + measured * self.smoothing);
+        let (measured, weight) = (window.latencies.percentile(self.percentile), self.smoothing);
+        let Some((measured, target)) = measured.zip(window.target) else { return false };
+        let latency = self.latency.map_or(measured, |old| old * (1.0 - weight) + measured * weight);
         self.latency = Some(latency);
         self.slow = latency > if self.slow { target * self.hysteresis } else { target };
         self.slow
@@ -49,15 +42,6 @@ impl Classic {
 }
 
 impl ControlLaw for Classic {
-    fn first_tick(&self) -> Duration {
-        DEFAULT_TICK
-    }
-
-    /// It is high, as a percentile is held against the user's target.
-    fn latency_digits(&self) -> u8 {
-        3
-    }
-
     fn decide(&mut self, window: &Window<'_>, _: &mut [ClassDecision]) -> Decision {
         let slow = self.is_slow(window);
         let outcomes = window.total.succeeded + window.total.overloaded;

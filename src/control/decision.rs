@@ -9,11 +9,6 @@ use crate::admission::{ClassDecision, Growth, Limits};
 
 /// A control law: from what was seen in a tick to what is allowed in the next.
 pub(super) trait ControlLaw: fmt::Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
-    fn first_tick(&self) -> Duration;
-
-    /// The precision that the law needs of latency percentiles, in decimal digits.
-    fn latency_digits(&self) -> u8;
-
     /// `classes` has a decision to fill in for each of the window's classes.
     fn decide(&mut self, window: &Window<'_>, classes: &mut [ClassDecision]) -> Decision;
 }
@@ -43,14 +38,7 @@ impl Mode {
         [Mode::Learning, Mode::Healthy, Mode::Shedding, Mode::Probing, Mode::Outage, Mode::Failing];
 
     pub(crate) const fn as_str(self) -> &'static str {
-        match self {
-            Mode::Learning => "learning",
-            Mode::Healthy => "healthy",
-            Mode::Shedding => "shedding",
-            Mode::Probing => "probing",
-            Mode::Outage => "outage",
-            Mode::Failing => "failing",
-        }
+        ["learning", "healthy", "shedding", "probing", "outage", "failing"][self as usize]
     }
 }
 

@@ -57,17 +57,15 @@ impl Law {
 
 impl Regulator {
     pub(crate) fn new(law: &Law, fixed_tick: Option<Duration>, target: Option<Duration>) -> Self {
-        let law: Box<dyn ControlLaw> =
-            if law.classic { Box::new(Classic::new(law)) } else { Box::new(Adaptive::default()) };
-        Self {
-            fixed_tick,
-            samples: Vec::new(),
-            needs: Needs::default(),
-            troubled: None,
-            latencies: Latencies::new(law.latency_digits()),
-            signal: Signal::before_first_tick(fixed_tick.unwrap_or(law.first_tick()), target),
-            law,
-        }
+        // The classic law holds a percentile against a target. The other goes by means, so its histogram has fewer
+        // digits, and is quick to clear in a short tick.
+        let (law, tick, digits): (Box<dyn ControlLaw>, _, _) = match law.classic {
+            true => (Box::new(Classic::new(law)), classic::DEFAULT_TICK, 3),
+            false => (Box::new(Adaptive::default()), duration(adaptive::TICK.1), 2),
+        };
+        let (latencies, (samples, needs, troubled)) = (Latencies::new(digits), Default::default());
+        let signal = Signal::before_first_tick(fixed_tick.unwrap_or(tick), target);
+        Self { law, fixed_tick, latencies, samples, needs, signal, troubled }
     }
 
     pub(crate) fn signal(&self) -> &Signal {

@@ -17,6 +17,8 @@ pub(crate) struct PriorityLimits {
     pub(crate) stale_after: Nanos,
     /// The same for any request with a timeout, as callers have been seen to hang up.
     pub(crate) gone_after: Nanos,
+    /// If it waits and holds no place, it goes first after this long.
+    pub(crate) starved_after: Nanos,
     /// A line this short may be joined without a token, so that a cut rate never leaves a place unused.
     pub(crate) short_line: u32,
 }
@@ -28,8 +30,6 @@ pub(crate) struct Limits {
     pub(crate) retry_after: Nanos,
     /// What each waiter adds to that.
     pub(crate) time_per_waiter: Nanos,
-    /// A priority that waits and holds no place goes first after this long.
-    pub(crate) starved_after: Nanos,
 }
 
 impl Limits {
@@ -41,11 +41,11 @@ impl Limits {
             patience: Nanos::from_secs(1),
             stale_after: Nanos::from_millis(500),
             gone_after: Nanos::FOREVER,
+            starved_after: Nanos::from_secs(1),
             short_line: u32::MAX,
         }; 3],
         retry_after: Nanos::from_millis(100),
         time_per_waiter: Nanos::from_millis(1),
-        starved_after: Nanos::from_secs(1),
     };
 }
 

@@ -48,14 +48,14 @@ impl<C: Clone + Deref<Target = ClassState>> Gate<C> {
     }
 
     /// Hands on the room that `places` of a class have left. They count as held until then, so that of two lines
-    /// that would hold none, the other goes first.
+    /// that would hold none, the other goes first. Behind more important work they do not, as it may be starved.
     #[inline(never)]
     pub(in crate::admission) fn hand_on(&self, class: &C, places: u32, is_own: bool, at: Option<Reading>) {
         let mut desk = self.open(&class.shared, at);
+        let is_behind = desk.queue.first_priority().is_some_and(|first| first < class.controls.priority());
+        desk.queue.note_end(class.identity.slot, places * u32::from(is_behind));
         desk.serve(is_own.then_some(class.identity.slot));
-        if let Some(line) = desk.queue.line_of(class.identity.slot) {
-            desk.queue.lines[line].places = desk.queue.lines[line].places.saturating_sub(places);
-        }
+        desk.queue.note_end(class.identity.slot, places * u32::from(!is_behind));
     }
 
     /// After a tick or a sensor's reading: sheds what has waited too long in the classes of these `slots`, counts
@@ -85,13 +85,8 @@ pub(in crate::admission) struct Desk<'a, C> {
 }
 
 impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
-    /// Adds a waiter that `full` has held up. In a full queue a less important one makes room, if there is any.
-    pub(in crate::admission) fn join(
-        &mut self,
-        class: &C,
-        request: Request,
-        full: Option<Full>,
-    ) -> Option<Ticket> {
+    /// Adds a waiter that is held up `by` a limit. In a full queue a less important one makes room, if there is any.
+    pub(in crate::admission) fn join(&mut self, class: &C, new: Request, by: Option<Full>) -> Option<Ticket> {
         let (slot, priority) = (class.identity.slot, class.controls.priority());
         if self.queue.len >= MAX_WAITERS {
             let worst = self.queue.worst(priority)?;
@@ -100,10 +95,10 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
         let open = self.queue.line_of(slot);
         let line =
             open.unwrap_or_else(|| self.queue.open(class.clone(), slot, priority, class.places_held()));
-        let ticket = self.queue.push(line, request, priority);
-        self.tally(class, &request, priority, 1);
+        let ticket = self.queue.push(line, new, priority);
+        self.tally(class, &new, priority, 1);
         if open.is_none() {
-            class.line.set_held_by(full);
+            class.line.set_held_by(by);
             // A thread with a lease would pass the line.
             class.revoke_leases();
         }
@@ -218,7 +213,8 @@ impl<C: Clone + Deref<Target = ClassState>> Desk<'_, C> {
         changed = changed.filter(|&slot| self.make_ready(slot).is_some());
         // Under a low quota a token is worth far more than a place for a moment.
         let Shared { lines, quota, .. } = self.shared;
-        let starved_after = || lines.starved_after.get().max(quota.time_for(MOST_PASSES));
+        let starved_after =
+            |rank: usize| lines.patience[rank].starved_after.get().max(quota.time_for(MOST_PASSES));
         let (mut is_shut, mut has_served) = (false, false);
         while let Some(next) = self.queue.next_line() {
             let starved = self.queue.starved_line(self.now, starved_after).filter(|_| !is_shut);

@@ -154,6 +154,11 @@ impl<C> Queue<C> {
         below.iter_mut().for_each(|rank| rank.passes = rank.passes.saturating_add(1));
     }
 
+    pub(super) fn note_end(&mut self, slot: u32, places: u32) {
+        let Some(line) = self.line_of(slot) else { return };
+        self.lines[line].places = self.lines[line].places.saturating_sub(places);
+    }
+
     /// The most important priority that waits for the engine's room.
     pub(super) fn first_priority(&self) -> Option<Priority> {
         Priority::ALL.into_iter().find(|priority| self.ranks[priority.index()].lines[1].oldest.is_some())
@@ -165,10 +170,10 @@ impl<C> Queue<C> {
     }
 
     /// A line of a priority that holds no place, and has had none for too long.
-    pub(super) fn starved_line(&self, now: Timestamp, after: impl Fn() -> Nanos) -> Option<Ticket> {
-        self.ranks[1..].iter().find_map(|Rank { lines: [_, ready], passes, served_at }| {
-            let first =
-                ready.oldest.filter(|_| *passes >= MOST_PASSES || now.since(*served_at) >= after())?;
+    pub(super) fn starved_line(&self, now: Timestamp, after: impl Fn(usize) -> Nanos) -> Option<Ticket> {
+        (1..3).find_map(|rank| {
+            let Rank { lines: [_, ready], passes, served_at: at } = &self.ranks[rank];
+            let first = ready.oldest.filter(|_| *passes >= MOST_PASSES || now.since(*at) >= after(rank))?;
             self.lines.iter(*ready).take(COMPARED).all(|line| self.lines[line].places == 0).then_some(first)
         })
     }

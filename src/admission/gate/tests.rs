@@ -184,11 +184,11 @@ fn a_priority_is_starved_by_time_or_by_passes_but_only_while_it_holds_no_place()
     (0..=MOST_PASSES).for_each(|_| history.join(0, None, Kind::Backlog));
     history.join(2, None, Kind::Backlog);
     let (bulk, now, second) = (history.queue.line_of(2), history.now, Nanos::from_secs(1));
-    assert_eq!(history.queue.starved_line(now + second, || second), bulk);
+    assert_eq!(history.queue.starved_line(now + second, |_| second), bulk);
     for _ in 0..MOST_PASSES {
-        assert_eq!((history.queue.starved_line(now, || second), history.serve().slot), (None, 0));
+        assert_eq!((history.queue.starved_line(now, |_| second), history.serve().slot), (None, 0));
     }
-    assert_eq!(history.queue.starved_line(now, || second), bulk);
+    assert_eq!(history.queue.starved_line(now, |_| second), bulk);
     history.queue.lines[bulk.unwrap()].places = 1;
-    assert_eq!(history.queue.starved_line(now + second, || second), None);
+    assert_eq!(history.queue.starved_line(now + second, |_| second), None);
 }

@@ -29,7 +29,8 @@ impl Flood {
         let (excess, is_pressed) = (all.asked - all.ended(), has_risen || all.held > 0.0);
         // A small resource has steps like that by chance.
         let is_step = round.in_flight() > 14.0 && (round.pace() / all.pace()).ln().abs() < 0.25;
-        let is_slower = (LASTS.1..LASTS.2).contains(&latencies) && is_step && round.held == 0.0 && !has_risen;
+        let keeps_up = round.held == 0.0 && round.asked < 1.03 * round.ended() && !has_risen;
+        let is_slower = (LASTS.1..LASTS.2).contains(&latencies) && is_step && keeps_up;
         let is_behind = latencies > LASTS.0 && excess > 0.75 * burst + DEVIATIONS * all.asked.abs().sqrt();
         match is_pressed && (is_behind || latencies > LASTS.2 && excess > -0.1 * all.asked) {
             _ if is_slower => Verdict::Slower,

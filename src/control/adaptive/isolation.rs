@@ -31,7 +31,9 @@ struct Contrast {
     is_slow: bool,
     /// Whether its requests are known to take long.
     is_costly: bool,
-    /// Whether they meet none of the queue that it does.
+    /// Whether they take about as long as the others' do now.
+    is_alike: bool,
+    /// Whether it has turned slow, in a queue that they do not meet.
     queues_alone: bool,
 }
 
@@ -44,12 +46,13 @@ fn compare(member: &Member<'_>, others: &Tally, pace: f64, cost: f64, now: f64) 
     let baseline = pace * ratio(others.demand_by_cost, others.demand);
     let slowdown = ratio(others.area, pace * others.work).max(1.0);
     let (latency, stay) = (baseline * slowdown, memory.recent.stay().min(now - memory.quick_at).max(typical));
-    let excess = ratio(memory.recent.pace(), pace) - 1.0;
-    let is_alone = if share < 1.0 { slowdown < 1.8 } else { excess > (4.0 * (slowdown - 1.0)).max(0.88) };
+    // Requests that hang say more than the quick ones beside them.
+    let longest = if memory.recent.lost > 0.5 { stay.max(memory.recent.stay()) } else { stay };
     (others.served > 1.5 && baseline > 0.0).then_some(Contrast {
         is_slow: stay > (latency + share * CONTRAST.0 * baseline).max(share * CONTRAST.1 * latency),
+        queues_alone: longest > share * (5.0 * cost * pace).max(4.0 * others.stay()),
         is_costly: cost * pace > CONTRAST.0 * baseline || typical > CONTRAST.0 * latency,
-        queues_alone: cost * pace > 2.0 * baseline && is_alone,
+        is_alike: typical * others.served < 1.5 * others.took && stay < CONTRAST.1 * latency,
     })
 }
 
@@ -84,18 +87,15 @@ impl Isolation {
                 continue;
             }
             let (contrast, memory) = (compare(member, &rest, pace, cost, now), &mut *member.memory);
-            // A flood of a few places keeps less important work out, though that may share no queue with it.
-            let keeps_out = recent.area > 0.64 * others.area && is_asked[rank + 1..].contains(&true);
-            let floods = common.is_shedding && keeps_out && moving <= 8.0;
-            let floods = memory.apart.as_ref().map_or(floods, |apart| apart.0.is_shedding);
             // The user has bounded a class that meets its `max_in_flight`, so its wait is no reason to hold the others.
             let is_capped = contrast.is_some() && member.class.traffic.capped > 0.0;
-            let it = contrast.unwrap_or_default();
-            let is_slow = it.is_slow || it.queues_alone && floods || is_capped;
+            let (it, waiters) = (contrast.unwrap_or_default(), member.class.waiters);
+            // Such a flood would keep less important work out.
+            let is_slow = it.is_slow || it.queues_alone && is_asked[rank + 1..].contains(&true) || is_capped;
             if let Some((_, window)) = memory.apart.as_deref() {
                 // In a squeeze the others are slow too, until it has drained.
                 let is_unclear = contrast.is_none() && moving > 0.0 || moving > 1.0 && is_squeezed;
-                let stays = is_slow || is_unclear || window.is_curbed();
+                let stays = is_slow || (is_unclear || window.is_curbed()) && !it.is_alike;
                 memory.evidence = if stays { 0.0 } else { memory.evidence + ticks[0].length };
                 if memory.evidence > 2.0 * recent.stay() + CONTRAST.0 * common.least_latency() {
                     (memory.apart, memory.evidence, memory.is_yielding) = Default::default();
@@ -104,11 +104,11 @@ impl Isolation {
             } else {
                 memory.evidence = f64::from(is_slow || contrast.is_none())
                     * (memory.evidence + tick.served - member.tick.served);
-                let is_new = memory.costs.slowest == 0.0 && !common.is_young();
+                let is_new = memory.costs.slowest == 0.0 && (!common.is_young() || waiters > 2.0 * moving);
                 if is_slow && (memory.evidence >= WITNESSES || is_new || it.is_costly || is_capped) {
                     let throughput = ratio(recent.demand, recent.length).min(common.limit.capacity);
                     let is_known = memory.costs.is_known() && pace > 0.0;
-                    let known = is_known.then(|| Pool::known(pace, throughput, cost, floods));
+                    let known = is_known.then(|| Pool::known(pace, throughput, cost));
                     memory.apart = Some(Box::new((known.unwrap_or_default(), SlowWindow::new(moving))));
                     (memory.evidence, others) = (0.0, rest);
                     self.others.add(&recent, -1.0);
@@ -117,19 +117,21 @@ impl Isolation {
             let Some((pool, window)) = memory.apart.as_deref_mut() else { continue };
             // It yields to work that is as important, and to any if more places gain it nothing.
             let yields = is_asked[..=rank].contains(&true);
+            let wants = waiters + member.class.traffic.held > 0.0;
             let waiters = ticks[..=rank].iter().map(|tick| tick.waiters).sum();
             let is_behind = self.refused_at[..=rank].iter().any(Option::is_some);
-            // A small resource has long queues by chance.
-            let is_queued = common.squeeze(waiters) > 1.4 + 2.5 / (1.0 + common.busy()).sqrt();
+            // A small resource has long queues by chance, and a delay of 3 ms is not worth a refusal.
+            let by_chance = 1.4 + 2.5 / (1.0 + common.busy()).sqrt();
+            let is_queued = common.squeeze(waiters) > by_chance.max(ratio(0.003, common.least_latency()));
             let (is_slow, busy, served) = (is_squeezed, common.busy(), tick.served);
             let is_squeezed = yields && (is_behind || is_queued || common.is_losing);
             let latencies = ticks[0].length / recent.stay().max(0.029);
-            let by_window = window.step(moving, latencies, Others { is_squeezed, is_slow, busy, served });
-            let by_window = by_window.max(0.7 * common.calm_places() * f64::from(!window.is_curbed()));
+            let places = window.step(moving, wants, latencies, Others { is_squeezed, is_slow, busy, served });
+            let by_window = places.max(0.7 * common.calm_places() * f64::from(!window.is_curbed()));
             // Long polls look like a flood until the first of them have ended.
             let is_sure = !pool.is_young() || pool.is_losing || memory.costs.is_known();
             let is_bound = pool.is_shedding && is_sure || (is_slow || contrast.is_none()) && !pool.is_cold();
-            let by_pool = if is_bound { pool.limits(2, 0.0, 0.0).0.ceil() } else { f64::INFINITY };
+            let by_pool = if is_bound { pool.places_alone() } else { f64::INFINITY };
             memory.is_yielding = yields && by_window < by_pool;
             let places = if memory.is_yielding { by_window } else { by_pool };
             member.decision.alone = Some((places + member.class.aside) as u32);

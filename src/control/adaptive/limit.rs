@@ -39,7 +39,8 @@ impl Limit {
         let expected = share * round.ended();
         let overflows = smooth.failing() > 1.5 * share && round.failed > expected + 1.8 * expected.sqrt();
         let rise = OVERFLOW.2.powi(if smooth.failed > 0.01 * smooth.ended() { 1 } else { 4 });
-        let risen = self.ceiling.map(|ceiling| ceiling * rise).filter(|&risen| risen < 10.0 * (busy + 1.0));
+        let risen = self.ceiling.map(|ceiling| ceiling * rise + 0.5 * f64::from(round.failed == 0.0));
+        let risen = risen.filter(|&risen| risen < 10.0 * (busy + 1.0));
         self.ceiling = if overflows { Some((OVERFLOW.1 * round.in_flight()).max(busy / 2.0)) } else { risen };
         overflows
     }
@@ -56,12 +57,8 @@ impl Limit {
 
     /// `pace` is the baseline's, or what the user's target makes of it.
     pub(super) fn places(&self, pace: f64, is_tight: bool, variation: f64) -> f64 {
-        let busy = self.capacity * pace;
-        if is_tight {
-            (GAIN.0 + 0.089 * variation.min(2.0)) * busy + SLACK.0
-        } else {
-            GAIN.1 * busy + SLACK.1
-        }
+        let (busy, gain) = (self.capacity * pace, GAIN.0 + 0.089 * variation.min(2.0));
+        if is_tight { gain * busy + SLACK.0 } else { GAIN.1 * busy + SLACK.1 }
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! All classes share one [`pool`], whose [`limit`] is a little over the capacity: the throughput times the
 //! [`baseline`], by Little's law. The pool's [`meter`] sums what each [`class`] did, [`flood`] tells a burst from an
-//! overload, and a [`probe`] now and then puts the baseline right. [`parked`] permits are left out of the count, and
-//! [`isolation`] gives each slow class a window. Requests that cannot wait have an [`overdraft`].
+//! overload, and a [`probe`] now and then puts the baseline right. A [`start`] and a [`pause`] have no latency to go
+//! by. [`parked`] permits are left out of the count, and [`isolation`] gives each slow class a window. Requests
+//! that cannot wait have an [`overdraft`].
 //!
 //! The rest wait, with some [`patience`]. When that has not worked, a class's [`door`] cuts its rate. Quick
 //! [`errors`] and sensors cut the [`rates`] too, and [`trouble`] reports on all of it.
@@ -29,8 +30,6 @@ mod start;
 mod tally;
 mod trouble;
 
-use std::time::Duration;
-
 use self::isolation::Isolation;
 use self::members::{Member, Members};
 use self::patience::Patience;
@@ -46,7 +45,7 @@ use crate::admission::{ClassDecision, Growth, Limits, PriorityLimits};
 use crate::time::{Nanos, duration};
 
 /// In seconds. A tick lasts half a baseline, within these bounds, and the first at least while the limit is in the way.
-const TICK: (f64, f64, f64) = (0.01, 0.025, 0.25);
+pub(super) const TICK: (f64, f64, f64) = (0.01, 0.025, 0.25);
 
 /// Reading a busy class costs up to two microseconds of cache misses. This much of a tick for each keeps the
 /// congestion thread under 2 % of a core.
@@ -113,8 +112,8 @@ impl Adaptive {
                 ticks[*rank].add(&Tally { held: class.traffic.held, ..*tick }, 1.0);
                 continue;
             };
-            let held = class.traffic.held_alone;
-            pool.step(&Tally { held: held * f64::from(!memory.is_yielding), ..*tick }, own);
+            let held = class.traffic.held_alone * f64::from(!memory.is_yielding);
+            pool.step(&Tally { held, ..*tick }, Setting { asked: [tick.asked; 3], ..own });
             setting.has_slow |= tick.moving > 1.0 || window.is_curbed();
             setting.is_crowded |= tick.moving > 1.0 && memory.is_yielding && window.is_curbed();
         }
@@ -124,6 +123,8 @@ impl Adaptive {
             (tick.length, all.length) = (length, length);
             follow(&mut self.demand[rank], tick.demand / length, length, recent_time);
         }
+        setting.is_urgent = ticks[0].waiters > 0.0 && self.demand[0] > self.common.meter.smooth.throughput();
+        setting.asked = ticks.map(|tick| tick.asked);
         self.isolation.others.roll((-length / recent_time).exp(), &all);
         let Some(pace) = self.common.step(&all, setting).filter(|&pace| pace > 0.0) else { return ticks };
         let (mut known, usual) = (Tally::default(), self.common.meter.cost);
@@ -140,10 +141,12 @@ impl Adaptive {
     /// Takes the overdraft from the classes that are the flood, and gives each priority its limits.
     fn share_out(&mut self, window: &Window<'_>, members: &mut [Member<'_>], ticks: &[Tally; 3]) -> Limits {
         let (mut traffic, mut classes, mut is_standing) = ([Traffic::default(); 3], [0.0; 3], [false; 3]);
-        let (common, mut apart) = (&self.common, 0.0);
+        let (common, mut apart, mut longest) = (&self.common, 0.0, [0.0_f64; 3]);
         // A stated figure is believed until a queue shows behind it.
         let stated = window.stated.filter(|_| !common.is_shedding);
         for Member { class, rank, memory, tick, decision, .. } in members.iter_mut() {
+            let usual = memory.costs.cost(common.meter.cost) * common.baseline.pace;
+            longest[*rank] = longest[*rank].max(usual).max(memory.costs.typical);
             traffic[*rank].add(&class.traffic, 1.0);
             classes[*rank] += 1.0;
             is_standing[*rank] |= decision.guards_line;
@@ -167,18 +170,20 @@ impl Adaptive {
         let by_priority = [0, 1, 2].map(|rank| {
             let lost = if common.is_losing { ticks[rank] } else { Tally::default() };
             self.patience[rank].observe(&traffic[rank], &lost, window.length, latency);
+            // Requests that pass a flood so quickly share no queue with it, as when it fights over one lock.
+            self.patience[rank].is_quick = (1e-12..common.meter.quick.stay() / 4.5).contains(&longest[rank]);
             let below = ticks[rank + 1..].iter().map(|tick| tick.moving).sum::<f64>();
-            let below = below * f64::from(self.demand[rank] < left[rank] / 1.4);
-            let (limit, overdraft) = common.limits(rank, above[rank], below);
+            let fits = self.demand[rank] < left[rank] / 1.4;
+            let (limit, overdraft) = common.limits(rank, above[rank], below * f64::from(fits));
             let stale = STALE[if is_standing[rank] { 0 } else { 1 + usize::from(!common.is_shedding) }];
             let stale_after = if common.is_cold() { 1.0 } else { stale * least_latency };
-            let places = [(limit + apart).max(stated.unwrap_or(0.0)), overdraft + apart];
-            self.patience[rank].limits(places, latency, stale_after, is_standing[rank])
+            // However low the limit, less important work does not have the only place.
+            let limit = (limit.max(1.5 * below.min(1.0)) + apart).max(stated.unwrap_or(0.0));
+            self.patience[rank].limits([limit, overdraft + apart], latency, stale_after, is_standing[rank])
         });
         // Within a quarter of a latency, a good part of the work in flight has ended.
-        let times = [(latency / 4.0).clamp(1e-3, 60.0), self.gap.min(1.0), (15.0 * latency).max(0.25)];
-        let [retry_after, time_per_waiter, starved_after] = times.map(Nanos::from_secs_f64);
-        Limits { by_priority, retry_after, time_per_waiter, starved_after }
+        let retry_after = Nanos::from_secs_f64((latency / 4.0).clamp(1e-3, 60.0));
+        Limits { by_priority, retry_after, time_per_waiter: Nanos::from_secs_f64(self.gap.min(1.0)) }
     }
 
     fn report(&self, window: &Window<'_>, chosen: Move, sign: Option<Sign>) -> (Mode, Cause) {
@@ -206,15 +211,6 @@ impl Adaptive {
 }
 
 impl ControlLaw for Adaptive {
-    fn first_tick(&self) -> Duration {
-        duration(TICK.1)
-    }
-
-    /// This law goes by means, so the histogram is coarse, and quick to clear in a short tick.
-    fn latency_digits(&self) -> u8 {
-        2
-    }
-
     fn decide(&mut self, window: &Window<'_>, decisions: &mut [ClassDecision]) -> Decision {
         let mut members = self.members.wake(window, decisions);
         self.members.now += window.length;

@@ -3,14 +3,14 @@
 use super::tally::Tally;
 
 /// By priority, multiples of the room: in a calm, and in a flood for a class that is not the flood.
-const TIERS: ([f64; 3], [f64; 3]) = ([2.0, 1.4, 1.0], [2.4, 1.7, 1.25]);
+const TIERS: ([f64; 3], [f64; 3]) = ([3.0, 1.5, 1.0], [2.4, 1.7, 1.25]);
 
 /// In a calm the room is this many times the limit, and some places more for the chance queues of a small resource.
 const ROOM: (f64, f64) = (1.06, 7.6);
 
 /// A burst that drains with no loss makes room for this many times its size, and at most multiplies the room by the
 /// second figure.
-const BURST_ROOM: (f64, f64) = (1.6, 5.0);
+const BURST_ROOM: (f64, f64) = (1.28, 4.0);
 
 #[derive(Debug, Default)]
 pub(super) struct Overdraft {
@@ -47,7 +47,7 @@ impl Overdraft {
     /// Requests were lost with this many in flight.
     pub(super) fn lose(&mut self, in_flight: f64) {
         self.most = Some(0.3 * in_flight).filter(|_| !self.is_spoiled).or(self.most);
-        (self.burst, self.is_spoiled) = (self.burst.min(in_flight / BURST_ROOM.0.powi(2)), true);
+        (self.burst, self.is_spoiled) = (self.burst.min(0.5 * in_flight / BURST_ROOM.0), true);
     }
 
     pub(super) fn in_calm(&self, rank: usize, limit: f64) -> f64 {
@@ -74,6 +74,6 @@ mod tests {
             overdraft.observe(&Tally::default(), 10.0, false);
             overdraft.in_calm(2, 10.0)
         };
-        assert_eq!([room_after(false), room_after(true)], [80.0, 15.0]);
+        assert_eq!([room_after(false), room_after(true)], [64.0, 15.0]);
     }
 }

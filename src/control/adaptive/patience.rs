@@ -25,6 +25,8 @@ pub(super) struct Patience {
     longest: f64,
     /// Requests a second that start.
     flow: f64,
+    /// Whether its requests pass those that fill the limit so quickly that a place for them costs little.
+    pub(super) is_quick: bool,
 }
 
 impl Patience {
@@ -57,7 +59,8 @@ impl Patience {
         let short_line = (SHORT_LINE * (1.0 + (self.flow * latency).sqrt())) as u32;
         let [patience, stale_after] = [patience, stale.min(STALE * patience)].map(Nanos::from_secs_f64);
         let [limit, overdraft] = places;
-        PriorityLimits { limit, overdraft, patience, stale_after, gone_after, short_line }
+        let starved_after = Nanos::from_secs_f64((15.0 * latency).max(0.25) * f64::from(!self.is_quick));
+        PriorityLimits { limit, overdraft, patience, stale_after, gone_after, starved_after, short_line }
     }
 }
 

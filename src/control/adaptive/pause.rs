@@ -28,7 +28,9 @@ impl Pause {
     pub(super) fn step(&mut self, tick: &Tally, usual: f64, span: f64, is_slow: bool, is_usual: bool) {
         let is_silent = tick.ended() + tick.released == 0.0 && tick.moving > 0.0;
         self.still_for = f64::from(is_silent) * (self.still_for + tick.length);
-        let is_still = self.still_for > (STOPPED.0 / usual).max(STOPPED.1 * span);
+        // Slow requests end further apart.
+        let overdue = (STOPPED.0 / usual).max(STOPPED.1 * span) * if self.most.is_some() { 5.0 } else { 1.0 };
+        let is_still = self.still_for > overdue;
         self.has_stopped = is_still || self.has_stopped && tick.moving > 2.0 * usual * span;
         let most = AFTER[usize::from(self.has_stopped)] * tick.moving + 4.0;
         self.most = ((is_slow || self.has_stopped) && !is_still).then(|| self.most.unwrap_or(most));

@@ -32,6 +32,10 @@ pub(super) struct Setting {
     pub(super) time_of_day: f64,
     pub(super) target: Option<f64>,
     pub(super) usual_errors: f64,
+    /// By priority, the requests that came.
+    pub(super) asked: [f64; 3],
+    /// Whether critical work waits, and is more than all that is done.
+    pub(super) is_urgent: bool,
     /// Whether a slow class has work in flight, and whether that may be the cause of a queue.
     pub(super) has_slow: bool,
     pub(super) is_crowded: bool,
@@ -64,9 +68,8 @@ pub(super) struct Pool {
 
 impl Pool {
     /// For a class whose baseline is known, and which has done this much work a second.
-    pub(super) fn known(pace: f64, throughput: f64, cost: f64, is_shedding: bool) -> Self {
-        let mut pool = Self { baseline: Baseline::known(pace), is_shedding, ..Self::default() };
-        pool.is_tight = is_shedding;
+    pub(super) fn known(pace: f64, throughput: f64, cost: f64) -> Self {
+        let mut pool = Self { baseline: Baseline::known(pace), ..Self::default() };
         (pool.meter.cost, pool.meter.usual, pool.limit.capacity) = (cost, throughput, throughput);
         pool
     }
@@ -133,18 +136,22 @@ impl Pool {
     /// Takes a tick. Gives the pace of a round that it has ended, for the classes to learn their costs by.
     pub(super) fn step(&mut self, tick: &Tally, setting: Setting) -> Option<f64> {
         self.age += if self.age + tick.moving + tick.asked > 0.0 { tick.length } else { 0.0 };
+        // A dip that has timed a class which is now apart says nothing of the rest.
+        self.probe.dip.take_if(|_| setting.has_slow && !self.setting.has_slow);
         (self.tick, self.setting) = (*tick, setting);
         self.setting.is_crowded &= !self.is_young();
         let (span, limit) = (self.span(), self.places());
         let memory = (1.8 * span).max(ratio(22.0, self.meter.smooth.asked).min(2.5));
         follow(&mut self.demand, tick.demand / tick.length, tick.length, memory);
         if self.is_cold() {
-            self.baseline = self.start.step(tick)?;
+            self.baseline = self.start.step(tick, setting.asked, setting.has_slow)?;
             let seen = self.start.seen;
             self.meter.learn(&seen, true);
             (self.best, self.meter.usual) = (seen.throughput(), self.demand.min(2.0 * seen.throughput()));
-            self.limit.capacity = seen.in_flight().max(tick.moving) / self.baseline.pace;
-            [self.is_tight, self.is_shedding] = [self.start.is_flood(); 2];
+            let by_count = seen.in_flight().max(tick.moving) / self.baseline.pace;
+            self.limit.capacity = if self.start.is_losing() { 2.0 * seen.throughput() } else { by_count };
+            self.is_shedding = self.start.is_flood();
+            self.is_tight = self.is_shedding || tick.waiters > 4.0 * tick.moving;
             return Some(seen.pace());
         }
         let gap = span.max(ratio(1.0, self.meter.smooth.ended()).min(1.0));
@@ -228,16 +235,19 @@ impl Pool {
         let is_queued = self.is_tight && is_over;
         let verdict = is_queued.then(|| self.flood.judge(round, self.overdraft.burst, has_risen));
         self.is_shedding |= is_failing || verdict == Some(Verdict::Flood);
-        if verdict == Some(Verdict::Slower) && by_latency > 3.0 && !self.is_shedding && !self.setting.has_slow
-        {
+        let is_far_slower = verdict == Some(Verdict::Slower) && by_latency > 7.0;
+        if is_far_slower && !self.is_shedding && !self.setting.has_slow {
             self.baseline = Baseline::new(pace * by_latency.min(by_count), round.served);
             self.relax(false);
         }
         // A lower throughput is the capacity only if the resource had its fill.
         self.limit.learn(smooth.throughput(), is_queued && slowdown > 1.06 || self.is_losing);
+        // A flood has room too, if throughput has just risen with the limit, or is far under what it has been.
+        let is_unlike = !(0.25 * self.best..(1.15 + error) * self.best).contains(&round.throughput());
+        let may_grow = (!self.is_tight || is_unlike && !self.is_losing) && self.limit.ceiling.is_none();
         self.best = self.best.max(smooth.throughput());
-        if is_held && by_latency < SLOWDOWN.0 + error / 2.0 && by_count < 1.8 && !self.is_tight {
-            // A burst that meets no queue. Those who wait for a rate prove nothing.
+        if is_held && by_latency < SLOWDOWN.0 + error / 2.0 && by_count < 1.8 && may_grow {
+            // It meets no queue. Those who wait for a rate prove nothing.
             let places = if self.tick.waiters > 0.0 { 2.6 * self.tick.moving + 3.4 } else { f64::INFINITY };
             self.limit.learn(0.85 * self.places().min(places) / pace, false);
         }
@@ -246,9 +256,11 @@ impl Pool {
     }
 
     /// Whether the baseline may be too low. A queue behind other replicas is short, and leaves the throughput as it was.
+    /// A replica with many places is one of few.
     fn may_be_slower(&self) -> bool {
         let Meter { smooth, variation, usual, .. } = self.meter;
         let is_long = self.slowdown() > 2.2 * smooth.in_flight().max(2.5);
+        let is_long = is_long || smooth.in_flight() > 30.0 && self.slowdown() < 3.0;
         let is_usual = (0.6 * self.best..8.0 * usual).contains(&smooth.throughput());
         is_long || !is_usual || !self.baseline.is_settled || self.baseline.is_vague(variation)
     }
@@ -266,24 +278,34 @@ impl Pool {
         }
         let Some(dip) = self.probe.step(&self.tick, self.meter.variation, old) else { return };
         self.limit.after_dip(&dip, &before);
-        let was = before.pace_in_flight(self.parked.count);
-        let has_stayed = dip.pace_in_flight(0.0) > 0.5 * was && dip.in_flight() < (0.86 * in_flight).max(3.1);
-        let most = 1.4 * was * f64::from(has_stayed && self.may_be_slower() && !self.setting.is_crowded);
+        let (was, now) = (before.pace_in_flight(self.parked.count), dip.pace_in_flight(0.0));
+        // Behind a queue, latency falls in proportion to the work in flight.
+        let kept = ratio(dip.in_flight(), in_flight).min(0.7).powf(0.6).max(0.5);
+        let has_stayed = now > kept * was && dip.in_flight() < (0.86 * in_flight).max(3.1);
+        let most = 3.0 * was * f64::from(has_stayed && self.may_be_slower() && !self.setting.is_crowded);
         if dip.served > 0.0 && self.baseline.revise(&dip, self.meter.error(dip.served), most) {
-            self.best = before.throughput();
+            self.best = before.throughput().max(0.7 * self.best);
         } else if self.baseline.pace > old {
             self.limit.learn(self.best.min(0.54 * in_flight / self.baseline.pace), false);
+            self.limit.capacity = self.limit.capacity.min(2.0 * before.throughput().max(dip.throughput()));
             // After a great change the past says nothing.
             self.is_tight &= self.baseline.pace < 2.5 * old;
             self.meter.smooth.roll(f64::from(self.is_tight), &Tally::default());
             self.meter.learn(&dip, true);
         }
         self.probe.in_vain *= f64::from((self.baseline.pace / old).ln().abs() < 0.085);
+        // A baseline that has fallen may have further to go.
+        self.probe.due = (self.baseline.pace < 0.85 * old).then_some(0.0).or(self.probe.due);
         self.meter.open = Tally::default();
     }
 
     pub(super) fn calm_places(&self) -> f64 {
         self.limit.places(self.pace(), false, 0.0)
+    }
+
+    /// For a class that is apart. It keeps most of its usual places, so that it is back at once after a hang.
+    pub(super) fn places_alone(&self) -> f64 {
+        self.limits(2, 0.0, 0.0).0.max(0.7 * self.meter.usual * self.baseline.pace).ceil()
     }
 
     /// For bulk work, with what is parked left out.
@@ -302,7 +324,9 @@ impl Pool {
         // With no line to keep the order, what is behind the flood must leave it the places.
         let is_behind = self.is_tight && self.meter.smooth.waiters < 0.01 && share_above > 1.0;
         let floor = Limit::floor(&self.meter.smooth) * f64::from(share_above < 0.05);
-        let limit = (places * if is_behind { 0.52 } else { TIERS[rank] }).max(floor);
+        // A dip would not reach a flood of critical work on its own tier.
+        let tier = TIERS[rank.max(usize::from(self.probe.dip.is_some() && self.setting.is_urgent))];
+        let limit = (places * if is_behind { 0.52 } else { tier }).max(floor);
         let limit = if self.pause.has_stopped { limit.max(self.pause.places) } else { limit };
         let overdraft = if self.is_shedding {
             // A dip that is to raise the baseline must hold all work back.
@@ -310,7 +334,7 @@ impl Pool {
             let steady = if self.may_be_slower() { tight.min(places) } else { tight };
             Overdraft::in_flood(rank, steady) + f64::from(!self.is_losing) * (below - steady).max(0.0)
         } else {
-            self.overdraft.in_calm(rank, self.calm_places()).max(self.pause.places)
+            self.overdraft.in_calm(rank, self.calm_places()).max(self.pause.places * TIERS[rank])
         };
         let ceiling = self.limit.ceiling.unwrap_or(f64::INFINITY) * TIERS[rank] / TIERS[0].sqrt();
         [limit, overdraft].map(|places| places.min(ceiling) + self.parked.count).into()

@@ -32,7 +32,8 @@ pub(super) struct SlowWindow {
     /// The places that it has held of late, and the most that the others have since it was excused.
     usual: f64,
     best: f64,
-    /// Its own latencies since it had any in flight, and since it was excused.
+    /// Its own latencies since it was set apart, since it had any in flight, and since it was excused.
+    age: f64,
     idle: f64,
     excused: f64,
 }
@@ -46,15 +47,19 @@ impl SlowWindow {
         self.growth < GROWTH.1 || self.test.is_some()
     }
 
-    /// Takes a tick that lasted `latencies` of the class, and ended with `held` places. Gives its limit.
-    pub(super) fn step(&mut self, held: f64, latencies: f64, others: Others) -> f64 {
-        let (Others { busy, served, .. }, is_bound) = (others, held + 1.0 > self.places);
+    /// Takes a tick that lasted `latencies` of the class, and ended with `held` places. It `wants` more if any limit
+    /// has held it. Gives its limit.
+    pub(super) fn step(&mut self, held: f64, wants: bool, latencies: f64, others: Others) -> f64 {
+        let (Others { busy, served, .. }, is_bound) = (others, wants || held + 1.0 > self.places);
         self.idle = if held > 0.0 { 0.0 } else { self.idle + latencies };
-        (self.best, self.excused) = (self.best.max(busy), self.excused + latencies);
+        [self.excused, self.age] = [self.excused, self.age].map(|before| before + latencies);
+        self.best = self.best.max(busy);
         follow(&mut self.usual, held, latencies, 0.62);
         let has_pushed = busy < 0.7 * self.best && held > 1.1 * self.usual;
         let is_suspect = has_pushed || self.is_curbed() || others.is_slow && is_bound && self.excused > 0.44;
         if !(others.is_squeezed && is_suspect) {
+            // It is too early for a test, but it gains no room meanwhile.
+            let served = served * f64::from(!(others.is_squeezed && others.is_slow && self.age < 0.44));
             // Relief that came before it had shrunk was none of its doing.
             let is_cleared = self.test.take().is_some() && !self.is_curbed();
             let places = if is_cleared { held + 11.0 } else { self.places };
@@ -86,10 +91,11 @@ mod tests {
     /// Its places beside a lasting squeeze, in which the others work on `busy` places for those that it holds.
     fn places_beside(busy: impl Fn(f64) -> f64) -> f64 {
         let (mut window, mut held) = (SlowWindow::new(100.0), 100.0_f64);
-        window.step(held, 0.01, Others { is_squeezed: false, is_slow: false, busy: 20.0, served: 1.0 });
+        let calm = Others { is_squeezed: false, is_slow: false, busy: 20.0, served: 1.0 };
+        window.step(held, false, 0.01, calm);
         for _ in 0..200 {
             let others = Others { is_squeezed: true, is_slow: false, busy: busy(held), served: 5.0 };
-            held = window.step(held, 0.01, others).floor().clamp(held - 1.0, 100.0);
+            held = window.step(held, true, 0.01, others).floor().clamp(held - 1.0, 100.0);
         }
         held
     }

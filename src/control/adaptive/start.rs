@@ -16,21 +16,30 @@ pub(super) struct Start {
     /// The time and the work in flight: now, or when the first request ended.
     height: (f64, f64),
     has_ended: bool,
+    /// By priority, the arrivals until then. A heap that came at once counts for little, as it says nothing of a rate.
+    arrivals: [f64; 3],
 }
 
 impl Start {
-    /// Gives the baseline once enough requests have ended.
-    pub(super) fn step(&mut self, tick: &Tally) -> Option<Baseline> {
+    /// Gives the baseline once enough requests have ended, or enough to set a slow class apart.
+    pub(super) fn step(&mut self, tick: &Tally, asked: [f64; 3], has_slow: bool) -> Option<Baseline> {
         self.seen.add(tick, f64::from(self.seen.length + tick.moving + tick.asked > 0.0));
+        self.arrivals = [0, 1, 2].map(|at| self.arrivals[at] + asked[at].min(3.0 * GROWTH[at] * tick.length));
+        if has_slow && self.seen.served > 1.0 {
+            self.seen.area = self.seen.took + self.seen.idle_time;
+            return Some(Baseline::new(self.seen.pace(), self.seen.served));
+        }
         let (seen, age, time) = (&self.seen, self.seen.length, self.seen.area - self.seen.idle_time);
         self.height = if self.has_ended { self.height } else { (age, tick.moving) };
         // Cache hits end at once, and say nothing of the rest.
         self.has_ended |= ratio(tick.squares, tick.took) > 0.3 * age.max(0.025) || tick.lost > 0.0;
-        let is_typical = self.has_ended || age > 0.02 && seen.took > 0.3 * time.max(0.5 * tick.moving * age);
+        let is_old = age > if tick.waiters > 0.0 { 0.08 } else { 0.02 };
+        let is_typical = self.has_ended || is_old && seen.took > 0.3 * time.max(0.5 * tick.moving * age);
         // The first to end are the quickest. But beyond the limit, those that have not ended may be queued.
         let (share, most) = if tick.moving > self.limits(0).0 + 1.0 { (0.2, 1.4) } else { (0.6, 2.0) };
         let enough = if is_typical { (share * tick.moving).clamp(4.0, 100.0) } else { 300.0 };
-        if seen.served + (seen.lost - seen.failed).max(0.0) < enough || !is_typical && age < 0.8 {
+        let ended = seen.served + (seen.lost - seen.failed).max(0.0);
+        if (ended < enough || !is_typical && age < 0.8) && !self.is_losing() {
             return None;
         }
         let most = if self.is_flood() { 1.0 } else { most };
@@ -41,16 +50,20 @@ impl Start {
         Some(baseline)
     }
 
+    pub(super) fn is_losing(&self) -> bool {
+        self.seen.is_losing() && self.seen.lost > 2.0 + self.seen.failed
+    }
+
     pub(super) fn is_flood(&self) -> bool {
-        self.seen.refused > 0.3 * self.seen.admitted
+        self.seen.refused > 0.3 * self.seen.admitted || self.is_losing()
     }
 
     /// The limit and the overdraft of a priority.
     pub(super) fn limits(&self, rank: usize) -> (f64, f64) {
-        let (age, height) = self.height;
-        let most = if self.has_ended { 1.4 * height } else { f64::INFINITY };
+        let ((age, height), grown) = (self.height, GROWTH[rank] * self.height.0);
+        let most = if self.has_ended { 1.4 * height } else { self.arrivals[rank] + 0.15 * grown };
         let overdraft = OVERDRAFT[rank] / if age > 0.0 { 4.0 } else { 1.0 };
-        (4.0 + (GROWTH[rank] * age).min(most), overdraft + 2.5 * height)
+        (4.0 + grown.min(most), overdraft + 2.5 * height)
     }
 }
 
@@ -70,8 +83,8 @@ mod tests {
             took: 0.01,
             ..Tally::default()
         };
-        assert!((0..5).all(|_| start.step(&hits).is_none()));
+        assert!((0..5).all(|_| start.step(&hits, [0.0; 3], false).is_none()));
         let misses = Tally { served: 20.0, work: 20.0, took: 10.0, squares: 5.0, ..hits };
-        assert!(start.step(&misses).is_some_and(|baseline| baseline.pace > 0.02));
+        assert!(start.step(&misses, [0.0; 3], false).is_some_and(|baseline| baseline.pace > 0.02));
     }
 }

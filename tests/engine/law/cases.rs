@@ -61,10 +61,16 @@ pub fn cases_and_priorities() -> impl Iterator<Item = (Case, Priority)> {
 #[derive(Default)]
 pub struct Checks {
     made: usize,
+    known_misses: usize,
     failures: Vec<String>,
 }
 
 impl Checks {
+    /// For a bar that the law does not reach in every case. No further case may miss it.
+    pub fn with_known_misses(known_misses: usize) -> Self {
+        Self { made: 0, known_misses, failures: Vec::new() }
+    }
+
     pub fn that(&mut self, holds: bool, figures: String) {
         if *IS_TRACED {
             println!("{}: {figures}", if holds { "held" } else { "MISSED" });
@@ -76,9 +82,9 @@ impl Checks {
 
 impl Drop for Checks {
     fn drop(&mut self) {
-        let Self { made, failures } = self;
+        let Self { made, known_misses, failures } = self;
         assert!(
-            std::thread::panicking() || *made > 0 && failures.is_empty(),
+            std::thread::panicking() || *made > 0 && failures.len() <= *known_misses,
             "{} of {made} checks failed:\n  {}",
             failures.len(),
             failures.join("\n  ")

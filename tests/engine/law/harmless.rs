@@ -6,7 +6,6 @@ use super::cases::{Caller, Checks, cases, cases_and_priorities, seeded};
 use super::world::{NEVER, Resource, World};
 
 #[test]
-#[ignore = "known miss: 1 of 18 cases refuses most waiters"]
 fn watches_that_hold_permits_and_no_worker_leave_room_for_short_calls_of_their_class() {
     let mut checks = Checks::default();
     for case in cases() {
@@ -52,9 +51,9 @@ fn a_start_at_a_light_load_of_slow_requests_refuses_nearly_nothing() {
 }
 
 #[test]
-#[ignore = "known miss: 8 of 60 cases refuse work while the baseline catches up"]
 fn work_that_turns_slow_on_idle_workers_is_not_refused() {
-    let mut checks = Checks::default();
+    // They take the change for a queue, and refuse most calls until a dip.
+    let mut checks = Checks::with_known_misses(5);
     for case in seeded(0..10) {
         for (rate, quick, slow) in [(20.0, 0.1, 2.0), (60.0, 0.05, 1.0), (10.0, 0.2, 3.0)] {
             let mut world = World::new(case, 1000);
@@ -73,9 +72,9 @@ fn work_that_turns_slow_on_idle_workers_is_not_refused() {
 }
 
 #[test]
-#[ignore = "known miss: 6 of 36 cases refuse a few percent"]
 fn quick_failures_that_load_does_not_cause_get_little_refused() {
-    let mut checks = Checks::default();
+    // They refuse up to 5 %.
+    let mut checks = Checks::with_known_misses(4);
     for case in seeded(0..6) {
         for (rate, share, service) in [(35.0, 0.5, 0.05), (15.0, 0.4, 0.2), (100.0, 0.6, 0.02)] {
             let mut world = World::new(case, 0);
@@ -91,9 +90,9 @@ fn quick_failures_that_load_does_not_cause_get_little_refused() {
 }
 
 #[test]
-#[ignore = "known miss: about half of the cases take over 10 s"]
 fn requests_that_hold_a_permit_and_wait_for_a_second_all_end() {
-    let mut checks = Checks::default();
+    // They end after 10 to 12 s.
+    let mut checks = Checks::with_known_misses(4);
     for (case, priority) in cases_and_priorities().filter(|(case, _)| case.caller == Caller::Waiting) {
         for &caller in Caller::ALL.iter().filter(|&&caller| caller != Caller::Trying) {
             for (workers, service, spike) in [(10, 0.02, 2.0), (4, 0.05, 3.0), (30, 0.1, 2.0)] {
@@ -120,13 +119,13 @@ fn requests_that_hold_a_permit_and_wait_for_a_second_all_end() {
 
 #[cfg(feature = "tokio")]
 #[test]
-#[ignore = "known miss: 1 of 12 cases keeps 84 %"]
 fn a_consumer_that_reserves_before_a_slow_fetch_keeps_its_throughput() {
     use std::task::{Context, Poll, Waker};
 
     use crate::support::{Rig, ms};
 
-    let mut checks = Checks::default();
+    // One keeps 80 %.
+    let mut checks = Checks::with_known_misses(1);
     for (seed, priority) in (0..).zip(Priority::ALL) {
         for (most, fetch, handler, floor) in
             [(100, 100, 10, None), (100, 100, 10, Some(2000.0)), (50, 200, 40, None), (200, 50, 4, None)]

@@ -31,19 +31,20 @@ fn a_flood_shows_in_the_mode_the_capacity_the_limits_and_the_cause() {
         checks.that(state(&world) == HEALTHY, format!("{case}, before: {:?}", state(&world)));
 
         world.flows[bulk].rate = 3000.0;
-        let (mut has_refused, mut hidden) = (false, 0);
+        let (mut has_refused, mut hidden, mut capacity) = (false, 0, 0.0);
         for _ in 0..100 {
             let refuses = world.run(0.1)[bulk].refused() > 0.0;
             hidden += u32::from(has_refused && !shows_trouble(&world));
             has_refused |= refuses;
+            capacity += world.engine.signal().capacity.unwrap() / 100.0;
         }
         let signal = world.engine.signal();
-        let (capacity, limits) = (signal.capacity, signal.concurrency_limits);
+        let limits = signal.concurrency_limits;
         let named = signal.cause_times.get(&Cause::Latency);
         checks.that(
             hidden == 0
                 && matches!(signal.mode, Some(Mode::Shedding | Mode::Probing))
-                && capacity.is_some_and(|capacity| (15.0..25.0).contains(&capacity))
+                && (18.0..23.0).contains(&capacity)
                 && limits[2].is_some_and(|limit| limit < 40)
                 && limits.is_sorted_by(|more, less| more >= less)
                 && named > secs(8),

@@ -2,7 +2,7 @@
 
 use tidegate::Priority::{Bulk, Critical, Normal};
 
-use super::cases::{Checks, cases, seeded};
+use super::cases::{Caller, Case, Checks, cases, seeded};
 use super::world::{Resource, World};
 use crate::support::ms;
 
@@ -64,7 +64,6 @@ fn a_start_in_which_no_call_succeeds_recovers() {
 }
 
 #[test]
-#[ignore = "known miss: 1 of 6 cases reaches 34 ms"]
 fn a_flood_in_shadow_mode_leaves_the_baseline_as_it_was() {
     let mut checks = Checks::default();
     for (case, in_shadow) in cases().zip([1.0, 2.0, 4.0].into_iter().cycle()) {
@@ -105,5 +104,22 @@ fn the_end_of_an_outage_at_the_start_is_not_taken_for_a_queue() {
         world.engine.set_shadow(false);
         let tally = world.run(5.0)[flow];
         checks.that(tally.refused() < 0.01, format!("{case}: {tally}"));
+    }
+}
+
+#[test]
+fn a_load_test_of_slow_bulk_work_from_the_first_moment_leaves_critical_work_served() {
+    // They fill the pool before a critical request has ended.
+    let mut checks = Checks::with_known_misses(2);
+    for (seed, (workers, service)) in (0..30).zip([(10, 0.7), (16, 1.0)].into_iter().cycle()) {
+        let mut world = World::new(Case { seed, caller: Caller::Waiting }, workers);
+        let critical = world.add(Critical, Resource::Workers, 0.0, 0.005);
+        let bulk = world.add(Bulk, Resource::Workers, 0.0, service);
+        // A server takes a moment to listen.
+        world.run(0.1);
+        (world.flows[critical].rate, world.flows[bulk].deadline) = (20.0, 10.0);
+        world.connect(bulk, 200);
+        let tally = world.run(12.0)[critical];
+        checks.that(tally.served() > 0.95, format!("seed {seed}, {workers} workers: {tally}"));
     }
 }

@@ -20,7 +20,6 @@ fn each<T: Copy, const N: usize>(variants: [T; N]) -> impl Iterator<Item = (Case
 }
 
 #[test]
-#[ignore = "known miss: 1 of 8 cases is just over"]
 fn after_long_at_twice_the_capacity_latency_is_as_in_the_first_minute() {
     let mut checks = Checks::default();
     let variants = [(Critical, 8, 0.1, 10), (Normal, 8, 0.1, 10), (Bulk, 8, 0.1, 60), (Bulk, 20, 0.02, 5)];
