@@ -94,7 +94,6 @@ fn enforcing_bulk_alone_already_spares_critical_work() {
 }
 
 #[test]
-#[ignore = "known miss: 95 % are served"]
 fn enforcing_can_begin_in_the_middle_of_an_overload() {
     assert!(run(&shadow(), ENFORCING).critical_served >= 0.99);
 }

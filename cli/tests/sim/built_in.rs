@@ -3,11 +3,10 @@
 use crate::Folder;
 
 macro_rules! holds {
-    ($($(#[$note:meta])* $test:ident: $name:literal,)*) => {
+    ($($test:ident: $name:literal,)*) => {
         const TESTED: &[&str] = &[$($name),*];
         $(
             #[test]
-            $(#[$note])*
             fn $test() {
                 assert!(Folder::new().succeed($name).contains("\nmet "));
             }
@@ -21,17 +20,14 @@ holds! {
     rates_follow_capacity_down_and_up: "halved",
     work_resumes_after_a_stall: "stall",
     an_outage_is_spared_and_recovered_from: "outage",
-    #[ignore = "known miss: a goodput of 78 %"]
     a_backend_that_thrashes_is_kept_out_of_it: "thrashing",
     a_start_in_a_costly_flood_settles: "cold-start",
     slow_work_that_fits_is_admitted: "slow-work",
     errors_that_load_did_not_cause_shed_nothing: "background-errors",
     retries_do_not_defeat_the_limit: "retries",
-    #[ignore = "known miss: 91 % of checkout succeeds"]
     replicas_need_no_protocol: "replicas",
     a_small_class_is_not_starved_by_a_flood: "small-class",
     a_noisy_tenant_takes_only_what_the_others_leave: "noisy-tenant",
-    #[ignore = "known miss: checkout waits 22 ms"]
     a_backlog_drains_behind_critical_work: "backlog",
     the_table_protects_orders_where_equal_coefficients_do_not: "origin",
 }
