@@ -13,8 +13,9 @@ const UNITS_PER_NANO: u64 = 16;
 /// The most time that a bucket holds: nine years, well inside the word's range.
 const MAX_CREDIT: f64 = (1_u64 << 62) as f64;
 
-/// A racing thread with a later reading leaves the word a little ahead. A day ahead means it has wrapped.
-const WRAPPED: i64 = -86_400 * 1_000_000_000 * UNITS_PER_NANO as i64;
+/// A racing thread with a later reading leaves the word ahead, by days on a manual clock. A month ahead means it
+/// has wrapped.
+const WRAPPED: i64 = -30 * 86_400 * 1_000_000_000 * UNITS_PER_NANO as i64;
 
 #[inline]
 fn units(now: Timestamp) -> u64 {
@@ -194,6 +195,15 @@ mod tests {
         let bucket = Bucket::full(start, pace);
         bucket.empty(start);
         assert_eq!(bucket.take(start + SECOND + SECOND, pace, 1, 100), Ok(20));
+    }
+
+    #[test]
+    fn a_reading_that_is_days_stale_is_no_wrap() {
+        let (pace, later) = (Pace::new(10.0, 10), START + Nanos::from_secs(3 * 86_400));
+        let bucket = Bucket::full(START, pace);
+        assert_eq!(bucket.take(later, pace, 10, 10), Ok(10));
+        bucket.latest.set(START);
+        assert!(bucket.take(START, pace, 1, 10).is_err());
     }
 
     #[test]
