@@ -52,7 +52,7 @@ fn a_key_is_weighed_by_the_places_that_it_holds() {
 }
 
 #[test]
-#[ignore = "known miss: 69 % are served"]
+#[ignore = "known miss: one case serves 89 %"]
 fn the_law_leaves_quick_keys_served_beside_a_slow_one_with_or_without_a_cap() {
     for is_capped in [true, false] {
         assert_keys_are_weighed_by_their_places(|workers| {

@@ -72,7 +72,9 @@ impl Costs {
             _ => false,
         };
         let lost = Tally { lost: weight, lost_time: time, lost_wait: weight * self.wait, ..Tally::default() };
-        if is_lost { lost } else { Tally { idle_time: time, ..Tally::default() } }
+        // An error that took far longer than the work does has waited in a queue, and used none of the resource.
+        let most = (pace > 0.0 && sample.outcome == Outcome::Overload).then_some(3.0 * weight * cost * pace);
+        if is_lost { lost } else { Tally { idle_time: time.min(most.unwrap_or(time)), ..Tally::default() } }
     }
 
     /// Adds a tick's counts to the `tick` of its samples. `before` is the work in flight when it began.
@@ -87,8 +89,8 @@ impl Costs {
         let by_latency = tick.took + tick.idle_time + tick.lost_time;
         let by_count = length * (before + tick.moving) / 2.0;
         let is_quick = by_latency < tick.ended() * length / 2.0 && by_count < 2.0 * (by_latency + length);
-        (tick.area, tick.failed) =
-            (if is_quick { by_latency } else { by_count }, (traffic.overloaded - tick.lost).max(0.0));
+        tick.area = if is_quick { by_latency } else { by_count };
+        tick.failed = (traffic.overloaded - tick.lost).max(0.0);
         (tick.asked, tick.demand) = (traffic.asked() - tick.released, traffic.asked() * cost);
         (tick.demand_by_cost, tick.admitted) = (tick.demand * cost, traffic.admitted);
         (tick.refused, tick.waived) = (traffic.refused + traffic.abandoned, traffic.waived);
@@ -116,6 +118,13 @@ impl Costs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_from_a_queue_counts_as_no_more_than_a_few_requests_work() {
+        let mut costs = Costs { slowest: 2.0, ..Costs::default() };
+        let error = Sample { class: 0, seconds: 0.5, weight: 1.0, outcome: Outcome::Overload };
+        assert_eq!(costs.observe(&error, 1.0, 0.01).idle_time, 0.03);
+    }
 
     #[test]
     fn a_cost_is_what_a_class_takes_beside_the_others_pace() {

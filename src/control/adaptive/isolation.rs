@@ -106,10 +106,9 @@ impl Isolation {
                     * (memory.evidence + tick.served - member.tick.served);
                 let is_new = memory.costs.slowest == 0.0 && (!common.is_young() || waiters > 2.0 * moving);
                 if is_slow && (memory.evidence >= WITNESSES || is_new || it.is_costly || is_capped) {
-                    let throughput = ratio(recent.demand, recent.length).min(common.limit.capacity);
-                    let is_known = memory.costs.is_known() && pace > 0.0;
-                    let known = is_known.then(|| Pool::known(pace, throughput, cost));
-                    memory.apart = Some(Box::new((known.unwrap_or_default(), SlowWindow::new(moving))));
+                    let rate = ratio(recent.demand, recent.length).min(common.limit.capacity);
+                    let own = (memory.costs.is_known() && pace > 0.0).then(|| Pool::known(pace, rate, cost));
+                    memory.apart = Some(Box::new((own.unwrap_or_default(), SlowWindow::new(moving))));
                     (memory.evidence, others) = (0.0, rest);
                     self.others.add(&recent, -1.0);
                 }

@@ -10,7 +10,7 @@ const LONG: (f64, f64) = (10.0, 20.0);
 #[derive(Debug, Default)]
 pub(super) struct Parked {
     pub(super) count: f64,
-    /// The latencies for which much of the work in flight has been unexplained.
+    /// The latencies for which much of the work in flight has been unended.
     seen_for: f64,
 }
 
@@ -31,12 +31,11 @@ impl Parked {
 
     /// Takes a round. `is_clear` says that what ended met no queue, and that demand has not risen.
     pub(super) fn judge(&mut self, round: &Tally, span: f64, is_clear: bool) {
-        let unexplained =
-            ((round.area - round.took - round.idle_time - round.lost_time) / round.length).max(0.0);
-        let is_seen = is_clear && 2.0 * unexplained > round.in_flight() + 2.0;
+        let unended = (round.area - round.took - round.idle_time - round.lost_time).max(0.0) / round.length;
+        let is_seen = is_clear && 2.0 * unended > round.in_flight() + 2.0;
         self.seen_for = f64::from(is_seen) * (self.seen_for + round.length / span);
-        if is_seen && self.count > 8.0 || self.seen_for > LONG.1 || unexplained < self.count {
-            follow(&mut self.count, unexplained, 1.0, 1.0);
+        if is_seen && self.count > 8.0 || self.seen_for > LONG.1 || unended < self.count {
+            follow(&mut self.count, unended, 1.0, 1.0);
         }
     }
 }

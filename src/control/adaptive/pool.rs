@@ -136,8 +136,9 @@ impl Pool {
     /// Takes a tick. Gives the pace of a round that it has ended, for the classes to learn their costs by.
     pub(super) fn step(&mut self, tick: &Tally, setting: Setting) -> Option<f64> {
         self.age += if self.age + tick.moving + tick.asked > 0.0 { tick.length } else { 0.0 };
-        // A dip that has timed a class which is now apart says nothing of the rest.
-        self.probe.dip.take_if(|_| setting.has_slow && !self.setting.has_slow);
+        // A dip that has mostly timed a class which is now apart says nothing of the rest.
+        let has_left = setting.has_slow && !self.setting.has_slow && tick.moving < self.tick.moving / 2.0;
+        self.probe.dip.take_if(|_| has_left);
         (self.tick, self.setting) = (*tick, setting);
         self.setting.is_crowded &= !self.is_young();
         let (span, limit) = (self.span(), self.places());
@@ -258,11 +259,12 @@ impl Pool {
     /// Whether the baseline may be too low. A queue behind other replicas is short, and leaves the throughput as it was.
     /// A replica with many places is one of few.
     fn may_be_slower(&self) -> bool {
-        let Meter { smooth, variation, usual, .. } = self.meter;
-        let is_long = self.slowdown() > 2.2 * smooth.in_flight().max(2.5);
-        let is_long = is_long || smooth.in_flight() > 30.0 && self.slowdown() < 3.0;
+        let (Meter { smooth, variation, usual, .. }, slowdown) = (self.meter, self.slowdown());
+        let is_long = slowdown > 2.2 * smooth.in_flight().max(2.5);
         let is_usual = (0.6 * self.best..8.0 * usual).contains(&smooth.throughput());
-        is_long || !is_usual || !self.baseline.is_settled || self.baseline.is_vague(variation)
+        let is_one_of_few = smooth.in_flight() > 30.0 && slowdown < 3.0;
+        let is_unsure = !self.baseline.is_settled || self.baseline.is_vague(variation);
+        is_long || is_one_of_few || !is_usual || is_unsure
     }
 
     fn step_probe(&mut self) {

@@ -42,8 +42,8 @@ impl Start {
         if (ended < enough || !is_typical && age < 0.8) && !self.is_losing() {
             return None;
         }
-        let most = if self.is_flood() { 1.0 } else { most };
-        let mut baseline = Baseline::new(seen.pace() * ratio(time, seen.took).clamp(1.0, most), seen.served);
+        let unseen = if self.is_flood() { 1.0 } else { ratio(time, seen.took).clamp(1.0, most) };
+        let mut baseline = Baseline::new(seen.pace() * unseen, seen.served);
         if seen.lost > 1.0 + seen.failed || seen.served == 0.0 {
             baseline.back_off(seen, 1.0);
         }
